@@ -1,0 +1,65 @@
+"""What every benchmark shares: progress on the console, timing, and figures beside their targets."""
+
+from __future__ import annotations
+
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tests.support.ansible import finish_module, start_module
+
+_STARTED = time.monotonic()
+
+
+@dataclass
+class Figure:
+    """One measurement. A figure with neither bound is shown for comparison only."""
+
+    name: str
+    value: float
+    unit: str
+    at_most: float | None = None
+    at_least: float | None = None
+    detail: str = ""
+
+    @property
+    def met(self) -> bool:
+        return (self.at_most is None or self.value <= self.at_most) and (
+            self.at_least is None or self.value >= self.at_least
+        )
+
+
+@dataclass
+class Measured:
+    result: dict[str, Any]
+    seconds: float
+    megabytes: float
+
+
+def progress(step: str) -> None:
+    print(f"[{time.monotonic() - _STARTED:5.0f} s] {step}", file=sys.stderr, flush=True)
+
+
+# The peak memory of a forked child starts at its parent's, so a small process of its own starts the module.
+_METER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.call(sys.argv[2:])
+seconds = time.perf_counter() - start
+with open(sys.argv[1], "w") as out:
+    print(seconds, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6, file=out)
+"""
+
+
+def measure_module(name: str, **params: Any) -> Measured:
+    """Run a module as its own process. The time includes the interpreter's start; the memory is peak resident."""
+    with tempfile.TemporaryDirectory() as scratch:
+        meter = Path(scratch, "meter")
+        result = finish_module(start_module(name, prefix=[sys.executable, "-c", _METER, meter], **params))
+        seconds, megabytes = map(float, meter.read_text(encoding="utf-8").split())
+    if result["failed"]:
+        raise SystemExit(f"{name} failed: {result['msg']}")
+    return Measured(result, seconds, megabytes)

@@ -1,0 +1,61 @@
+"""The only place that knows AnsibleModule: options in, one call, result out."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Callable
+
+from ansible.module_utils.basic import AnsibleModule, _load_params
+
+from .errors import RecoveryError
+
+Action = Callable[[dict[str, Any], bool], dict[str, Any]]
+
+
+def long_run_options() -> dict[str, Any]:
+    """The options of the documentation fragment `long_run`. `Budget.from_options` reads them."""
+    return {
+        "limit": {"type": "int"},
+        "deadline": {"type": "float"},
+        "rate": {"type": "float"},
+        "progress_file": {"type": "path"},
+    }
+
+
+def run_module(action: Action, options: dict[str, Any], filters: Sequence[str] = (), **constraints: Any) -> None:
+    """Call `action(params, check_mode)` and exit with its result.
+
+    The result may hold `warnings` (a list) and `diff`. `filters` names the options that must not be null or
+    empty when given. `constraints` are AnsibleModule's, such as `mutually_exclusive`.
+    """
+    module = AnsibleModule(argument_spec=options, supports_check_mode=True, **constraints)
+    try:
+        _refuse_blank_filters(_load_params(), options, filters)
+        result = action(module.params, module.check_mode)
+    except RecoveryError as error:
+        module.fail_json(msg=str(error), **_publish(module, error.result))
+    else:
+        module.exit_json(**_publish(module, result))
+
+
+def _refuse_blank_filters(raw: Mapping[str, Any], options: Mapping[str, Any], filters: Sequence[str]) -> None:
+    """AnsibleModule makes null and absent look alike, so this reads the parameters as they were passed."""
+    for option in filters:
+        for name in (option, *options[option].get("aliases", ())):
+            if name not in raw:
+                continue
+            values = raw[name] if isinstance(raw[name], list) else [raw[name]]
+            if any(value is None or (isinstance(value, str) and not value.strip()) for value in values):
+                raise RecoveryError(
+                    f"{name} is or holds null or an empty string, which is what a failed lookup looks like. "
+                    "Give it a value, or leave the option out."
+                )
+
+
+def _publish(module: AnsibleModule, result: dict[str, Any]) -> dict[str, Any]:
+    result = {"changed": False, **result}
+    for warning in result.pop("warnings", ()):
+        module.warn(warning)
+    if not module._diff:
+        result.pop("diff", None)
+    return result

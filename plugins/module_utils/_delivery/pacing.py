@@ -1,0 +1,96 @@
+"""How much a long operation may do, how fast, and until when."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from .._common.errors import RecoveryError
+
+
+class Budget:
+    """The `limit`, `deadline` and `rate` of one run. Use it from one thread, as a context manager."""
+
+    def __init__(
+        self,
+        limit: int | None = None,
+        deadline: float | None = None,
+        rate: float | None = None,
+        progress_file: str | None = None,
+    ) -> None:
+        if limit is not None and limit < 0:
+            raise RecoveryError(f"limit is {limit}. Give 0 or more, or leave it out for no limit.")
+        for name, value in (("deadline", deadline), ("rate", rate)):
+            if value is not None and not 0 < value < math.inf:
+                raise RecoveryError(f"{name} is {value}. Give a number above 0, or leave it out for no bound.")
+        self.limit = limit
+        self.rate = rate
+        self.spent = 0
+        self._next_turn = time.monotonic()
+        self._end = self._next_turn + (deadline or math.inf)
+        self._progress_file = progress_file
+        self._progress_fd: int | None = None
+        self._progress_due = 0.0
+
+    @classmethod
+    def from_options(cls, params: Mapping[str, Any], check_mode: bool = False) -> Budget:
+        return cls(params["limit"], params["deadline"], params["rate"], None if check_mode else params["progress_file"])
+
+    def __enter__(self) -> Budget:
+        if self._progress_file:
+            # Progress is a courtesy: a full disk must not stop the run that would free it.
+            with suppress(OSError):
+                self._progress_fd = os.open(self._progress_file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        if self._progress_file and self._progress_fd is not None:
+            os.close(self._progress_fd)
+            with suppress(OSError):
+                os.unlink(self._progress_file)
+
+    def seconds_left(self) -> float:
+        """Infinite without a deadline."""
+        return max(0.0, self._end - time.monotonic())
+
+    def allowed(self, wanted: int) -> int:
+        """How many of `wanted` items the limit leaves room for."""
+        return wanted if self.limit is None else max(0, min(wanted, self.limit - self.spent))
+
+    def delay(self) -> float:
+        """Seconds until the rate allows the next item."""
+        return max(0.0, self._next_turn - time.monotonic())
+
+    def postpone(self, seconds: float) -> None:
+        """Allow nothing for `seconds`, as a Retry-After header asks."""
+        self._next_turn = max(self._next_turn, time.monotonic() + seconds)
+
+    def exhausted(self) -> str | None:
+        """`limit` or `deadline` if no further item may start, else None."""
+        if not self.allowed(1):
+            return "limit"
+        return "deadline" if self.delay() >= self.seconds_left() else None
+
+    def wait_turn(self) -> str | None:
+        """Sleep until the next item may start. Returns why it never may, or None."""
+        stopped = self.exhausted()
+        if not stopped:
+            time.sleep(self.delay())
+        return stopped
+
+    def spend(self, count: int = 1) -> None:
+        self.spent += count
+        if self.rate:
+            self._next_turn = max(self._next_turn, time.monotonic()) + count / self.rate
+
+    def report(self, done: int, left: int) -> None:
+        """Note progress in `progress_file`, at most twice a second, as one JSON object of fixed width."""
+        if self._progress_fd is not None and time.monotonic() >= self._progress_due:
+            self._progress_due = time.monotonic() + 0.5
+            with suppress(OSError):
+                os.pwrite(self._progress_fd, json.dumps({"done": done, "left": left}).ljust(64).encode(), 0)

@@ -1,0 +1,85 @@
+"""Run the collection's modules and playbooks as users do."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+COLLECTIONS = ROOT / ".collections"
+BIN = Path(sys.executable).parent
+# The interpreter that modules run under; `make matrix` points it at the oldest one that we claim.
+HOST_PYTHON = os.environ.get("HOST_PYTHON", sys.executable)
+
+
+def environment(**extra):
+    return {
+        **os.environ,
+        "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
+        "ANSIBLE_COLLECTIONS_PATH": str(COLLECTIONS),
+        "ANSIBLE_NOCOLOR": "1",
+        "ANSIBLE_PIPELINING": "1",
+        "ANSIBLE_CALLBACK_RESULT_FORMAT": "json",
+        **extra,
+    }
+
+
+def run_playbook(playbook, *arguments, cwd=None, env=None):
+    """Run `ansible-playbook`, and return the finished process with all of its output in `stdout`."""
+    return subprocess.run(
+        [BIN / "ansible-playbook", playbook, *arguments],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        cwd=cwd,
+        env=environment(**(env or {})),
+        check=False,
+    )
+
+
+def run_tasks(*tasks, python=HOST_PYTHON, env=None):
+    """Run tasks on localhost in one play, and return each one's result. A failed task does not stop the rest."""
+    with tempfile.TemporaryDirectory() as scratch:
+        results = Path(scratch, "results.json")
+        steps = [{"ignore_errors": True, **task, "register": f"result_{n}"} for n, task in enumerate(tasks)]
+        names = ", ".join(step["register"] for step in steps)
+        save = {"copy": {"dest": str(results), "content": "{{ [" + names + "] | to_json }}"}, "check_mode": False}
+        play = {"hosts": "localhost", "gather_facts": False, "tasks": [*steps, save]}
+        play["vars"] = {"ansible_python_interpreter": python}
+        Path(scratch, "play.yml").write_text(json.dumps([play]), encoding="utf-8")
+        done = run_playbook(Path(scratch, "play.yml"), env=env)
+        assert done.returncode == 0, done.stdout
+        return json.loads(results.read_text(encoding="utf-8"))
+
+
+def start_module(name, *, check=False, diff=False, prefix=(), env=None, **params):
+    """Start a module as a process of its own, the way it runs on a host. It can be killed; see `finish_module`."""
+    arguments = {**params, "_ansible_check_mode": check, "_ansible_diff": diff}
+    with tempfile.TemporaryFile("w+") as stdin:
+        json.dump({"ANSIBLE_MODULE_ARGS": arguments}, stdin, default=str)
+        stdin.seek(0)
+        return subprocess.Popen(
+            [*prefix, HOST_PYTHON, "-m", f"ansible_collections.outage.recovery.plugins.modules.{name}"],
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            env={**os.environ, "PYTHONPATH": str(COLLECTIONS), **(env or {})},
+        )
+
+
+def finish_module(process):
+    """Wait for a started module and return its result, with `failed` always present and `warnings` as texts."""
+    stdout, stderr = process.communicate()
+    assert stdout.strip(), stderr
+    result = json.loads(stdout)
+    result["warnings"] = [warning["event"]["msg"] for warning in result.get("warnings", [])]
+    return {"failed": False, **result}
+
+
+def run_module(name, **options):
+    """Like one task of `run_tasks`, without the second that `ansible-playbook` needs to start."""
+    return finish_module(start_module(name, **options))
