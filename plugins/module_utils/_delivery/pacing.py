@@ -33,6 +33,7 @@ class Budget:
         self.spent = 0
         self._next_turn = time.monotonic()
         self._end = self._next_turn + (deadline or math.inf)
+        self._slowest = 0.0
         self._progress_file = progress_file
         self._progress_fd: int | None = None
         self._progress_due = 0.0
@@ -70,11 +71,15 @@ class Budget:
         """Allow nothing for `seconds`, as a Retry-After header asks."""
         self._next_turn = max(self._next_turn, time.monotonic() + seconds)
 
+    def expect(self, seconds: float) -> None:
+        """An item took this long. Start none that the deadline would probably cut off, leaving its outcome unknown."""
+        self._slowest = max(self._slowest, seconds)
+
     def exhausted(self) -> str | None:
         """`limit` or `deadline` if no further item may start, else None."""
         if not self.allowed(1):
             return "limit"
-        return "deadline" if self.delay() >= self.seconds_left() else None
+        return "deadline" if self.delay() + 2 * self._slowest >= self.seconds_left() else None
 
     def wait_turn(self) -> str | None:
         """Sleep until the next item may start. Returns why it never may, or None."""

@@ -1,0 +1,81 @@
+"""The `command` receiver."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import IO
+
+from .._common.errors import RecoveryError
+from .._common.processes import family
+from .outcome import TIMED_OUT, Attempt, Outcome
+from .receiver import Parcel, Receiver, excerpt
+
+_KEPT_OUTPUT = 280
+
+
+class CommandReceiver(Receiver):
+    timeout = 300.0
+    takes_id_batches = True
+
+    def __init__(self, argv: Sequence[str], option: str = "receiver.argv") -> None:
+        if not argv or not argv[0] or any("\0" in word for word in argv):
+            raise RecoveryError(f"{option} must be a list of the program and its arguments.")
+        self._argv = list(argv)
+
+    def send(self, parcel: Parcel, timeout: float) -> Attempt:
+        try:
+            # Popen closes our descriptors in the child, so one that outlives a killed run holds none of our locks.
+            process = subprocess.Popen(
+                [*self._argv, *parcel.ids],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                env={**os.environ, "IDEMPOTENCY_KEY": parcel.key},
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            outcome = Outcome.NOT_TAKEN if isinstance(error, BlockingIOError) else Outcome.MISCONFIGURED
+            words = getattr(error, "strerror", error)
+            return Attempt(outcome, "cannot start the program", f"{self._argv[0]}: {words}", reached=False)
+
+        # Its exit ends the attempt, not the end of its output, which a child in the background may keep open.
+        output = bytearray()
+        collector = threading.Thread(target=_collect, args=(process.stdout, output), daemon=True)
+        collector.start()
+        body = b"" if parcel.ids else parcel.body + b"\n"
+        waiter = threading.Thread(target=process.wait, daemon=True)
+        waiter.start()
+        threading.Thread(target=_feed, args=(process.stdin, body), daemon=True).start()
+        waiter.join(timeout)
+        if process.returncode is None:
+            _kill_family(process.pid)
+            waiter.join(1)
+            return Attempt(Outcome.UNKNOWN, "timed out", f"{self._argv[0]} was killed after {timeout:.1f} s", TIMED_OUT)
+        code = process.returncode if process.returncode >= 0 else 128 - process.returncode
+        if code == 0:
+            return Attempt(Outcome.ACCEPTED, "exit 0", code=0)
+        collector.join(0.1)
+        return Attempt(Outcome.UNKNOWN, f"exit {code}", excerpt(output.decode(errors="replace")), code)
+
+
+def _feed(stdin: IO[bytes], body: bytes) -> None:
+    with suppress(BrokenPipeError), stdin:
+        stdin.write(body)
+
+
+def _collect(stdout: IO[bytes], tail: bytearray) -> None:
+    with stdout:
+        for chunk in iter(lambda: os.read(stdout.fileno(), 65536), b""):
+            tail[:] = (tail + chunk)[-_KEPT_OUTPUT:]
+
+
+def _kill_family(leader: int) -> None:
+    """The process group, and also children that made a group or session of their own."""
+    for target in (-leader, *family(leader)):
+        with suppress(ProcessLookupError, PermissionError):
+            os.kill(target, signal.SIGKILL)

@@ -1,0 +1,149 @@
+"""One HTTP request that ends on time, and that knows whether anything was sent."""
+
+from __future__ import annotations
+
+import http.client
+import re
+import socket
+import ssl
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+from urllib.parse import quote, urlsplit
+
+from .._common.errors import RecoveryError
+from .outcome import TIMED_OUT, Attempt, Outcome
+
+_MOST_REPLY_BYTES = 16 << 20
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
+
+
+class Reply(NamedTuple):
+    status: int
+    headers: http.client.HTTPMessage
+    body: bytes | None  # None if it broke off after the status.
+
+
+def checked_headers(headers: Mapping[str, Any] | None, option: str) -> dict[str, str]:
+    """Trims values, since one read from a file ends in a newline."""
+    checked = {}
+    for name, value in (headers or {}).items():
+        text = str(value).strip()
+        if value is None or not _HEADER_NAME.fullmatch(str(name)) or not _HEADER_VALUE.fullmatch(text):
+            raise RecoveryError(f"{option}: {name!r} is no valid header. Its name and value must be one line of ASCII.")
+        checked[str(name).title()] = text
+    return checked
+
+
+class Endpoint:
+    """A server, with the TLS options for it. Redirects are not followed and no proxy is used.
+
+    Every request has a connection of its own: on one that was kept open, a failure would not tell whether the
+    server had closed it before the request or after.
+    """
+
+    def __init__(self, url: str, options: Mapping[str, Any], option: str) -> None:
+        try:
+            parts = urlsplit(url.strip())
+            self._host, self._port = (parts.hostname or "").encode("idna").decode(), parts.port
+            if parts.scheme not in ("http", "https") or not re.fullmatch(r"[!-~]+", self._host):
+                raise ValueError(url)
+        except ValueError as error:
+            raise RecoveryError(f"{option} is not a URL such as http://host:8085 or https://host/path.") from error
+        if parts.username is not None:
+            raise RecoveryError(f"{option} holds credentials. Pass them as a secret header, which is masked.")
+        self.origin = f"{parts.scheme}://{parts.netloc}"  # Messages show only this: a webhook's path is a secret.
+        self.target = quote((parts.path or "/") + (f"?{parts.query}" if parts.query else ""), "%/?:@!$&'()*+,;={}")
+        self._tls = _tls_context(options, option) if parts.scheme == "https" else None
+
+    def request(
+        self, method: str, target: str, headers: Mapping[str, str], body: bytes | None, timeout: float
+    ) -> Reply | Attempt:
+        """The reply, or the failed attempt if there was none."""
+        timeout = max(timeout, 0.001)
+        if self._tls:
+            connection: http.client.HTTPConnection = http.client.HTTPSConnection(
+                self._host, self._port or 443, timeout=timeout, context=self._tls
+            )
+        else:
+            connection = http.client.HTTPConnection(self._host, self._port or 80, timeout=timeout)
+        exchange = _Exchange(connection, self.origin)
+        # A socket's time-out covers neither a name lookup nor a reply that trickles in, so a thread does the work.
+        worker = threading.Thread(target=exchange.run, args=(method, target, headers, body), daemon=True)
+        worker.start()
+        worker.join(timeout)
+        return exchange.end()
+
+
+class _Exchange:
+    def __init__(self, connection: http.client.HTTPConnection, origin: str) -> None:
+        self._connection = connection
+        self._origin = origin
+        self._guard = threading.Lock()
+        self._ended = False
+        self._socket: socket.socket | None = None  # Set from the moment that bytes may leave.
+        self._reply: Reply | None = None
+        self._error: Exception = socket.timeout()
+
+    def run(self, method: str, target: str, headers: Mapping[str, str], body: bytes | None) -> None:
+        try:
+            self._connection.connect()
+            with self._guard:
+                if self._ended:
+                    return
+                self._socket = self._connection.sock
+            # A server may refuse and hang up before it has read the body. Its reply still counts.
+            with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
+                self._connection.request(method, target, body, {**headers, "Connection": "close"})
+            with self._connection.getresponse() as response:
+                self._reply = Reply(response.status, response.headers, None)
+                self._reply = self._reply._replace(body=response.read(_MOST_REPLY_BYTES))
+        except (OSError, http.client.HTTPException) as error:
+            self._error = error
+        finally:
+            with self._guard:
+                self._connection.close()
+
+    def end(self) -> Reply | Attempt:
+        with self._guard:
+            self._ended = True
+            reply, error = self._reply, self._error
+            if self._socket:
+                with suppress(OSError):
+                    self._socket.shutdown(socket.SHUT_RDWR)
+        if reply:
+            return reply
+        words = getattr(error, "strerror", None) or str(error) or "timed out"
+        if isinstance(error, ssl.SSLError) and _is_tls_refusal(error, handshaking=not self._socket):
+            return Attempt(Outcome.MISCONFIGURED, "TLS failure", f"{self._origin}: {words}", reached=False)
+        if not self._socket:
+            return Attempt(Outcome.NOT_TAKEN, "never connected", f"{self._origin}: {words}", reached=False)
+        if isinstance(error, socket.timeout):
+            return Attempt(Outcome.UNKNOWN, "timed out", f"{self._origin} did not answer in time", TIMED_OUT)
+        return Attempt(Outcome.UNKNOWN, "connection lost", f"{self._origin}: {type(error).__name__}")
+
+
+def _is_tls_refusal(error: ssl.SSLError, handshaking: bool) -> bool:
+    if handshaking:
+        # A server that merely hangs up is down, not misconfigured.
+        return not isinstance(error, (ssl.SSLEOFError, ssl.SSLZeroReturnError, ssl.SSLSyscallError))
+    # TLS 1.3 refuses a client's certificate only after the client thinks that the handshake is done.
+    return bool(re.search("ALERT_.*(CERTIFICATE|UNKNOWN_CA)", getattr(error, "reason", None) or ""))
+
+
+def _tls_context(options: Mapping[str, Any], option: str) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=options.get("ca_path"))
+        if options.get("client_cert"):
+            context.load_cert_chain(options["client_cert"], options.get("client_key"), password="")
+    except OSError as error:
+        raise RecoveryError(
+            f"{option}: cannot load ca_path, client_cert or client_key: {error.strerror}. "
+            "They must be PEM files on the host that sends."
+        ) from error
+    if options.get("validate_certs") is False:
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+    return context

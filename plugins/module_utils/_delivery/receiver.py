@@ -1,0 +1,37 @@
+"""What every kind of receiver has in common."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from .._common.text import printable
+from .outcome import Attempt
+
+
+class Parcel(NamedTuple):
+    """What one attempt delivers."""
+
+    body: bytes  # A JSON object.
+    key: str  # The same on every attempt to deliver the same thing.
+    ids: tuple[str, ...] = ()  # A command gets these as arguments, instead of the body.
+
+
+class Receiver(ABC):
+    timeout = 30.0
+    takes_id_batches = False
+
+    @abstractmethod
+    def send(self, parcel: Parcel, timeout: float) -> Attempt:
+        """Make one attempt that ends within `timeout` seconds. Several threads may call this at once."""
+
+    def close(self) -> None:  # noqa: B027
+        """Give up whatever is kept between attempts."""
+
+
+def excerpt(output: str, secrets: Iterable[str] = ()) -> str:
+    """A receiver's words as one short line, without the secrets that it may have echoed."""
+    for secret in secrets:
+        output = output.replace(secret, "********")
+    return printable(" ".join(output.split()), 300)
