@@ -6,9 +6,9 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 export PYTHONPATH := $(CURDIR):$(CURDIR)/.collections
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.collections
 
-.PHONY: setup test lint sanity pytest bench
+.PHONY: setup test lint sanity pytest bench molecule sandbox system-packages
 
-test: lint sanity pytest
+test: system-packages lint sanity pytest molecule
 
 setup: $(VENV)/.dev $(LINK)
 
@@ -23,6 +23,15 @@ sanity: setup
 
 pytest: setup
 	pytest -n 3
+
+molecule: setup
+	python -m tests.hosts molecule $(SCENARIO)
+
+sandbox: setup
+	python -m tests.hosts sandbox
+
+system-packages:
+	scripts/install-system-packages
 
 bench: setup
 	python -m benchmarks $(ONLY)
