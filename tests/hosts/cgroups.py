@@ -41,7 +41,7 @@ def remove(cgroup):
     """Kill every process in a cgroup and below it, then remove them all."""
 
     def gone():
-        for directory, _, _ in os.walk(cgroup, topdown=False):
+        for directory, dummy, dummy in os.walk(cgroup, topdown=False):
             # A cgroup is busy until its processes have ended, and a host's systemd may remove it first.
             with suppress(OSError):
                 for pid in map(int, Path(directory, "cgroup.procs").read_text().split()):
