@@ -1,0 +1,36 @@
+---
+- name: Stop hookd, once it has finished what is in flight
+  ansible.builtin.systemd_service:
+    name: hookd
+    state: stopped
+    enabled: false
+  when: __hook_daemon_host.installed
+
+- name: Remove the unit, the configuration and the code
+  ansible.builtin.file:
+    path: "{{ item }}"
+    state: absent
+  diff: false
+  loop: >-
+    {{ [__hook_daemon_unit, __hook_daemon_config | dirname] + __hook_daemon_host.contents | select('search', '[.]ready$') | list
+       + [__hook_daemon_home] }}
+
+- name: Make systemd forget the unit
+  ansible.builtin.systemd_service:
+    daemon_reload: true
+
+- name: Purge
+  when: hook_daemon_purge | bool
+  block:
+    - name: Delete the state directory, with any undelivered hooks
+      ansible.builtin.file:
+        path: "{{ item }}"
+        state: absent
+      diff: false
+      loop: "{{ __hook_daemon_host.to_purge }}"
+
+    - name: Remove the account, if this role made it
+      ansible.builtin.user:
+        name: "{{ hook_daemon_user }}"
+        state: absent
+      when: __hook_daemon_host.user is not none and __hook_daemon_host.user.comment == __hook_daemon_user_comment
