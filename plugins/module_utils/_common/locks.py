@@ -56,7 +56,7 @@ def _pid_with_locked_descriptor(fd: int) -> int:
         with suppress(OSError):
             for number in os.listdir(f"/proc/{pid}/fd"):
                 with suppress(OSError):
-                    if os.readlink(f"/proc/{pid}/fd/{number}") == path:
-                        if b"FLOCK" in Path(f"/proc/{pid}/fdinfo/{number}").read_bytes():
-                            return pid
+                    same_file = os.readlink(f"/proc/{pid}/fd/{number}") == path
+                    if same_file and b"FLOCK" in Path(f"/proc/{pid}/fdinfo/{number}").read_bytes():
+                        return pid
     return 0

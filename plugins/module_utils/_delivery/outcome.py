@@ -85,7 +85,7 @@ class Attempts:
         ]
 
     def warnings(self) -> list[str]:
-        if not self._causes or self.fatal:
+        if not self._causes:
             return []
         causes = ", ".join(f"{count} x {cause}" for cause, count in self._causes.most_common(5))
         return [f"{self.failures} of {self.total} attempts were not accepted: {causes}."]

@@ -19,7 +19,9 @@ class Probe:
     """`spec` is a list (argv), a string (URL), or a mapping with `argv` or `url` and their options."""
 
     def __init__(self, spec: object, secret_headers: Mapping[str, Any] | None = None) -> None:
-        options = spec if isinstance(spec, dict) else {"argv" if isinstance(spec, list) else "url": spec}
+        options: dict[str, Any] = (
+            spec if isinstance(spec, dict) else {"argv" if isinstance(spec, list) else "url": spec}
+        )
         argv, url, self.timeout = options.get("argv"), options.get("url"), options.get("timeout", 30)
         if (
             set(options) - set(_KEYS)

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
+from urllib.parse import quote
 
 from .exchange import Endpoint, Reply, checked_headers
 from .outcome import Attempt, Outcome
@@ -53,7 +54,7 @@ class PalaceReceiver(HttpReceiver):
     def __init__(self, options: Mapping[str, Any]) -> None:
         key = checked_headers({"X-API-Key": options["api_key"]} if options.get("api_key") else {}, "receiver.api_key")
         super().__init__({**options, "secret_headers": {**(options.get("secret_headers") or {}), **key}})
-        path = options.get("endpoint") or "/mine"
+        path = quote(options.get("endpoint") or "/mine")
         self._mines = path == "/mine"
         self._target = self._target.rstrip("/") + path
 

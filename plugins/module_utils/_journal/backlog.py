@@ -1,0 +1,100 @@
+"""The claimed entries of one run: read them, and remove or set aside each bundle once it is settled."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from .._common.directory import explain
+from .._delivery.receiver import Parcel
+from .claim import Claim
+from .entry import Entry, digest
+from .parsing import Piece
+from .plan import Bundle, Plan
+from .quarantine import set_aside
+from .selection import Selection
+from .workspace import Workspace
+
+AnyPiece = TypeVar("AnyPiece", bound=Piece)
+
+
+def in_batches(pieces: Iterable[AnyPiece]) -> Iterator[list[AnyPiece]]:
+    """Batches of about a megabyte in the quarantine, so that each shares one fsync."""
+    batch, size = [], 0
+    for piece in pieces:
+        batch.append(piece)
+        size += piece.length + 200
+        if size > 1 << 20:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+class Backlog:
+    def __init__(
+        self, workspace: Workspace, selection: Selection, dedupe_by: Sequence[str] | None, window: float = math.inf
+    ) -> None:
+        self.workspace = workspace
+        self.plan: Plan[Claim] = Plan(selection, dedupe_by, window)
+        self.damaged = 0  # Pieces that were set aside, but for runs of NULs.
+        self.rejected = 0
+        self.changed = False
+        self._complained = False
+
+    def read(self) -> None:
+        """Claim files until the window is full, and set their damage aside."""
+        for claim in self.workspace.claim_files():
+            found = self.plan.found
+            for batch in in_batches(self.plan.read(claim, claim.lines(), claim.file.time)):
+                claim.waiting += len(batch)
+                if self._set_aside(claim, batch):
+                    self.damaged += sum(damage.holds_data for damage in batch)
+            claim.waiting += self.plan.found - found
+            if self.plan.full:
+                return
+
+    def newest_entry(self, bundle: Bundle) -> Entry:
+        place = bundle.places[-1]
+        return next(self.plan.sources[place.file].entries_at(place.offsets[-1:], place.length))
+
+    def parcel(self, bundle: Bundle) -> Parcel:
+        """The key follows the newest entry, so a request that came after an attempt is not taken for its repeat."""
+        entry = self.newest_entry(bundle)
+        own_key = entry.id if not bundle.twin else digest(b"%d %s" % (bundle.twin, entry.raw)).hex()
+        return Parcel(entry.body, entry.caller_key or own_key)
+
+    def remove(self, bundle: Bundle) -> None:
+        self.changed = True
+        for place in bundle.places:
+            claim = self.plan.sources[place.file]
+            if len(place.offsets) > 1:
+                claim.tick(place.offsets[-1], len(place.offsets))
+            else:
+                claim.erase([(place.offsets[0], place.length)])
+
+    def reject(self, bundle: Bundle, reason: str) -> bool:
+        """False if some of it had to stay."""
+        for place in bundle.places:
+            claim = self.plan.sources[place.file]
+            for batch in in_batches(claim.entries_at(place.offsets, place.length if len(place.offsets) == 1 else None)):
+                if not self._set_aside(claim, batch, reason):
+                    return False
+                self.rejected += len(batch)
+        return True
+
+    def _set_aside(self, claim: Claim, pieces: Sequence[Piece], reason: str = "") -> bool:
+        """A quarantine that cannot be written does not stop the run, which may be what frees the disk."""
+        try:
+            set_aside(claim, pieces, reason)
+        except OSError as error:
+            if not self._complained:
+                self._complained = True
+                self.workspace.warnings.append(
+                    "Damaged or rejected entries stay in the journal, because the quarantine cannot be written: "
+                    + explain(error, claim.directory.path)
+                )
+            return False
+        self.changed = True
+        return True

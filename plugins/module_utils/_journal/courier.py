@@ -1,0 +1,82 @@
+"""Send a backlog's bundles, several at once."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Iterable
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+
+from .._delivery.outcome import Attempt, Attempts, Outcome
+from .._delivery.pacing import Budget
+from .._delivery.receiver import Receiver
+from .backlog import Backlog
+from .failures import Failures
+from .plan import Bundle
+
+MOST_CONCURRENCY = 256
+
+
+class Courier:
+    """A new send starts only after a finished one is erased, so a kill repeats at most `concurrency` of them."""
+
+    def __init__(
+        self, backlog: Backlog, failures: Failures, receiver: Receiver, budget: Budget, attempts: Attempts
+    ) -> None:
+        self._backlog = backlog
+        self._failures = failures
+        self._receiver = receiver
+        self._budget = budget
+        self._attempts = attempts
+        self._failed_now: set[bytes] = set()
+        self.succeeded = 0
+        self.merged = 0
+
+    def deliver(self, bundles: Iterable[Bundle], concurrency: int) -> str | None:
+        """Try each bundle once. Returns why it stopped early, or None."""
+        waiting = deque(bundles)
+        flying: dict[Future[Attempt], Bundle] = {}
+        stopped = None
+        with ThreadPoolExecutor(concurrency) as pool:
+            while flying or (waiting and not stopped):
+                self._budget.report(self.succeeded, len(waiting) + len(flying))
+                if waiting and not stopped:
+                    stopped = self._budget.exhausted()
+                may_start = bool(waiting) and not stopped and len(flying) < concurrency
+                pause = min(self._budget.delay(), 0.2) if may_start else 1.0
+                if not pause:
+                    self._start(pool, waiting.popleft(), flying)
+                elif flying:
+                    for future in wait(flying, pause, FIRST_COMPLETED).done:
+                        stopped = self._settle(flying.pop(future), future.result(), stopped)
+                    self._backlog.workspace.sync()
+                elif may_start:
+                    time.sleep(pause)
+        return stopped
+
+    def _start(self, pool: ThreadPoolExecutor, bundle: Bundle, flying: dict[Future[Attempt], Bundle]) -> None:
+        if bundle.key in self._failed_now:
+            return  # The twin of one that failed. Overtaking that would hand its Idempotency-Key to the other.
+        self._budget.spend()
+        timeout = min(self._receiver.timeout, self._budget.seconds_left())
+        flying[pool.submit(self._receiver.send, self._backlog.parcel(bundle), timeout)] = bundle
+
+    def _settle(self, bundle: Bundle, attempt: Attempt, stopped: str | None) -> str | None:
+        self._attempts.add(attempt)
+        if attempt.outcome is Outcome.ACCEPTED:
+            self._backlog.remove(bundle)
+            self._failures.forget(bundle.key)
+            self.succeeded += 1
+            self.merged += bundle.entries - 1
+            return stopped
+        if attempt.outcome is Outcome.REJECTED and self._backlog.reject(bundle, f"rejected: {attempt}"):
+            self._failures.forget(bundle.key)
+        else:
+            self._failed_now.add(bundle.key)
+            if attempt.reached and attempt.outcome is not Outcome.MISCONFIGURED:
+                self._failures.add(bundle.key)
+                self._backlog.changed = True
+        self._budget.postpone(attempt.retry_after)
+        if stopped != "receiver" and not self._budget.seconds_left():
+            return "deadline"  # It was we who hung up.
+        return "receiver" if self._attempts.fatal else stopped

@@ -1,0 +1,90 @@
+"""`journal_enqueue`: append requests that are not waiting already."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from .._common.directory import Directory, append_lines
+from .._common.errors import RecoveryError
+from .._common.locks import find_holder
+from .._common.times import now
+from .entry import Entry, to_line
+from .files import Kind, list_files, read_files, todays_name
+from .info import being_sent, pending_diff, stacks
+from .lines import LINE_LIMIT
+from .parsing import parse_line
+
+
+def enqueue(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+    stamp = now().isoformat()
+    entries = [_checked(number, request, params, stamp) for number, request in enumerate(params["requests"], 1)]
+    pending, fresh = _not_waiting(params["path"], entries, params["dedupe_by"])
+    if fresh and not check_mode:
+        with Directory.make(params["path"]) as directory:
+            _append(directory, b"".join(entry.raw + b"\n" for entry in fresh))
+    return {
+        "changed": bool(fresh),
+        "enqueued": len(fresh),
+        "already_waiting": len(entries) - len(fresh),
+        "diff": pending_diff(params["path"], pending, pending + len(fresh)),
+    }
+
+
+def _checked(number: int, request: dict[str, Any], params: dict[str, Any], stamp: str) -> Entry:
+    problem = f"requests: number {number} %s. Nothing was enqueued."
+    for name in params["required_fields"]:
+        if request.get(name) in (None, ""):
+            raise RecoveryError(problem % f"has no {name!r}. Add it, or change required_fields")
+    try:
+        line = to_line({"ts": stamp, **request})
+    except (ValueError, TypeError, RecursionError) as error:
+        raise RecoveryError(problem % f"cannot be written as JSON in UTF-8: {type(error).__name__}") from error
+    if len(line) > LINE_LIMIT:
+        raise RecoveryError(problem % f"is over the limit of {LINE_LIMIT >> 20} MiB")
+    (entry,) = parse_line(0, line)
+    if not isinstance(entry, Entry):
+        raise RecoveryError(problem % f"is {entry.reason}")
+    return entry
+
+
+def _not_waiting(path: str, entries: list[Entry], dedupe_by: Sequence[str] | None) -> tuple[int, list[Entry]]:
+    """The number of entries in the journal, and those of `entries` that have to be added to it."""
+    keys = [entry.merge_key(dedupe_by) or entry.content_key() for entry in entries]
+    waiting = Counter(dict.fromkeys(keys, 0))
+    pending = 0
+    directory = Directory.find(path)
+    if directory:
+        with directory:
+            for file, stream in read_files(directory):
+                # A send that has begun may have missed whatever this request is about.
+                counts = not being_sent(file, file.kind is Kind.OURS and find_holder(directory.fd) is not None)
+                for stack in stacks(file, stream, stacked="ts" not in (dedupe_by or ())):
+                    pending += len(stack.offsets)
+                    key = stack.entry.merge_key(dedupe_by) or stack.entry.content_key()
+                    if counts and key in waiting:
+                        waiting[key] += len(stack.offsets)
+    if dedupe_by is not None and not dedupe_by:
+        return pending, entries
+    fresh = []
+    for key, entry in zip(keys, entries):
+        if not waiting[key]:
+            fresh.append(entry)
+        # One entry stands for all that would be merged with it. Others are matched one for one.
+        waiting[key] = 1 if entry.is_mergeable(dedupe_by) else max(0, waiting[key] - 1)
+    return pending, fresh
+
+
+def _append(directory: Directory, lines: bytes) -> None:
+    while True:
+        files = list_files(directory)
+        access = directory.access_beside(files[-1].name if files else None)
+        with directory.opened(todays_name(), os.O_RDWR | os.O_APPEND, access) as fd:
+            append_lines(fd, lines)
+            # The owner's replay may have claimed and read the file just before the write, and would then delete
+            # these lines unseen. Ours does not delete a file that is open.
+            inode = os.fstat(fd).st_ino
+            if any(file.info.st_ino == inode and file.kind is not Kind.THEIRS for file in list_files(directory)):
+                return

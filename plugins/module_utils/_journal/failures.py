@@ -1,0 +1,57 @@
+"""Which entries failed in earlier runs, so that they do not starve the ones behind them.
+
+This only orders the work. A lost or unwritable file loses no entry, so its errors are not the run's.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Container
+from contextlib import suppress
+
+from .._common.directory import Directory
+
+_NAME = ".failed-before"
+
+
+class Failures:
+    """On disk, a line for each failure: the digest of the entries in hex, and the time in seconds."""
+
+    def __init__(self, directory: Directory) -> None:
+        self._directory = directory
+        self._times: dict[bytes, float] = {}
+        self._stale = False
+        with suppress(OSError):
+            for line in directory.lines(_NAME):
+                with suppress(ValueError):
+                    key, seconds = line.decode().split()
+                    self._times[bytes.fromhex(key)] = float(seconds)
+
+    def last(self, key: bytes) -> float:
+        """0 if they never failed."""
+        return self._times.get(key, 0.0)
+
+    def add(self, key: bytes) -> None:
+        self._stale |= key in self._times
+        self._times[key] = time.time()
+        access = self._directory.access_beside()
+        with suppress(OSError), self._directory.opened(_NAME, os.O_WRONLY | os.O_APPEND, access) as fd:
+            os.write(fd, self._line(key))
+
+    def forget(self, key: bytes) -> None:
+        self._stale |= self._times.pop(key, None) is not None
+
+    def keep_only(self, keys: Container[bytes]) -> None:
+        for key in [key for key in self._times if key not in keys]:
+            self.forget(key)
+
+    def tidy(self) -> None:
+        with suppress(OSError):
+            if not self._times:
+                self._directory.remove(_NAME)
+            elif self._stale:
+                self._directory.replace(_NAME, map(self._line, self._times))
+
+    def _line(self, key: bytes) -> bytes:
+        return f"{key.hex()} {self._times[key]:.6f}\n".encode()

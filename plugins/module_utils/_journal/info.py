@@ -1,0 +1,123 @@
+"""`journal_info`: count what is in a journal, without locking or changing it."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timezone
+from typing import Any, BinaryIO
+
+from .._common.directory import Directory
+from .._common.locks import find_holder
+from .._common.text import MOST_GROUPS, printable, tally
+from .._common.times import format_time
+from . import quarantine
+from .entry import Entry
+from .files import JournalFile, Kind, file_lines, read_files
+from .parsing import Damage
+from .scan import Stack, scan
+from .selection import Selection, as_text
+
+
+def describe_journal(path: str, selection: Selection | None = None, group_by: Sequence[str] = ()) -> dict[str, Any]:
+    census = _Census(selection or Selection(), group_by)
+    directory = Directory.find(path)
+    warnings = missing_parent(path)
+    result: dict[str, Any] = {"exists": directory is not None, "parent_exists": not warnings, "locked_by": None}
+    if directory:
+        with directory:
+            holder = find_holder(directory.fd)
+            for file, stream in read_files(directory, warnings):
+                census.add_file(file, stream, being_sent(file, replay_runs=holder is not None))
+            for record in filter(quarantine.holds_data, quarantine.records(directory)):
+                census.add_quarantined(record)
+        result["locked_by"] = holder and holder._asdict()
+    return {**result, **census.result(), "warnings": warnings}
+
+
+def missing_parent(path: str) -> list[str]:
+    """A journal is made by its first entry, so only a missing parent suggests a wrong path."""
+    parent = os.path.dirname(os.path.abspath(path))
+    if os.path.isdir(parent):
+        return []
+    return [f"{parent} does not exist, so nothing is known about {path}. Check the path, the host and the user."]
+
+
+def being_sent(file: JournalFile, replay_runs: bool) -> bool:
+    return file.kind is Kind.THEIRS or (file.kind is Kind.OURS and replay_runs)
+
+
+def stacks(file: JournalFile, stream: BinaryIO, stacked: bool = True) -> Iterator[Stack]:
+    return (item for item in scan(file_lines(file, stream), lambda entry: stacked) if isinstance(item, Stack))
+
+
+def count_entries(file: JournalFile, stream: BinaryIO) -> int:
+    return sum(len(stack.offsets) for stack in stacks(file, stream))
+
+
+def pending_diff(path: str, before: int, after: int) -> dict[str, Any]:
+    return {"before_header": path, "after_header": path, "before": {"pending": before}, "after": {"pending": after}}
+
+
+def format_seconds(seconds: float) -> str | None:
+    return None if math.isinf(seconds) else format_time(datetime.fromtimestamp(seconds, timezone.utc))
+
+
+class _Census:
+    def __init__(self, selection: Selection, group_by: Sequence[str]) -> None:
+        self._selection = selection
+        self._group_by = group_by
+        self._counts = dict.fromkeys(("pending", "distinct", "stranded", "claimed", "damaged", "quarantined"), 0)
+        self._oldest = math.inf
+        self._merge_keys: set[bytes] = set()
+        self._groups: Counter[tuple[str | None, ...]] = Counter()
+        self._group_oldest: dict[tuple[str | None, ...], float] = {}
+        self._reasons: Counter[str] = Counter()
+
+    def add_file(self, file: JournalFile, stream: BinaryIO, claimed: bool) -> None:
+        pending, file_time = self._counts["pending"], file.time
+        for item in scan(file_lines(file, stream), lambda entry: not self._selection.tells_times_apart):
+            if isinstance(item, Damage):
+                self._counts["damaged"] += item.holds_data
+            elif self._selection.takes(item.entry, item.oldest or file_time):
+                self._add(item.entry, len(item.offsets), item.oldest or file_time)
+        if file.kind is not Kind.LIVE:
+            self._counts["claimed" if claimed else "stranded"] += self._counts["pending"] - pending
+
+    def _add(self, entry: Entry, count: int, oldest: float) -> None:
+        self._counts["pending"] += count
+        self._oldest = min(self._oldest, oldest)
+        key = entry.merge_key(None)
+        if key is None:
+            self._counts["distinct"] += count
+        elif key not in self._merge_keys:
+            self._merge_keys.add(key)
+            self._counts["distinct"] += 1
+        if self._group_by:
+            fields = entry.fields
+            group = tuple(printable(as_text(fields[name]), 200) if name in fields else None for name in self._group_by)
+            self._groups[group] += count
+            self._group_oldest[group] = min(self._group_oldest.get(group, oldest), oldest)
+
+    def add_quarantined(self, record: dict[str, Any]) -> None:
+        entry = quarantine.entry_of(record)
+        if self._selection.takes_all or (entry and self._selection.takes(entry, entry.time or 0)):
+            self._counts["quarantined"] += 1
+            tally(self._reasons, printable(str(record.get("reason")).partition(" (")[0], 200))
+
+    def result(self) -> dict[str, Any]:
+        return {
+            **self._counts,
+            "oldest": format_seconds(self._oldest),
+            "groups": [
+                {
+                    "key": dict(zip(self._group_by, group)),
+                    "count": count,
+                    "oldest": format_seconds(self._group_oldest[group]),
+                }
+                for group, count in self._groups.most_common(MOST_GROUPS)
+            ],
+            "causes": [{"cause": reason, "count": count} for reason, count in self._reasons.most_common()],
+        }

@@ -1,0 +1,91 @@
+"""A journal file's lines, read in bounded memory, and the ticks that stand for many delivered lines.
+
+A delivered entry is overwritten with spaces, which takes no room on a full disk and reads as a blank line to
+the journal's owner. One send can settle thousands of lines that differ only in their time. Then only the last
+of them in each file is changed: its first byte becomes a *tick*, which covers it and every such line before it.
+Ticks exist only in our claims, which the owner never reads, and become spaces before a file is handed back.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import BinaryIO
+
+from .entry import Entry
+from .parsing import Damage, parse_line
+
+LINE_LIMIT = 4 << 20
+TICK = b"\x06"
+# The zone is left in the rest of the line, so the clocks of otherwise equal lines compare as bytes.
+CLOCK = re.compile(rb'"ts": ?"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?)')
+
+
+def read_lines(stream: BinaryIO, end: int) -> Iterator[tuple[int, bytes | Damage]]:
+    """The offset and bytes of each line that starts before `end`. A line over the limit comes as Damage."""
+    offset = stream.seek(0)
+    for line in iter(partial(stream.readline, LINE_LIMIT + 2), b""):
+        if offset >= end:
+            return
+        length = len(line)
+        if length <= LINE_LIMIT or len(line.rstrip(b"\r\n")) <= LINE_LIMIT < length <= LINE_LIMIT + 2 * _ends(line):
+            yield offset, line
+        elif line[0] in b"\0 ":
+            # Padding does not count against the entry behind it.
+            length -= len(line.lstrip(b"\0 "))
+            stream.seek(offset + length)
+            yield offset, line[:length]
+        else:
+            while line and not _ends(line):
+                line = stream.readline(1 << 16)
+                length += len(line)
+            yield offset, Damage(offset, length - _ends(line), f"longer than {LINE_LIMIT >> 20} MiB")
+        offset += length
+
+
+def _ends(line: bytes) -> bool:
+    return line.endswith(b"\n")
+
+
+def first_stamp(line: bytes) -> str | None:
+    """A line's `ts`, without parsing the line."""
+    found = CLOCK.search(line)
+    return line[found.start(1) :].partition(b'"')[0].decode(errors="replace") if found else None
+
+
+def timeless(line: bytes) -> bytes | None:
+    """The line without its clock."""
+    found = CLOCK.search(line)
+    return line[: found.start(1)] + line[found.end(1) :] if found else None
+
+
+class Ticks:
+    """The ticks of one file."""
+
+    def __init__(self, stream: BinaryIO, end: int) -> None:
+        self._last: dict[bytes, int] = {}
+        stream.seek(0)
+        if not any(TICK in chunk for chunk in iter(partial(stream.read, 1 << 20), b"")):
+            return
+        for offset, line in read_lines(stream, end):
+            if isinstance(line, bytes) and line.startswith(TICK):
+                whole = b"{" + line[1:]
+                key, pieces = timeless(whole), parse_line(offset, whole)
+                if key and len(pieces) == 1 and isinstance(pieces[0], Entry):
+                    self._last[key] = offset
+
+    def __bool__(self) -> bool:
+        return bool(self._last)
+
+    def cover(self, offset: int, line: bytes | Damage) -> bool:
+        if not isinstance(line, bytes):
+            return False
+        key = timeless(b"{" + line[1:] if line.startswith(TICK) else line)
+        return key is not None and offset <= self._last.get(key, -1)
+
+
+def waiting_lines(stream: BinaryIO, end: int, may_have_ticks: bool) -> Iterator[tuple[int, bytes | Damage]]:
+    ticks = may_have_ticks and Ticks(stream, end)
+    lines = read_lines(stream, end)
+    return ((offset, line) for offset, line in lines if not ticks.cover(offset, line)) if ticks else lines

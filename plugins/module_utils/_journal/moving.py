@@ -1,0 +1,99 @@
+"""`journal_quarantine`: set entries aside, or put them back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from .._common.directory import Directory
+from .._common.errors import RecoveryError
+from . import quarantine
+from .backlog import in_batches
+from .claim import Claim
+from .entry import Entry
+from .files import JournalFile, Kind, file_lines, read_files
+from .info import missing_parent
+from .parsing import Damage, Piece, parse_line
+from .selection import Selection
+from .workspace import locked
+
+
+def move(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+    mover = _Mover(params["path"], Selection(params))
+    aside = params["state"] == "present"
+    directory = Directory.find(mover.path)
+    if directory is None:
+        return {**mover.result(0, aside), "warnings": missing_parent(mover.path)}
+    with directory:
+        planned = mover.count_waiting(directory) if aside else mover.count_quarantined(directory)
+    if check_mode or not planned:
+        return mover.result(planned, aside)
+    try:
+        if aside:
+            mover.set_aside(params["lock_timeout"], params["reason"])
+        else:
+            mover.put_back(params["lock_timeout"])
+    except RecoveryError as error:
+        raise RecoveryError(str(error), mover.result(mover.moved, aside)) from error
+    return mover.result(mover.moved, aside)
+
+
+class _Mover:
+    def __init__(self, path: str, selection: Selection) -> None:
+        self.path = path
+        self.moved = 0
+        self._selection = selection
+        self._warnings: list[str] = []
+
+    def count_waiting(self, directory: Directory) -> int:
+        total = 0
+        for file, stream in read_files(directory, self._warnings):
+            count = sum(1 for entry in self._chosen(file, _pieces(file_lines(file, stream))))
+            if file.kind is not Kind.THEIRS:
+                total += count
+            elif count:
+                self._warnings.append(f"{count} entries stay in {file.name!r}: the process that claimed it runs.")
+        return total
+
+    def count_quarantined(self, directory: Directory) -> int:
+        entries = filter(None, map(quarantine.entry_of, quarantine.records(directory)))
+        return sum(map(self._wanted_back, entries))
+
+    def set_aside(self, lock_timeout: float, reason: str) -> None:
+        with locked(self.path, lock_timeout) as workspace:
+            for claim in workspace.claim_files():
+                for batch in in_batches(self._chosen(claim.file, _counted(claim))):
+                    quarantine.set_aside(claim, batch, reason)
+                    self.moved += len(batch)
+
+    def put_back(self, lock_timeout: float) -> None:
+        with locked(self.path, lock_timeout) as workspace:
+            count = self.count_quarantined(workspace.directory)
+            quarantine.put_back(workspace.directory, self._wanted_back)
+            self.moved = count
+            workspace.recover()
+
+    def _chosen(self, file: JournalFile, pieces: Iterable[Piece]) -> Iterator[Entry]:
+        entries, file_time = (piece for piece in pieces if isinstance(piece, Entry)), file.time
+        return (entry for entry in entries if self._selection.takes(entry, entry.time or file_time))
+
+    def _wanted_back(self, entry: Entry) -> bool:
+        return self._selection.takes(entry, entry.time or 0)
+
+    def result(self, moved: int, aside: bool) -> dict[str, Any]:
+        before, after = {"journal": moved, "quarantine": 0}, {"journal": 0, "quarantine": moved}
+        if not aside:
+            before, after = after, before
+        diff = {"before_header": self.path, "after_header": self.path, "before": before, "after": after}
+        return {"changed": moved > 0, "moved": moved, "diff": diff, "warnings": self._warnings}
+
+
+def _pieces(lines: Iterable[tuple[int, bytes | Damage]]) -> Iterator[Piece]:
+    for offset, line in lines:
+        yield from parse_line(offset, line) if isinstance(line, bytes) else [line]
+
+
+def _counted(claim: Claim) -> Iterator[Piece]:
+    for piece in _pieces(claim.lines()):
+        claim.waiting += 1
+        yield piece

@@ -1,0 +1,142 @@
+"""`quarantine/` in a journal's directory: what was set aside, each piece with where it came from and why."""
+
+from __future__ import annotations
+
+import base64
+import json
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any, Callable
+
+from .._common.directory import Directory
+from .._common.errors import RecoveryError
+from .._common.times import format_time, now
+from .claim import Claim
+from .entry import Entry
+from .files import claim_name, todays_name
+from .parsing import NUL_BYTES, Piece, parse_line
+
+FORMAT = 1
+DIRECTORY = "quarantine"
+_RECORDS = "records.ndjson"  # Not `.jsonl`, which the journal's owner would count.
+_WITHOUT = "records.without-"
+_MOST_INLINE_DAMAGE = 1 << 16
+
+
+def records(journal: Directory) -> Iterator[dict[str, Any]]:
+    quarantine = journal.find_child(DIRECTORY)
+    if quarantine:
+        with quarantine:
+            yield from filter(None, (_parse(quarantine, line) for line in quarantine.lines(_RECORDS)))
+
+
+def version(journal: Directory) -> object:
+    """Differs whenever the records do."""
+    info = journal.stat(f"{DIRECTORY}/{_RECORDS}")
+    return info and (info.st_ino, info.st_size, info.st_mtime_ns)
+
+
+def holds_data(record: dict[str, Any]) -> bool:
+    return record.get("reason") != NUL_BYTES
+
+
+def entry_of(record: dict[str, Any]) -> Entry | None:
+    """None for damage."""
+    text = record.get("entry")
+    pieces = parse_line(0, text.encode("utf-8", "replace")) if isinstance(text, str) else []
+    return pieces[0] if len(pieces) == 1 and isinstance(pieces[0], Entry) else None
+
+
+def set_aside(claim: Claim, pieces: Sequence[Piece], reason: str = "") -> None:
+    """Make the pieces durable in the quarantine, then erase them. `reason` is for entries; damage has its own."""
+    if not pieces:
+        return
+    access = claim.directory.access_beside(claim.name)
+    quarantine = claim.directory.make_child(DIRECTORY, access)
+    try:
+        source = {"format": FORMAT, "when": format_time(now()), "file": claim.file.origin, "claim": claim.identity}
+        lines = []
+        for piece in pieces:
+            record: dict[str, Any] = {**source, "offset": piece.offset, "length": piece.length}
+            if isinstance(piece, Entry):
+                record.update(reason=reason, entry=piece.raw.decode())
+            elif not piece.holds_data:
+                record.update(reason=piece.reason)
+            elif piece.length <= _MOST_INLINE_DAMAGE:
+                raw = b"".join(claim.read(piece.offset, piece.length))
+                text = raw.decode("utf-8", "backslashreplace")
+                record.update(reason=piece.reason, text=text[:1000], base64=base64.b64encode(raw).decode())
+            else:
+                record.update(reason=piece.reason, stored_in=f"damage-{os.urandom(6).hex()}.bin")
+                quarantine.write_new(record["stored_in"], claim.read(piece.offset, piece.length), access)
+                quarantine.sync()
+            lines.append(json.dumps(record).encode() + b"\n")
+        quarantine.append(_RECORDS, b"".join(lines), access)
+    finally:
+        os.close(quarantine.fd)
+    claim.erase((piece.offset, piece.length) for piece in pieces)
+
+
+def finish_setting_aside(claim: Claim) -> None:
+    """Erase what a killed run had put in the quarantine already, so that it is not in two places."""
+    claim.erase(
+        (record["offset"], record["length"])
+        for record in records(claim.directory)
+        if record.get("claim") == claim.identity
+        and all(isinstance(record.get(name), int) for name in ("offset", "length"))
+        and 0 <= record["offset"] <= record["offset"] + record["length"] <= claim.file.info.st_size
+    )
+
+
+def put_back(journal: Directory, wanted: Callable[[Entry], bool]) -> None:
+    """Move entries into a new claim, for the caller to adopt and hand back.
+
+    The records without them are written first, under a name that points at the claim. Renaming that file over
+    the records is the one step that makes the move count; see `undo_putting_back`.
+    """
+    quarantine = journal.find_child(DIRECTORY)
+    if quarantine is None:
+        return
+
+    def split() -> Iterator[tuple[bytes, Entry | None]]:
+        for line in quarantine.lines(_RECORDS):
+            entry = entry_of(_parse(quarantine, line) or {})
+            yield line, entry if entry and wanted(entry) else None
+
+    with quarantine:
+        name, access = claim_name(todays_name()), quarantine.access_beside(_RECORDS)
+        try:
+            quarantine.write_new(_WITHOUT + name, (line for line, entry in split() if not entry), access)
+            quarantine.sync()
+            journal.write_new(name, (entry.raw + b"\n" for dummy, entry in split() if entry), access)
+            journal.sync()
+        except OSError:
+            undo_putting_back(journal)
+            raise
+        quarantine.rename(_WITHOUT + name, _RECORDS)
+        quarantine.sync()
+
+
+def undo_putting_back(journal: Directory) -> None:
+    """Remove the copies that an unfinished `put_back` made. The entries are still in the records."""
+    quarantine = journal.find_child(DIRECTORY)
+    if quarantine:
+        with quarantine:
+            for name in quarantine.names():
+                if name.startswith(_WITHOUT):
+                    journal.remove(name.removeprefix(_WITHOUT))
+                    journal.sync()
+                    quarantine.remove(name)
+
+
+def _parse(quarantine: Directory, line: bytes) -> dict[str, Any] | None:
+    """None for a torn record. Its piece had not been erased yet, so it was set aside again."""
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+    if not isinstance(record, dict):
+        return None
+    if record.get("format", FORMAT) != FORMAT:
+        raise RecoveryError(f"{quarantine.path} was written by a newer release of outage.recovery. Upgrade to read it.")
+    return record

@@ -1,0 +1,138 @@
+"""`journal_replay`: send what is waiting, and keep whatever was not accepted."""
+
+from __future__ import annotations
+
+from collections import Counter
+from contextlib import closing
+from typing import Any
+
+from .._common.directory import Directory
+from .._common.errors import RecoveryError
+from .._common.route_marker import refuse_route
+from .._delivery.options import build_receiver
+from .._delivery.outcome import Attempts
+from .._delivery.pacing import Budget
+from .._delivery.receiver import Receiver
+from .backlog import Backlog
+from .courier import MOST_CONCURRENCY, Courier
+from .failures import Failures
+from .files import Kind, file_lines, read_files
+from .info import count_entries, describe_journal, missing_parent, pending_diff
+from .plan import Plan
+from .selection import Selection
+from .workspace import JournalBusy, locked
+
+_COUNTS = ("found", "attempted", "succeeded", "failures", "merged", "rejected", "damaged", "excluded", "files_drained")
+
+
+def replay(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+    path = params["path"]
+    refuse_route(path)
+    if not 1 <= params["concurrency"] <= MOST_CONCURRENCY:
+        raise RecoveryError(f"concurrency is {params['concurrency']}. Give 1 to {MOST_CONCURRENCY}.")
+    selection = Selection(params)
+    attempts = Attempts(params["max_consecutive_failures"])
+    receiver = build_receiver(params["receiver"] or {"type": "palace"})
+    with closing(receiver), Budget.from_options(params, check_mode) as budget:
+        directory = Directory.find(path)
+        if directory is None:
+            return _result(path, warnings=missing_parent(path))
+        with directory:
+            if check_mode:
+                return _rehearse(directory, Plan(selection, params["dedupe_by"]), budget)
+        try:
+            return _perform(params, selection, receiver, budget, attempts)
+        except JournalBusy as busy:
+            return _result(path, found=describe_journal(path)["pending"], stopped="blocked", warnings=[str(busy)])
+
+
+def _perform(
+    params: dict[str, Any], selection: Selection, receiver: Receiver, budget: Budget, attempts: Attempts
+) -> dict[str, Any]:
+    path = params["path"]
+    courier = stopped = problem = None
+    theirs = 0
+    try:
+        with locked(path, min(params["lock_timeout"], budget.seconds_left())) as workspace:
+            backlog = Backlog(workspace, selection, params["dedupe_by"])
+            failures = Failures(workspace.directory)
+            courier = Courier(backlog, failures, receiver, budget, attempts)
+            backlog.read()
+            theirs = _count_theirs(workspace.directory, workspace.warnings)
+            if selection.takes_all and not theirs:
+                failures.keep_only({bundle.key for bundle in backlog.plan.bundles})
+            stopped = courier.deliver(backlog.plan.in_order(failures), params["concurrency"])
+            failures.tidy()
+    except RecoveryError as error:
+        if courier is None:
+            raise
+        problem = str(error)
+    result = _result(
+        path,
+        changed=backlog.changed or bool(workspace.adopted or workspace.files_drained),
+        found=backlog.plan.found + theirs,
+        attempted=attempts.total,
+        succeeded=courier.succeeded,
+        failures=attempts.failures,
+        merged=courier.merged,
+        rejected=backlog.rejected,
+        damaged=backlog.damaged,
+        excluded=backlog.plan.excluded,
+        files_drained=workspace.files_drained,
+        causes=attempts.causes(),
+        stopped=stopped,
+        warnings=workspace.warnings + ([] if stopped == "receiver" else attempts.warnings()),
+    )
+    if problem or stopped == "receiver":
+        raise RecoveryError(problem or f"{path}: {attempts.fatal}", result)
+    return result
+
+
+def _count_theirs(directory: Directory, warnings: list[str]) -> int:
+    total = 0
+    for file, stream in read_files(directory):
+        if file.kind is Kind.THEIRS:
+            total += count_entries(file, stream)
+            warnings.append(f"{directory.path}: {file.name!r} was left alone, as the process that claimed it runs.")
+    return total
+
+
+def _rehearse(directory: Directory, plan: Plan[None], budget: Budget) -> dict[str, Any]:
+    """The real run's plan, with every attempt taken as accepted."""
+    warnings: list[str] = []
+    waiting: Counter[int] = Counter()
+    damage: Counter[bool] = Counter()
+    adopts = False
+    for file, stream in read_files(directory, warnings):
+        if file.kind is not Kind.THEIRS:
+            adopts |= file.kind is not Kind.LIVE
+            found = plan.found
+            damage.update(piece.holds_data for piece in plan.read(None, file_lines(file, stream), file.time))
+            waiting[len(plan.sources) - 1] = plan.found - found
+    ordered = plan.in_order(Failures(directory))
+    sent = ordered[: budget.allowed(len(ordered))]
+    for bundle in sent:
+        for place in bundle.places:
+            waiting[place.file] -= len(place.offsets)
+    drained = sum(not count for count in waiting.values())
+    return _result(
+        directory.path,
+        changed=bool(sent or damage or drained or adopts),
+        found=plan.found + _count_theirs(directory, warnings),
+        attempted=len(sent),
+        succeeded=len(sent),
+        merged=sum(bundle.entries - 1 for bundle in sent),
+        damaged=damage[True],
+        excluded=plan.excluded,
+        files_drained=drained,
+        stopped="limit" if len(sent) < len(ordered) else None,
+        warnings=warnings,
+    )
+
+
+def _result(path: str, **known: Any) -> dict[str, Any]:
+    result: dict[str, Any] = {**dict.fromkeys(_COUNTS, 0), "causes": [], "stopped": None, **known}
+    result["quarantined"] = result["rejected"] + result["damaged"]
+    result["remaining"] = result["found"] - result["succeeded"] - result["merged"] - result["rejected"]
+    result["diff"] = pending_diff(path, result["found"], result["remaining"])
+    return result

@@ -1,0 +1,91 @@
+"""Read a file's entries, without parsing the lines that repeat an earlier one but for its time."""
+
+from __future__ import annotations
+
+import json
+import math
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Callable, NamedTuple
+
+from .entry import Entry, stamp_seconds
+from .lines import CLOCK
+from .parsing import Damage, parse_line
+
+# Bounds on the memory spent on recognising repeats. Beyond them a line is simply parsed.
+_MOST_STACKS = 20_000
+_LONGEST_STACKED_LINE = 1024
+
+
+class Stack(NamedTuple):
+    """Lines of one file that are the same bytes but for their time. Often there is just one."""
+
+    entry: Entry  # The last of them.
+    offsets: Sequence[int]
+    oldest: float | None
+
+
+class _Growing:
+    __slots__ = ("last_line", "offsets", "oldest_clock", "zone")
+
+    def __init__(self, offset: int, line: bytes, clock: bytes, zone: str) -> None:
+        self.offsets = array("Q", [offset])
+        self.last_line = line
+        self.oldest_clock = clock
+        self.zone = zone
+
+    def finish(self) -> Stack:
+        raw = self.last_line.rstrip()
+        entry = Entry(self.offsets[-1], raw, json.loads(raw), None)
+        return Stack(entry, self.offsets, stamp_seconds(self.oldest_clock.decode() + self.zone))
+
+
+def scan(
+    lines: Iterable[tuple[int, bytes | Damage]], may_stack: Callable[[Entry], bool], most: float = math.inf
+) -> Iterator[Stack | Damage]:
+    """A file's stacks and damage, in no particular order. It stops reading after `most` stacks."""
+    growing: dict[bytes, _Growing] = {}
+    find_clock = CLOCK.search
+    for offset, line in lines:
+        if not isinstance(line, bytes):
+            yield line
+            continue
+        found = find_clock(line)
+        if found:
+            # This branch runs once a line in a journal of millions, so `timeless` is spelled out.
+            start, end = found.span(1)
+            key = line[:start] + line[end:]
+            stack = growing.get(key)
+            if stack:
+                stack.offsets.append(offset)
+                stack.last_line = line
+                clock = line[start:end]
+                if clock < stack.oldest_clock:
+                    stack.oldest_clock = clock
+                continue
+        if most <= 0:
+            break
+        for piece in parse_line(offset, line):
+            if isinstance(piece, Damage):
+                yield piece
+                continue
+            most -= 1
+            if found and len(growing) < _MOST_STACKS and _is_plain(piece, line, found[1]) and may_stack(piece):
+                growing[key] = _Growing(offset, line, found[1], piece.fields["ts"][end - start :])
+            else:
+                yield Stack(piece, (piece.offset,), piece.time)
+    for stack in growing.values():
+        yield stack.finish()
+
+
+def _is_plain(entry: Entry, line: bytes, clock: bytes) -> bool:
+    """Whether the line is this entry alone, and the clock that was found in it is the entry's own."""
+    stamp = entry.fields.get("ts")
+    return (
+        entry.envelope is None
+        and len(line) <= _LONGEST_STACKED_LINE
+        and line.rstrip() == entry.raw
+        and line.count(b'"ts"') == 1
+        and isinstance(stamp, str)
+        and stamp.startswith(clock.decode())
+    )

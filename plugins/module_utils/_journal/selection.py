@@ -1,0 +1,59 @@
+"""The filters that choose entries."""
+
+from __future__ import annotations
+
+import fnmatch
+import json
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from .._common.errors import RecoveryError
+from .._common.times import parse_time
+from .entry import Entry
+
+FILTERS = ("match", "queued_after", "queued_before")
+_MISSING = object()
+
+
+def journal_options(filters: bool = True) -> dict[str, Any]:
+    """The argument spec of the documentation fragments `journal` and `journal.filters`."""
+    path = {"path": {"type": "path", "default": "~/.mempalace/pending"}}
+    chosen = {"match": {"type": "dict"}, "queued_after": {"type": "raw"}, "queued_before": {"type": "raw"}}
+    return {**path, **chosen} if filters else path
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, sort_keys=True, ensure_ascii=False, default=str)
+
+
+class Selection:
+    def __init__(self, params: Mapping[str, Any] | None = None) -> None:
+        params = params or {}
+        self._match: dict[str, list[str]] = {}
+        for name, wanted in (params.get("match") or {}).items():
+            values = wanted if isinstance(wanted, list) else [wanted]
+            if any(value is None or value == "" for value in values):
+                raise RecoveryError(
+                    f"match.{name} is null or an empty string, which is what a failed lookup looks like. "
+                    "Give it a value, or leave it out."
+                )
+            self._match[str(name)] = [as_text(value) for value in values]
+        after, before = (parse_time(params.get(option), option) for option in FILTERS[1:])
+        self._after = after.timestamp() if after else -math.inf
+        self._before = before.timestamp() if before else math.inf
+        self.tells_times_apart = bool(after or before) or "ts" in self._match
+        self.takes_all = not (self._match or self.tells_times_apart)
+
+    def takes(self, entry: Entry, time: float) -> bool:
+        return self._after <= time < self._before and all(
+            _matches(entry.fields.get(name, _MISSING), patterns) for name, patterns in self._match.items()
+        )
+
+
+def _matches(value: object, patterns: list[str]) -> bool:
+    if value is _MISSING:
+        return False
+    text = as_text(value)
+    # Equality first, so that a path with brackets in it matches itself.
+    return text in patterns or any(fnmatch.fnmatchcase(text, pattern) for pattern in patterns)

@@ -1,0 +1,94 @@
+"""The journal under its lock: claim files, work on them, and give them up."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from .._common.directory import Directory
+from .._common.errors import RecoveryError
+from .._common.locks import acquire, find_holder
+from . import quarantine
+from .claim import Claim
+from .files import JournalFile, Kind, list_files
+
+
+class JournalBusy(RecoveryError):
+    """Another run holds the lock."""
+
+
+class Workspace:
+    def __init__(self, directory: Directory) -> None:
+        self.directory = directory
+        self.claims: list[Claim] = []
+        self.warnings: list[str] = []
+        self.adopted = 0
+        self.files_drained = 0
+        self._sync_due = 0.0
+
+    def claim_files(self) -> Iterator[Claim]:
+        """Claim the files one by one, oldest first, for as long as the caller wants more."""
+        for file in list_files(self.directory, self.warnings):
+            claim = None if file.kind is Kind.THEIRS else Claim.take(self.directory, file)
+            if claim:
+                self.claims.append(claim)
+                self.adopted += file.kind is Kind.ABANDONED
+                yield claim
+
+    def recover(self) -> None:
+        """Finish what a killed run left half done, and make its claims ordinary files again."""
+        quarantine.undo_putting_back(self.directory)
+        files = list_files(self.directory)
+        live = {file.info.st_ino for file in files if file.kind is not Kind.OURS}
+        for file in files:
+            if file.kind is Kind.OURS:
+                self.adopted += 1
+                self._recover_claim(file, handed_back=file.info.st_ino in live)
+
+    def _recover_claim(self, file: JournalFile, handed_back: bool) -> None:
+        self.directory.discard_unfinished(file.name)
+        if handed_back:
+            self.directory.remove(file.name)
+            return
+        claim = Claim(self.directory, file, file.name)
+        quarantine.finish_setting_aside(claim)
+        claim.sweep()
+        claim.release()
+
+    def sync(self, now: bool = False) -> None:
+        """Make erasures survive a power loss, spending at most a tenth of the run on it. A kill never undoes them."""
+        started = time.monotonic()
+        if now or started >= self._sync_due:
+            for claim in self.claims:
+                claim.sync()
+            self._sync_due = started + 10 * (time.monotonic() - started)
+
+    def release(self) -> None:
+        while self.claims:
+            self.files_drained += self.claims.pop(0).release()
+        self.directory.sync()
+
+
+@contextmanager
+def locked(path: str, timeout: float) -> Iterator[Workspace]:
+    """The lock is a flock on the directory itself, so it needs no file and no free space."""
+    directory = Directory.find(path)
+    if directory is None:
+        raise RecoveryError(f"{path} does not exist.")
+    with directory:
+        if not acquire(directory.fd, timeout):
+            raise JournalBusy(
+                f"{find_holder(directory.fd) or 'Another run'} is working on {path}. Let it finish and run again, "
+                "or raise lock_timeout. If that is hookd, hold its route first with hookd_route."
+            )
+        workspace = Workspace(directory)
+        workspace.recover()
+        try:
+            yield workspace
+        except (OSError, RecoveryError):
+            # A claim may be half-way between two steps. It is left as a kill would leave it, and recovered at once.
+            with suppress(OSError):
+                workspace.recover()
+            raise
+        workspace.release()

@@ -1,0 +1,104 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: journal_info
+short_description: Count what is waiting in a journal
+version_added: 1.0.0
+author: The outage.recovery maintainers (!UNKNOWN)
+extends_documentation_fragment:
+  - outage.recovery.attributes.info
+  - outage.recovery.journal
+  - outage.recovery.journal.filters
+description:
+  - Reads a journal without locking or changing it, so it is safe while writers and replays run.
+options:
+  group_by:
+    description: Fields to count the pending entries by.
+    type: list
+    elements: str
+    default: []
+"""
+
+EXAMPLES = r"""
+- name: See what is waiting, by wing
+  outage.recovery.journal_info:
+    path: /home/app/.mempalace/pending
+    group_by: [wing]
+  register: journal
+"""
+
+RETURN = r"""
+exists:
+  description: Whether the directory exists.
+  type: bool
+  returned: success
+parent_exists:
+  description: If V(false), the path is probably wrong, and the counts say nothing.
+  type: bool
+  returned: success
+pending:
+  description: Entries that are not delivered yet, stranded and claimed ones included.
+  type: int
+  returned: success
+distinct:
+  description: The sends that a replay needs for them, once equal entries are merged.
+  type: int
+  returned: success
+stranded:
+  description: Entries in the claims of replays that were killed. The next replay adopts them.
+  type: int
+  returned: success
+claimed:
+  description: Entries in the claims of replays that are running.
+  type: int
+  returned: success
+damaged:
+  description: Unreadable pieces that the next replay will set aside. The filters do not apply to them.
+  type: int
+  returned: success
+quarantined:
+  description: Entries and damaged pieces in the quarantine. With a filter, only entries that match.
+  type: int
+  returned: success
+causes:
+  description: Why they are in the quarantine.
+  type: list
+  elements: dict
+  returned: success
+  sample: [{cause: "rejected: HTTP 422", count: 2}]
+oldest:
+  description: The time of the oldest pending entry, or null.
+  type: str
+  returned: success
+  sample: "2026-12-22T03:01:00Z"
+groups:
+  description: The 50 largest groups.
+  type: list
+  elements: dict
+  returned: success
+  sample: [{key: {wing: atlas}, count: 8, oldest: "2026-12-22T03:01:00Z"}]
+locked_by:
+  description: The process that holds the lock, or null.
+  type: dict
+  returned: success
+  sample: {pid: 812, name: nova-wake}
+"""
+
+from ..module_utils._common.module import run_module
+from ..module_utils._journal.info import describe_journal
+from ..module_utils._journal.selection import FILTERS, Selection, journal_options
+
+
+def main() -> None:
+    run_module(
+        lambda params, check_mode: describe_journal(params["path"], Selection(params), params["group_by"]),
+        {**journal_options(), "group_by": {"type": "list", "elements": "str", "default": []}},
+        filters=("path", *FILTERS),
+    )
+
+
+if __name__ == "__main__":
+    main()
