@@ -1,0 +1,70 @@
+"""hookd's state directory, as the daemon and the modules both see it.
+
+`<state_dir>/<route>/` holds the marker, `journal/`, `ledger`, and an empty file for each hold. hookd keeps a
+flock on the state directory while it runs, and one on a route's directory while it delivers from it.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from typing import Any
+from urllib.parse import quote, unquote
+
+from .._common.directory import Directory
+from .._common.errors import RecoveryError
+from .._common.route_marker import MARKER
+from .._common.text import printable
+
+FORMAT = 1
+ROUTE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+LEDGER_PREFIX = "serve:"
+_HOLD = "held-by."
+
+
+def state_options() -> dict[str, Any]:
+    """The argument spec of the documentation fragment `hookd`."""
+    return {"state_dir": {"type": "path", "default": "/var/lib/hookd"}}
+
+
+def route_names(state: Directory) -> list[str]:
+    return [
+        name
+        for name in state.names()
+        if ROUTE_NAME.fullmatch(name) and os.path.lexists(os.path.join(state.path, name, MARKER))
+    ]
+
+
+def read_marker(route: Directory) -> dict[str, Any]:
+    """`idempotent`, `journal` (another directory that the route drains, or None) and `configured`."""
+    try:
+        marker = json.loads(route.read(MARKER))
+        readable = marker["format"] == FORMAT
+    except (ValueError, TypeError, KeyError) as error:
+        raise RecoveryError(
+            f"{route.path}/{MARKER} is damaged. Delete it and restart hookd, which rewrites it."
+        ) from error
+    if not readable:
+        raise RecoveryError(f"{route.path} was written by a newer release of outage.recovery. Upgrade to read it.")
+    return {"idempotent": False, "journal": None, "configured": True, **marker}
+
+
+def write_marker(route: Directory, **facts: Any) -> None:
+    """Writes only a change, so that hookd can start on a full disk."""
+    known = read_marker(route) if route.stat(MARKER) else {}
+    marker = {**known, "format": FORMAT, **facts}
+    if marker != known:
+        route.replace(MARKER, [json.dumps(marker, sort_keys=True).encode() + b"\n"])
+
+
+def hold_name(owner: str) -> str:
+    """The owner is in the name of an empty file, which fits on a full disk."""
+    name = _HOLD + quote(owner, safe="@:=", errors="replace")
+    if not owner.strip() or len(name) > 200:
+        raise RecoveryError("owner must be a short name for who holds the route, such as `recover` or your own.")
+    return name
+
+
+def holders(route: Directory) -> list[str]:
+    return [printable(unquote(name.removeprefix(_HOLD))) for name in route.names() if name.startswith(_HOLD)]

@@ -1,0 +1,16 @@
+"""The ledger's way of joining fields. It is not URL quoting: `%41` stays `%41`."""
+
+from __future__ import annotations
+
+
+def compose(*fields: str) -> str:
+    return "|".join(
+        field.replace("%", "%25").replace("|", "%7C").replace("\n", "%0A").replace("\r", "%0D") for field in fields
+    )
+
+
+def decompose(text: str) -> list[str]:
+    return [
+        field.replace("%0D", "\r").replace("%0A", "\n").replace("%7C", "|").replace("%25", "%")
+        for field in text.split("|")
+    ]

@@ -1,0 +1,66 @@
+"""`ledger_info`: describe a ledger without taking its lock."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from .._common.directory import Directory
+from .._common.text import printable, some
+from .ledger import Ledger
+from .record import CC, DELIVERED, DISPATCHING, QUEUED, UNCERTAIN
+from .store import LedgerFile
+
+_URGENT_FIRST = (UNCERTAIN, DISPATCHING, QUEUED, CC, DELIVERED)
+
+
+def describe_ledger(
+    path: str,
+    prefix: str = "serve:",
+    ids: list[str] | None = None,
+    states: list[str] | None = None,
+    max_records: int = 100,
+) -> dict[str, Any]:
+    parent, name = os.path.split(os.path.abspath(path))
+    directory = Directory.find(parent)
+    warnings = []
+    if directory is None:
+        ledger, holder, exists = Ledger(path, prefix, b""), None, False
+        warnings.append(f"{parent} does not exist, so nothing is known about {path}. Check the path and the host.")
+    else:
+        with directory:
+            file = LedgerFile(directory, name, prefix)
+            (ledger, holder), exists = file.observe(), file.exists()
+
+    missing = [record_id for record_id in ids or () if record_id not in ledger.records]
+    if missing:
+        warnings.append(f"{path} has no record {some(missing)}. If an id looks like a number or a time, quote it.")
+    wanted = ledger.records if ids is None else set(ids)
+    matched = [
+        record_id
+        for state in _URGENT_FIRST
+        if states is None or state in states
+        for record_id in ledger.ids(state)
+        if record_id in wanted
+    ]
+    blocking = ledger.ids(UNCERTAIN) if holder else ledger.ids(UNCERTAIN, DISPATCHING)
+    undelivered = ledger.ids(QUEUED, DISPATCHING, UNCERTAIN)
+    return {
+        "exists": exists,
+        "parent_exists": directory is not None,
+        "counts": ledger.counts(),
+        "blocked": bool(blocking),
+        "blocked_by": [printable(record_id) for record_id in blocking[: max(max_records, 100)]],
+        "oldest": printable(ledger.records[undelivered[0]].stamp, 100) if undelivered else None,
+        "matched": len(matched),
+        "records": [
+            {
+                "id": printable(record_id),
+                **ledger.records[record_id].describe(),
+                "interrupted": ledger.records[record_id].state == DISPATCHING and holder is None,
+            }
+            for record_id in matched[: max(0, max_records)]
+        ],
+        "locked_by": holder and holder._asdict(),
+        "warnings": warnings,
+    }

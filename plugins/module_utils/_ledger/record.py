@@ -1,0 +1,70 @@
+"""One record of the ledger, and the rows that it can become."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from .._common.text import printable
+from .._common.times import format_time, now
+from .codec import compose, decompose
+
+QUEUED = "queued"
+CC = "cc"
+DISPATCHING = "dispatching"
+DELIVERED = "delivered"
+UNCERTAIN = "uncertain"
+STATES = (QUEUED, CC, DISPATCHING, DELIVERED, UNCERTAIN)
+
+
+class Record(NamedTuple):
+    state: str
+    stamp: str
+    notes: tuple[str, ...] = ()  # The fields after the stamp, such as `attempt=2`.
+
+    @classmethod
+    def parse(cls, value: str) -> Record:
+        state, *rest = decompose(value)
+        if state not in STATES or not rest:
+            raise ValueError(f"its value starts with {printable(state, 40)!r} instead of a known state and a stamp")
+        return cls(state, rest[0], tuple(rest[1:]))
+
+    @classmethod
+    def new(cls, state: str, **numbers: int) -> Record:
+        return cls(state, format_time(now()), tuple(f"{name}={number}" for name, number in numbers.items()))
+
+    @property
+    def value(self) -> str:
+        return compose(self.state, self.stamp, *self.notes)
+
+    @property
+    def attempt(self) -> int:
+        return self.number("attempt") or 1
+
+    @property
+    def next_attempt(self) -> int:
+        never_sent = self.state == QUEUED and self.number("attempt") is None
+        return 1 if never_sent else self.attempt + 1
+
+    def number(self, name: str) -> int | None:
+        for note in self.notes:
+            label, dummy, digits = note.partition("=")
+            if label == name and len(digits) < 20 and digits.removeprefix("-").isdecimal():
+                return int(digits)
+        return None
+
+    def moved_to(self, state: str) -> Record:
+        """The same stamp and attempt in another state, so that a requeued id keeps its turn."""
+        return Record(state, self.stamp, (f"attempt={self.attempt}",))
+
+    def delivered(self) -> Record:
+        return Record.new(DELIVERED, rc=0, redelivered=int(self.attempt > 1))
+
+    def describe(self) -> dict[str, Any]:
+        counted = self.state in (DISPATCHING, UNCERTAIN) or self.number("attempt") is not None
+        return {
+            "state": self.state,
+            "stamp": printable(self.stamp, 100),
+            "attempt": self.attempt if counted else None,
+            "rc": self.number("rc"),
+            "redelivered": self.number("redelivered") == 1,
+        }

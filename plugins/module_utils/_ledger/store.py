@@ -1,0 +1,138 @@
+"""The ledger on disk: reading, locking and saving it as its owner does."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Callable
+
+from .._common.directory import Directory, explain
+from .._common.errors import RecoveryError
+from .._common.locks import Holder, acquire, find_holder
+from .ledger import Ledger
+from .record import DISPATCHING
+
+MOST_BYTES = 256 << 20
+
+
+def ledger_options(writes: bool = True) -> dict[str, Any]:
+    """The argument spec of the documentation fragments `ledger` and `ledger.writer`."""
+    options = {"path": {"type": "path", "required": True}, "prefix": {"type": "str", "default": "serve:"}}
+    return {**options, "lock_timeout": {"type": "float", "default": 10}} if writes else options
+
+
+class LedgerFile:
+    def __init__(self, directory: Directory, name: str, prefix: str) -> None:
+        if not prefix:
+            raise RecoveryError("prefix is empty, which would claim every row of the file. The usual one is `serve:`.")
+        self.directory = directory
+        self.name = name
+        self.path = os.path.join(directory.path, name)
+        self._prefix = prefix
+
+    def exists(self) -> bool:
+        return self.directory.stat(self.name) is not None
+
+    def load(self) -> Ledger:
+        info = self.directory.stat(self.name)
+        if info and info.st_size > MOST_BYTES:
+            raise RecoveryError(f"{self.path} is over the limit of {MOST_BYTES >> 20} MiB. Is it the state file?")
+        return Ledger(self.path, self._prefix, self.directory.read(self.name))
+
+    def save(self, ledger: Ledger) -> None:
+        if ledger.unsaved:
+            self.directory.replace(self.name, [ledger.content()])
+            ledger.unsaved = False
+
+    def holder(self) -> Holder | None:
+        with suppress(FileNotFoundError), self.directory.opened(f"{self.name}.lock") as fd:
+            return find_holder(fd)
+        return None
+
+    def observe(self) -> tuple[Ledger, Holder | None]:
+        """The ledger and the holder of its lock at one moment, without taking the lock."""
+        for dummy in range(5):
+            version = self.version()
+            ledger, holder = self.load(), self.holder()
+            # Without a holder, a `dispatching` record is interrupted, unless its writer finished just now.
+            if holder or version == self.version():
+                break
+        return ledger, holder
+
+    def version(self) -> object:
+        """Differs after every save."""
+        info = self.directory.stat(self.name)
+        return info and (info.st_ino, info.st_ctime_ns)
+
+    @contextmanager
+    def locked(self, timeout: float) -> Iterator[Ledger]:
+        """Hold the lock, and yield the ledger as it is then."""
+        with self.directory.opened(f"{self.name}.lock", os.O_RDWR, self.directory.access_beside(self.name)) as fd:
+            if not acquire(fd, timeout):
+                raise RecoveryError(refusal(self.path, find_holder(fd)))
+            # The pid is a courtesy to the owner's messages. A full disk must not keep us from the lock.
+            with suppress(OSError):
+                os.ftruncate(fd, os.pwrite(fd, b"%d\n" % os.getpid(), 0))
+            yield self.load()
+
+
+def refusal(path: str, holder: Holder | None) -> str:
+    return (
+        f"{path}.lock is held by {holder or 'another process'}. `nova-wake serve` holds it for as long as it runs: "
+        "stop that service, run again, then start it. For a holder that will finish, raise lock_timeout. "
+        "Never delete the lock file."
+    )
+
+
+@contextmanager
+def open_ledger(path: str, prefix: str) -> Iterator[LedgerFile]:
+    parent, name = os.path.split(os.path.abspath(path))
+    directory = Directory.find(parent)
+    if directory is None:
+        raise RecoveryError(f"{parent} does not exist, so {path} cannot be a ledger. Check the path and the host.")
+    with directory:
+        yield LedgerFile(directory, name, prefix)
+
+
+def edit(
+    params: dict[str, Any],
+    check_mode: bool,
+    rehearse: Callable[[Ledger], dict[str, Any]],
+    perform: Callable[[LedgerFile, Ledger], dict[str, Any]],
+) -> dict[str, Any]:
+    """The shape of every module that writes: rehearse in memory, then take the lock and perform.
+
+    Both steps get a ledger whose interrupted records are already uncertain. A rehearsal that changes nothing is
+    the result, so a second run neither needs the lock nor creates its file.
+    """
+    with open_ledger(params["path"], params["prefix"]) as file:
+        ledger, holder = file.observe()
+        recovered = 0 if holder else len(ledger.recover())
+        try:
+            result = _result(ledger, recovered, rehearse(ledger))
+        except RecoveryError:
+            # The ids may only look wrong because the lock's holder has them in flight.
+            if check_mode or not (holder and ledger.ids(DISPATCHING)):
+                raise
+        else:
+            if check_mode and holder and result["changed"]:
+                result["warnings"] = [*result.get("warnings", ()), refusal(file.path, holder)]
+            if check_mode or not result["changed"]:
+                return result
+        with file.locked(min(params["lock_timeout"], params.get("deadline") or params["lock_timeout"])) as ledger:
+            recovered = len(ledger.recover())
+            version = file.version()
+            try:
+                result = perform(file, ledger)
+                file.save(ledger)
+            except (RecoveryError, OSError) as error:
+                message = explain(error, file.directory.path) if isinstance(error, OSError) else str(error)
+                failed = _result(ledger, recovered, getattr(error, "result", {}))
+                failed["changed"] = version != file.version()
+                raise RecoveryError(message, failed) from error
+            return _result(ledger, recovered, result)
+
+
+def _result(ledger: Ledger, recovered: int, particulars: dict[str, Any]) -> dict[str, Any]:
+    return {**ledger.summary(), "recovered": recovered, **particulars}
