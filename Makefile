@@ -6,7 +6,7 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 export PYTHONPATH := $(CURDIR):$(CURDIR)/.collections
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.collections
 
-.PHONY: setup test lint sanity pytest bench molecule sandbox system-packages
+.PHONY: hookd setup test lint sanity pytest bench molecule sandbox system-packages
 
 test: system-packages lint sanity pytest molecule
 
@@ -15,7 +15,7 @@ setup: $(VENV)/.dev $(LINK)
 lint: setup
 	ruff check .
 	ruff format --check .
-	mypy -p ansible_collections.outage.recovery.plugins
+	mypy -p ansible_collections.outage.recovery.plugins -p ansible_collections.outage.recovery.hookd
 	ansible-lint
 
 sanity: setup
@@ -32,6 +32,10 @@ sandbox: setup
 
 system-packages:
 	scripts/install-system-packages
+
+hookd: $(VENV)/.demo $(LINK)
+	$(if $(CONFIG),,$(error Name the configuration: make hookd CONFIG=file))
+	exec python -m ansible_collections.outage.recovery.hookd --config "$$CONFIG" $(if $(CHECK),--check)
 
 bench: setup
 	python -m benchmarks $(ONLY)

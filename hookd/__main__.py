@@ -1,0 +1,44 @@
+"""The command line. Exit status: 0 after SIGTERM or a good --check, 2 for a bad configuration, else 1."""
+
+from __future__ import annotations
+
+import argparse
+import asyncio
+import logging
+import os
+import sys
+
+from ..plugins.module_utils._common.errors import RecoveryError
+from .config import load_config
+from .daemon import serve
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="hookd", description="Store hooks and forward them to their receivers.")
+    parser.add_argument("--config", required=True, metavar="FILE", help="the configuration, in YAML")
+    parser.add_argument("--check", action="store_true", help="check the configuration and exit")
+    arguments = parser.parse_args()
+    try:
+        config = load_config(arguments.config)
+    except RecoveryError as error:
+        print(f"hookd: {arguments.config}: {error}", file=sys.stderr)
+        return 2
+    if arguments.check:
+        print(f"hookd: {arguments.config} is valid")
+        return 0
+
+    logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s")
+    # Reading a backlog keeps a delivery thread busy. This bounds how long it keeps the server waiting each time.
+    sys.setswitchinterval(0.0005)
+    try:
+        if not asyncio.run(serve(config)):
+            logging.warning("shutdown_timeout has passed, so what is still in flight is abandoned")
+            os._exit(1)  # A normal exit would wait for the threads that send.
+    except RecoveryError as error:
+        print(f"hookd: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,52 @@
+---
+# Prometheus alert rules for hookd. Scrape /_hookd/metrics under the job name `hookd`.
+groups:
+  - name: hookd
+    rules:
+      - alert: HookdDown
+        expr: up{job="hookd"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: hookd on {{ $labels.instance }} does not answer, so hooks there are being dropped
+          description: See `systemctl status hookd` and `journalctl -u hookd`.
+      - alert: HookdRefusesHooks
+        expr: increase(hookd_hooks_total{code="503"}[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: hookd on {{ $labels.instance }} refuses hooks for {{ $labels.route }}
+          description: Its disk is full, or the route has reached max_bytes. Free space, or raise max_bytes.
+      - alert: HookdRouteBlocked
+        expr: hookd_route_blocked == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.route }} on {{ $labels.instance }} is blocked by an uncertain request"
+          description: The playbook outage.recovery.survey names the request and the command that resolves it.
+      - alert: HookdRouteFailing
+        expr: hookd_route_failing == 1
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: hookd on {{ $labels.instance }} cannot work on the files of {{ $labels.route }}
+          description: See `journalctl -u hookd` for the file and the cause.
+      - alert: HookdBacklogIsOld
+        expr: hookd_backlog_oldest_age_seconds > 900 and hookd_route_held == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.route }} on {{ $labels.instance }} has had a request waiting for over 15 minutes"
+          description: Check its receiver. hookd_attempts_total shows how attempts end.
+      - alert: HookdRouteHeld
+        expr: hookd_route_held == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.route }} on {{ $labels.instance }} has been held for an hour"
+          description: The module hookd_info names the hold's owner, and hookd_route releases it.
+      - alert: HookdQuarantine
+        expr: hookd_quarantined_entries > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.route }} on {{ $labels.instance }} has requests in quarantine"
+          description: The module journal_info gives the causes, and journal_quarantine puts the requests back.
