@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
+
+SECRET_KEYWORDS = ("password", "sslpassword", "oauth_client_secret", "scram_client_key", "scram_server_key")
 
 # In rising order of precedence: a socket directory wins over a host name.
 LIBPQ_NAMES = {
@@ -19,10 +22,14 @@ LIBPQ_NAMES = {
 }
 
 
-def connection_options() -> dict[str, Any]:
-    """The options of the documentation fragment `postgres`. None has a default: that is for libpq to decide."""
+def connection_options(given: object = None) -> dict[str, Any]:
+    """The options of the documentation fragment `postgres`. None has a default: that is for libpq to decide.
+
+    `given` is the raw mapping that these options will validate. With it, secrets in `connect_params` are masked.
+    """
+    connect_params = given.get("connect_params") if isinstance(given, Mapping) else None
     return {
-        "dsn": {"type": "str"},
+        "dsn": {"type": "str", "no_log": True},
         "login_host": {"type": "str"},
         "login_port": {"type": "int"},
         "login_user": {"type": "str"},
@@ -33,6 +40,13 @@ def connection_options() -> dict[str, Any]:
         "ca_cert": {"type": "path"},
         "ssl_cert": {"type": "path"},
         "ssl_key": {"type": "path", "no_log": False},
-        "connect_params": {"type": "dict"},
+        "connect_params": {"type": "dict", **_masking(connect_params)},
         "session_role": {"type": "str"},
     }
+
+
+def _masking(connect_params: object) -> dict[str, Any]:
+    """Mask only the secrets: `no_log` on the whole would mask a `connect_timeout` of 2 in every count."""
+    if isinstance(connect_params, Mapping):
+        return {"options": {name: {"type": "raw", "no_log": name in SECRET_KEYWORDS} for name in connect_params}}
+    return {} if connect_params is None else {"no_log": True}

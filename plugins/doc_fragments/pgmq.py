@@ -1,0 +1,105 @@
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Which messages a PGMQ module works on, and how a run is named and recorded."""
+
+from __future__ import annotations
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
+options:
+  queues:
+    description: The queues to take jobs from. Letter case is ignored, as PGMQ ignores it.
+    type: list
+    elements: str
+    aliases: [queue]
+  related_queues:
+    description:
+      - A retry can move to another queue, so a job's attempts are looked for in every queue. This narrows the
+        search to O(queues) and the queues listed here.
+      - Use it if other queues are very large or this role may not read them. If it leaves out a queue that
+        retries go to, a job that succeeded there looks failed.
+    type: list
+    elements: str
+  per:
+    description: What the filters judge.
+    type: str
+    choices:
+      job: Rows with the same C(message_id) and an C(actor_name) are the attempts of one Remoulade job, and the
+        filters judge its latest attempt. Any other row is a job of its own.
+      row: Each row is judged alone, whatever became of its job.
+    default: job
+  status:
+    description:
+      - Values of the header C(status). Remoulade writes V(Success), V(Failure), V(Skipped) or V(Canceled).
+      - It is an error if an archive has rows and none has that header, because no match would read as no failure.
+    type: list
+    elements: str
+  assume_status:
+    description: Do not check that the archives have C(status) headers.
+    type: bool
+    default: false
+  message_ids:
+    description: Values of the payload's C(message_id). Quote those that look like numbers.
+    type: list
+    elements: str
+  actor_names:
+    description: Values of the payload's C(actor_name).
+    type: list
+    elements: str
+  msg_ids:
+    description: PGMQ's own ids. Each queue counts from 1, so use this with one queue.
+    type: list
+    elements: int
+  archived_after:
+    description:
+      - Archived at or after this time.
+      - An RFC 3339 time, a YAML timestamp, or a span before now such as V(90m), V(2h) or V(7d). No zone means UTC.
+    type: raw
+  archived_before:
+    description: Archived before this time, which is written like O(archived_after).
+    type: raw
+  match:
+    description: JSON that the payload must contain, as PostgreSQL's C(@>) has it.
+    type: dict
+  header_match:
+    description: JSON that the headers must contain.
+    type: dict
+notes:
+  - A job must pass all the filters that are given. An empty list selects nothing. Null or an empty string is an
+    error, because that is what a failed lookup looks like.
+"""
+
+    RUN = r"""
+options:
+  all_queues:
+    description: Work on every queue. Give either this or O(queues).
+    type: bool
+    default: false
+  run_id:
+    description:
+      - Names this operation, and records it in the schema C(outage_recovery) with its cut-off, filters and counts.
+      - The same id from a retried pipeline or from many hosts does the work once. An interrupted run resumes, and
+        spares what arrived after it first started. A finished run changes nothing.
+      - The same id with other queues or filters is an error.
+      - Recording a run that found nothing to do does not count as a change.
+    type: str
+  max_count:
+    description:
+      - Fail, before anything is changed, if the whole run would take more than this.
+      - It counts jobs for a replay and messages for a flush.
+    type: int
+  batch_size:
+    description: The most jobs in one transaction. Lower it for large payloads.
+    type: int
+    default: 2000
+"""
+
+    AUDIT = r"""
+options:
+  reason:
+    description: Why this is done. It is stored with the run, and M(outage.recovery.pgmq_info) lists it.
+    type: str
+  operator:
+    description: Who does it, stored likewise. The default is C(user@host), naming the person behind sudo.
+    type: str
+"""

@@ -1,0 +1,60 @@
+"""The statement that moves a batch from an archive onto a queue, and all that it changes in a message."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from .._common.errors import RecoveryError
+from .._postgres.connection import Database
+from .jobs import JOB, RETRIES
+from .room import Room
+from .selection import Rows
+
+
+class Enqueued(NamedTuple):
+    messages: int
+    spilled: bool  # Whether one went to the default partition.
+    jobs: list[list[Any]]  # `[queue, msg_id, message_id]` of each, on request.
+
+
+def enqueue(database: Database, rows: Rows, room: Room, options: Mapping[str, Any], list_jobs: bool) -> Enqueued:
+    source, target = rows.queue, room.queue
+    if "headers" in source.archive.columns and "headers" not in target.live.columns:
+        raise RecoveryError(f"Queue {target.name!r} has no `headers` column, so headers would be lost. Upgrade PGMQ.")
+    values = {"vt": "now() + make_interval(secs => %(delay)s)", "message": _message(options, source != target)}
+    if "headers" in target.live.columns:
+        values["headers"] = "CASE jsonb_typeof(headers) WHEN 'object' THEN headers - 'status' ELSE headers END"
+    jobs = "json_agg(json_build_array(%(target)s::text, msg_id, job))" if list_jobs else "NULL"
+    messages, spilled, listed = database.row(
+        f"""WITH taken AS ({rows.deletion} RETURNING nth, message, {source.archive.headers} AS headers),
+        put AS (
+            INSERT INTO {target.live.sql} ({", ".join(values)})
+            SELECT {", ".join(values.values())} FROM taken ORDER BY nth
+            RETURNING tableoid AS partition{f", msg_id, {JOB} AS job" if list_jobs else ""}
+        )
+        SELECT count(*), bool_or(partition = %(default)s::oid), {jobs} FROM put""",
+        {**rows.parameters, "delay": options["delay"], "target": target.name, "default": room.default_oid},
+    )
+    return Enqueued(messages, bool(spilled), listed or [])
+
+
+def _message(options: Mapping[str, Any], other_queue: bool) -> str:
+    """Only fields that a Remoulade message already has are set. Any other payload stays exactly as it is."""
+    changed, needed = "message", []
+    if options["reset_retries"]:
+        changed = f"CASE WHEN {RETRIES} <> '0' THEN jsonb_set(message, '{{options,retries}}', '0') ELSE message END"
+        needed.append(f"{RETRIES} <> '0'")
+    if options["refresh_timestamp"]:
+        now = "to_jsonb((date_part('epoch', now()) * 1000)::bigint)"
+        changed = f"jsonb_set({changed}, '{{message_timestamp}}', {now}, false)"
+        needed.append("true")
+    if other_queue:
+        # A worker writes a message's status, and sends its retries, to the queue that this field names.
+        changed = f"jsonb_set({changed}, '{{queue_name}}', to_jsonb(%(target)s::text), false)"
+        needed.append("true")
+    return (
+        f"CASE WHEN ({' OR '.join(needed)}) AND {JOB} IS NOT NULL THEN {changed} ELSE message END"
+        if needed
+        else changed
+    )

@@ -1,0 +1,145 @@
+"""pgmq_flush: remove rows, in short transactions. It never truncates, so it needs no lock that stops producers."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from .._common.errors import RecoveryError
+from .._common.times import now
+from .._postgres.connection import Database
+from . import backup
+from .filters import TIME_FILTERS
+from .live import LiveSelection
+from .operation import Operation, check_run_options
+from .options import open_database
+from .queues import Queue, Table
+from .rights import check_rights
+from .schema import turn
+from .scope import request_of
+from .sweep import StaleBatch
+
+ACTIVE, ARCHIVED = "flushed_active", "flushed_archived"
+
+
+def flush(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+    check_run_options(params)
+    if params["target"] != "dead-only" and any(params[name] is not None for name in TIME_FILTERS):
+        raise RecoveryError(
+            "archived_after and archived_before mean nothing for messages that are still on the queue. "
+            "Say `target: dead-only`."
+        )
+    request = request_of(params, "target", "keep_in_flight", "backup")
+    with open_database(params) as database:
+        return Flush(database, params, check_mode).execute(request)
+
+
+class Flush(Operation):
+    kind = "flush"
+
+    def __init__(self, database: Database, params: Mapping[str, Any], check_mode: bool) -> None:
+        super().__init__(database, params, check_mode)
+        self._live = LiveSelection()
+        self._flushed_active = 0
+        self._gone_active = 0
+
+    def plan(self) -> None:
+        self._live = LiveSelection()
+        if self.params["target"] != "active-only" and not self.params["assume_status"]:
+            self.scope.require_statuses(self.database)
+        if self.params["target"] != "dead-only":
+            self._live.load(self.database, self.scope, self.params["keep_in_flight"], self.params["batch_size"])
+        if self.params["target"] != "active-only":
+            self.sweep.select(count_only=self.check_mode, leaving=self._live.conditions)
+        selected = self._live.size + self.sweep.remaining.messages
+        self.check_selection(self.run.count(ACTIVE, ARCHIVED) + selected, "flush {} messages")
+        tables = [chunk.queue.live for chunk in self._live.chunks]
+        tables += [queue.archive for queue in self.scope.related if queue in self.sweep.selection.touched]
+        with self.database.transaction():
+            self.warnings += check_rights(self.database, [("DELETE", table) for table in tables], self.check_mode)
+        if self.params["backup"]:
+            for table in tables:
+                backup.require_complete(table)
+            self.run.backup = self.run.backup or {"state": backup.KEPT}
+            if self.run.id is None and selected and not self.check_mode:
+                self.run.id = f"flush-{now():%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}"
+
+    def pretend(self) -> None:
+        self._flushed_active = self._live.size
+        self.sweep.count_as_taken(self.sweep.remaining)
+
+    def apply(self) -> None:
+        self._flush_queues()
+        self.sweep.begin()
+        while not self.run.finished_at and (self.sweep.remaining.jobs or self.sweep.select_again()):
+            with suppress(StaleBatch):
+                self._flush_archive_batch()
+        self.sweep.concede()
+        with turn(self.database):
+            self.run.refresh(self.database)
+            self.run.finish(self.database)
+
+    def result(self) -> dict[str, Any]:
+        sweep, active = self.sweep, self._flushed_active
+        active_left = self._live.size - active - self._gone_active
+        return {
+            "changed": bool(active or sweep.taken.messages),
+            "found": self._live.size + self._live.in_flight + sweep.found.messages,
+            ACTIVE: active,
+            ARCHIVED: sweep.taken.messages,
+            "excluded": {
+                "in_flight": self._live.in_flight,
+                "on_queue": sweep.on_queue.messages,
+                "gone": self._gone_active + sweep.gone.messages,
+            },
+            "remaining": active_left + sweep.remaining.messages,
+            "backup": self.run.backup["state"] if self.run.stored and self.run.backup else None,
+            "diff": {
+                "before": {"active": active + active_left, "archived": sweep.taken.messages + sweep.remaining.messages},
+                "after": {"active": active_left, "archived": sweep.remaining.messages},
+            },
+        }
+
+    def _flush_queues(self) -> None:
+        for chunk in self._live.chunks:
+            with turn(self.database):
+                self.run.refresh(self.database)
+                flushed = 0
+                if not self.run.finished_at:
+                    statement, parameters = self._live.deletion(chunk)
+                    flushed = self._delete(
+                        chunk.queue, chunk.queue.live, statement, {**self.scope.parameters, **parameters}
+                    )
+                    self._record(ACTIVE, flushed)
+            self._flushed_active += flushed
+            self._gone_active += chunk.size - flushed
+
+    def _flush_archive_batch(self) -> None:
+        with turn(self.database):
+            before = self.run.count(ARCHIVED)
+            self.run.refresh(self.database)
+            if self.run.count(ARCHIVED) != before:
+                self.sweep.expect_rivals()
+            batch = None if self.run.finished_at else self.sweep.next_batch(self.params["batch_size"])
+            if not batch:
+                return
+            with self.sweep.taking(batch):
+                for rows in (batch.latest, *batch.earlier):
+                    self.sweep.require(
+                        rows, self._delete(rows.queue, rows.queue.archive, rows.deletion, rows.parameters)
+                    )
+            self._record(ARCHIVED, batch.size.messages)
+        self.sweep.committed(batch)
+
+    def _delete(self, queue: Queue, table: Table, deletion: str, parameters: Mapping[str, Any]) -> int:
+        if not self.params["backup"]:
+            return self.database.execute(deletion, parameters)
+        # The count so far numbers the batch, so that a restore can bring back each job's rows together.
+        place = {"run_id": self.run.id, "batch": self.run.count(ACTIVE, ARCHIVED), "queue": queue.name}
+        return self.database.execute(backup.with_backup(deletion, table), {**parameters, **place})
+
+    def _record(self, name: str, count: int) -> None:
+        self.run.add(name, count)
+        self.run.save(self.database)

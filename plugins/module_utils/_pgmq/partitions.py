@@ -1,0 +1,144 @@
+"""Read how a table is partitioned, and have pg_partman add partitions to it.
+
+pg_partman's run_maintenance is never called: it also drops the partitions that are past their retention.
+"""
+
+from __future__ import annotations
+
+import time
+from typing import Any, NamedTuple
+
+from .._common.errors import RecoveryError
+from .._postgres.connection import Database, identifier
+from .._postgres.errors import LOCK_NOT_AVAILABLE, DatabaseError
+from .queues import Table
+
+# Adding a partition locks the default one, and workers wait behind that request. So it asks briefly, and often.
+_LOCK_REQUEST = 0.2
+
+_BOUNDS = """
+SELECT c.oid::bigint, bound = 'DEFAULT',
+    CASE WHEN ends[1] = 'MINVALUE' THEN NULL ELSE ends[1]::{type} END,
+    CASE WHEN ends[2] = 'MAXVALUE' THEN NULL ELSE ends[2]::{type} END
+FROM pg_inherits i JOIN pg_class c ON c.oid = i.inhrelid, pg_get_expr(c.relpartbound, c.oid) bound,
+    regexp_match(bound, 'FROM [(]''?(.+?)''?[)] TO [(]''?([^'']+)''?[)]$') ends
+WHERE i.inhparent = %(oid)s::oid ORDER BY 3 NULLS FIRST
+"""
+
+
+class Span(NamedTuple):
+    """A partition's range of ids or times, with `end` outside it. None is no bound."""
+
+    start: Any
+    end: Any
+
+    def holds(self, value: Any) -> bool:
+        return (self.start is None or self.start <= value) and (self.end is None or value < self.end)
+
+
+class Settings(NamedTuple):
+    schema: str
+    major_version: int
+    interval: str
+    premake: int
+    retention: str | None
+
+
+class Partitions:
+    """The partitions of one partitioned table. Made inside a transaction."""
+
+    def __init__(self, database: Database, table: Table) -> None:
+        self.table = table
+        self.by_id = table.partitioned_by == "msg_id"
+        self.type, self.step_type = ("bigint", "bigint") if self.by_id else ("timestamptz", "interval")
+        self._database = database
+        self.refresh()
+
+    def refresh(self) -> None:
+        rows = self._database.rows(_BOUNDS.format(type=self.type), {"oid": self.table.oid})
+        self.default_oid: int | None = next((row[0] for row in rows if row[1]), None)
+        self.spans = [Span(start, end) for dummy, default, start, end in rows if not default]
+
+    def first_gap(self, value: Any) -> Any:
+        """The lowest value from `value` on that no partition holds. None if there is none."""
+        for span in self.spans:
+            if value is not None and span.holds(value):
+                value = span.end
+        return value
+
+    def covers(self, low: Any, high: Any) -> bool:
+        gap = self.first_gap(low)
+        return gap is None or gap > high
+
+    def settings(self) -> Settings | None:
+        """None if pg_partman does not manage the table, or this role may not read its settings."""
+        found = self._database.rows("""
+            SELECT n.nspname::text, split_part(e.extversion, '.', 1)::int
+            FROM pg_extension e JOIN pg_namespace n ON n.oid = e.extnamespace
+            JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = 'part_config'
+            WHERE e.extname = 'pg_partman' AND has_schema_privilege(n.oid, 'USAGE')
+                AND has_table_privilege(c.oid, 'SELECT')""")
+        rows = found and self._database.rows(
+            f"SELECT partition_interval::text, premake, retention FROM {identifier(found[0][0])}.part_config "
+            "WHERE parent_table = %(table)s",
+            {"table": str(self.table)},
+        )
+        return Settings(*found[0], *rows[0]) if rows else None
+
+    def extend(self, low: Any, high: Any) -> None:
+        """Outside a transaction: see to it that partitions hold `low` to `high`, or raise with the reason."""
+        give_up = time.monotonic() + self._database.lock_timeout
+        while True:
+            try:
+                with self._database.transaction(write=True):
+                    self._database.set_lock_timeout(_LOCK_REQUEST)
+                    reason = self._create(low, high)
+                break
+            except DatabaseError as error:
+                if self._database.closed:
+                    raise
+                reason = error.reason
+                # pg_partman raises some errors again under a SQLSTATE of its own.
+                locked = error.sqlstate == LOCK_NOT_AVAILABLE or "lock timeout" in reason
+                if not locked or time.monotonic() > give_up:
+                    break
+                time.sleep(_LOCK_REQUEST)
+        with self._database.transaction():
+            self.refresh()
+        if not self.covers(low, high):
+            raise RecoveryError(
+                f"{self.table} has no partition for {self.table.partitioned_by} {self.first_gap(low)}, and rows in "
+                f"its default partition would break pg_partman's maintenance. pg_partman could not add one: {reason}. "
+                "Run this as the table's owner, or have the owner add partitions with pg_partman. If the default "
+                f"partition holds rows already, first CALL pg_partman's partition_data_proc('{self.table}')."
+            )
+
+    def _create(self, low: Any, high: Any) -> str:
+        """Step from the partitions that exist, so that new ones line up with them. Returns why that may not do."""
+        self.refresh()
+        settings = self.settings()
+        anchors = [span.start for span in self.spans if span.start is not None]
+        if not settings or not anchors:
+            return "it does not manage this table, or this role may not read its part_config"
+        step = f"%(step)s::{self.step_type}"
+        starts = self._database.rows(
+            f"""SELECT start FROM (
+                SELECT generate_series(%(anchor)s::{self.type}, %(high)s::{self.type}, {step})
+                UNION SELECT generate_series(%(anchor)s::{self.type}, %(low)s::{self.type} - {step}, -{step})
+            ) steps (start) WHERE start + {step} > %(low)s AND start <= %(high)s ORDER BY 1""",
+            {
+                "anchor": max((anchor for anchor in anchors if anchor <= low), default=anchors[0]),
+                "step": settings.interval,
+                "low": low,
+                "high": high,
+            },
+        )
+        missing = [start for (start,) in starts if not any(span.holds(start) for span in self.spans)]
+        function = f"{identifier(settings.schema)}.create_partition_{'id' if self.by_id else 'time'}"
+        no_analyze = ", p_analyze := false" if settings.major_version < 5 else ""
+        if missing:
+            self._database.execute(
+                f"SELECT {function}(%(table)s::text, %(starts)s::{self.type}[]{no_analyze})",
+                {"table": str(self.table), "starts": missing},
+            )
+        return "it made no partition for that range"

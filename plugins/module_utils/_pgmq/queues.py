@@ -1,0 +1,93 @@
+"""The queues of a database, and the tables behind them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+from .._common.errors import RecoveryError
+from .._common.text import some
+from .._postgres.connection import Database, identifier
+
+# pgmq.meta keeps a name as typed and the tables have it in lower case, so `Dup` and `dup` are one queue.
+_QUEUES = """
+SELECT array_agg(queue_name::text ORDER BY created_at, queue_name), lower(queue_name), min(created_at)
+FROM pgmq.meta GROUP BY 2 ORDER BY 2
+"""
+_TABLES = """
+SELECT c.relname::text, c.oid::bigint, c.relpersistence = 'u',
+    ARRAY(SELECT attname::text FROM pg_attribute
+          WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum),
+    (SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND attnum = p.partattrs[0]),
+    EXISTS (SELECT FROM pg_index i JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = i.indkey[0]
+            WHERE i.indrelid = c.oid AND a.attname = 'msg_id' AND i.indisvalid AND i.indpred IS NULL)
+FROM pg_class c LEFT JOIN pg_partitioned_table p ON p.partrelid = c.oid
+WHERE c.relnamespace = 'pgmq'::regnamespace AND c.relkind IN ('r', 'p') AND NOT c.relispartition
+"""
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    oid: int
+    unlogged: bool
+    columns: tuple[str, ...]
+    partitioned_by: str | None
+    has_id_index: bool
+
+    def __str__(self) -> str:
+        return f"pgmq.{self.name}"
+
+    @property
+    def sql(self) -> str:
+        return f"pgmq.{identifier(self.name)}"
+
+    @property
+    def headers(self) -> str:
+        """An expression for the column, which PGMQ 1.4 does not have."""
+        return "headers" if "headers" in self.columns else "NULL::jsonb"
+
+
+@dataclass(frozen=True)
+class Queue:
+    number: int  # Stands for the queue in SQL and in a selection.
+    name: str
+    spellings: tuple[str, ...]
+    created_at: datetime
+    live: Table
+    archive: Table
+
+
+class Catalog:
+    """The queues as they were when it was made, which is inside a transaction."""
+
+    def __init__(self, database: Database) -> None:
+        self._where = database.where
+        if not database.value("SELECT to_regclass('pgmq.meta') IS NOT NULL"):
+            raise RecoveryError(
+                f"{database.where} has no PGMQ: there is no table pgmq.meta. Check the name in login_db or dsn."
+            )
+        tables = {
+            name: Table(name, oid, unlogged, tuple(columns), partitioned_by, indexed)
+            for name, oid, unlogged, columns, partitioned_by, indexed in database.rows(_TABLES)
+        }
+        self.queues: list[Queue] = []
+        for names, stem, created_at in database.rows(_QUEUES):
+            live, archive = tables.get(f"q_{stem}"), tables.get(f"a_{stem}")
+            if live and archive:
+                self.queues.append(Queue(len(self.queues), names[0], tuple(names), created_at, live, archive))
+
+    def find(self, name: str) -> Queue:
+        found = [queue for queue in self.queues if name in queue.spellings] or [
+            queue for queue in self.queues if queue.name.lower() == name.lower()
+        ]
+        if found:
+            return found[0]
+        known = f"It has {some([queue.name for queue in self.queues], 30)}" if self.queues else "It has no queues"
+        hint = " YAML may have turned the name into a number: quote it." if name.isdigit() else ""
+        raise RecoveryError(f"{self._where} has no queue {name!r}. {known}.{hint}")
+
+    def find_all(self, names: Iterable[str] | None) -> list[Queue]:
+        """None stands for every queue."""
+        return self.queues if names is None else list(dict.fromkeys(map(self.find, names)))

@@ -1,0 +1,233 @@
+"""pgmq_replay: select the jobs once, then move them back a batch at a time, at the pace that was asked for."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from typing import Any
+
+from .._common.errors import RecoveryError
+from .._delivery.pacing import Budget
+from .._postgres.connection import Database
+from . import canary
+from .enqueue import enqueue
+from .operation import Operation, check_run_options
+from .options import open_database, require_at_least
+from .queues import Queue
+from .rights import check_rights
+from .room import NoRoom, Room
+from .schema import turn
+from .scope import request_of
+from .selection import Size
+from .sweep import Batch, StaleBatch
+
+_BACKLOG_POLL = 0.1
+_BATCHES_A_SECOND = 10  # Under a rate, so that it is a trickle and not a series of bursts.
+
+
+def replay(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+    check_run_options(params)
+    require_at_least(params, 0, "delay", "canary", "canary_timeout", "backlog_timeout")
+    require_at_least(params, 1, "max_queue_depth")
+    request = request_of(params, "destination")
+    with Budget.from_options(params, check_mode) as budget, open_database(params) as database:
+        return Replay(database, params, check_mode, budget).execute(request)
+
+
+class Replay(Operation):
+    kind = "replay"
+
+    def __init__(self, database: Database, params: Mapping[str, Any], check_mode: bool, budget: Budget) -> None:
+        super().__init__(database, params, check_mode)
+        self._budget = budget
+        self._rooms: dict[Queue, Room] = {}  # By the queue that jobs come from.
+        self._stopped: str | None = None
+        self._full_since: float | None = None
+
+    def plan(self) -> None:
+        if not self.params["assume_status"]:
+            self.scope.require_statuses(self.database)
+        self.sweep.select(count_only=self.check_mode)
+        selection = self.sweep.selection
+        self._budget.spent = self.run.count("replayed")
+        self.check_selection(self._budget.spent + selection.size.jobs, "replay {} jobs")
+        if selection.successes and "status" not in self.scope.filters:
+            self.warnings.append(
+                f"{selection.successes} of the {selection.size.jobs} selected jobs had succeeded, and a replay runs "
+                "them again. `status: [Failure]` selects only those that failed."
+            )
+        with self.database.transaction():
+            needs = [("DELETE", queue.archive) for queue in self.scope.related if queue in selection.touched]
+            needs += [("INSERT", self._target(source).live) for source in selection.jobs_by_queue]
+            problems = check_rights(self.database, needs, self.check_mode)
+            for source, jobs in selection.jobs_by_queue.items():
+                problems = problems or self._room(source).retention_warnings(self._most_waiting(jobs))
+            self.warnings += problems
+
+    def pretend(self) -> None:
+        self.run.canary = canary.wanted(self.run.canary, self.params["canary"])
+        self._refuse_failed_canary()
+        self.sweep.count_as_taken(Size(self._budget.allowed(self.sweep.remaining.jobs)))
+        self._budget.spend(self.sweep.taken.jobs)
+        self._stopped = "limit" if self.sweep.remaining.jobs else None
+
+    def apply(self) -> None:
+        with turn(self.database):
+            self._catch_up()
+            self.run.canary = canary.wanted(self.run.canary, self.params["canary"])
+            self.run.save(self.database)
+        self.sweep.begin()
+        while not self._stopped:
+            self._budget.report(self.sweep.taken.jobs, self.sweep.remaining.jobs)
+            self._refuse_failed_canary()
+            if self.run.finished_at:
+                self.sweep.concede()
+                return
+            if canary.is_due(self.run.canary, more_jobs=bool(self.sweep.remaining.jobs)):
+                self._judge_canary()
+            elif self.sweep.remaining.jobs:
+                self._stopped = self._budget.wait_turn() or self._next_batch()
+            elif not self.sweep.select_again():
+                self._finish()
+        if self._stopped == "deadline" and self._full_since:
+            self._stopped = "backlog"
+        if self._stopped == "backlog":
+            self.warnings.append("The queue stayed at max_queue_depth. Check that its workers run, then run again.")
+        self.sweep.select_again()
+
+    def result(self) -> dict[str, Any]:
+        sweep = self.sweep
+        return {
+            "changed": bool(sweep.taken.jobs),
+            "found": sweep.found.jobs,
+            "replayed": sweep.taken.jobs,
+            "excluded": {"on_queue": sweep.on_queue.jobs, "gone": sweep.gone.jobs},
+            "remaining": sweep.remaining.jobs,
+            "run_replayed": self.run.count("replayed") if self.run.finished_at else self._budget.spent,
+            "stopped": self._stopped,
+            "canary": self.run.canary and self.run.canary["verdict"],
+            "diff": {
+                "before": {"jobs_to_replay": sweep.taken.jobs + sweep.remaining.jobs, "replayed": 0},
+                "after": {"jobs_to_replay": sweep.remaining.jobs, "replayed": sweep.taken.jobs},
+            },
+        }
+
+    def _next_batch(self) -> str | None:
+        """Try to move one batch. Returns a reason to stop, if there is one."""
+        try:
+            with turn(self.database):
+                self._catch_up()
+                batch = self._move_batch()
+        except StaleBatch:
+            return None
+        except NoRoom as shortage:
+            shortage.room.make(shortage.wanted)
+            return None
+        if batch:
+            self.sweep.committed(batch)
+            self._budget.spent += batch.size.jobs
+        elif self._full_since:
+            if time.monotonic() - self._full_since >= self.params["backlog_timeout"]:
+                return "backlog"
+            self._budget.postpone(_BACKLOG_POLL)
+        return None
+
+    def _move_batch(self) -> Batch | None:
+        """In a turn: move as many jobs as everything allows, and record them in the run."""
+        source = self.sweep.next_queue()
+        now: datetime = self.database.value("SELECT clock_timestamp()")
+        most = self._most_allowed(now)
+        if not source or not most or self.run.finished_at:
+            return None
+        room = self._room(source)
+        most = self._below_depth(room.queue, min(most, self.sweep.remaining.jobs))
+        batch = most and self.sweep.next_batch(room.claim(most))
+        if not batch:
+            return None
+        trial = self.run.canary if self.run.canary and self.run.canary["verdict"] == canary.PENDING else None
+        with self.sweep.taking(batch):
+            moved = enqueue(self.database, batch.latest, room, self.params, list_jobs=bool(trial))
+            self.sweep.require(batch.latest, moved.messages)
+            for rows in batch.earlier:
+                self.sweep.require(rows, self.database.execute(rows.deletion, rows.parameters))
+        if moved.spilled:  # Producers drew more ids than were left for them.
+            raise NoRoom(room, batch.size.jobs)
+        if trial:
+            trial["jobs"] += moved.jobs
+        if self._budget.rate:
+            self.run.next_turn = now + timedelta(seconds=batch.size.jobs / self._budget.rate)
+        self.run.add("replayed", batch.size.jobs)
+        self.run.save(self.database)
+        return batch
+
+    def _catch_up(self) -> None:
+        """First in every turn: take in what other hosts have done in this run."""
+        self.run.refresh(self.database)
+        if self.run.count("replayed") != self._budget.spent:
+            self._budget.spent = self.run.count("replayed")
+            self.sweep.expect_rivals()
+
+    def _most_allowed(self, now: datetime) -> int:
+        """How many jobs the batch size, the limit, the canary and the rate allow now."""
+        most = self._budget.allowed(min(self.params["batch_size"], canary.places_left(self.run.canary)))
+        if self._budget.rate:
+            if self.run.next_turn and self.run.next_turn > now:
+                self._budget.postpone((self.run.next_turn - now).total_seconds())
+                return 0
+            most = min(most, max(1, int(self._budget.rate / _BATCHES_A_SECOND)))
+        return most
+
+    def _below_depth(self, target: Queue, wanted: int) -> int:
+        most = self.params["max_queue_depth"]
+        if most is not None:
+            depth = self.database.value(f"SELECT count(*) FROM (SELECT FROM {target.live.sql} LIMIT {most}) waiting")
+            wanted = min(wanted, most - depth)
+            self._full_since = None if wanted else self._full_since or time.monotonic()
+        return wanted
+
+    def _judge_canary(self) -> None:
+        assert self.run.canary
+        patience = self.params["canary_timeout"] + self.params["delay"]
+        seconds = min(patience, self._budget.seconds_left())
+        queues = list(
+            dict.fromkeys(self.scope.related + [self.catalog.find(job[0]) for job in self.run.canary["jobs"]])
+        )
+        finding = canary.await_finding(self.database, self.run.canary, queues, self.run.cutoff, seconds)
+        with turn(self.database):
+            self._catch_up()
+            if self.run.canary["verdict"] == canary.PENDING:
+                self.run.canary.update(verdict=finding.verdict, detail=finding.detail)
+                self.run.save(self.database)
+        if self.run.canary["verdict"] == canary.PENDING:
+            if finding.worth_waiting and seconds < patience:
+                self._stopped = "deadline"
+                return
+            self._stopped = "canary"
+            waited = f" after {patience:g} s" if finding.worth_waiting else ""
+            raise RecoveryError(canary.explain(canary.PENDING, finding.detail + waited, self.run.id))
+
+    def _refuse_failed_canary(self) -> None:
+        if self.run.canary and self.run.canary["verdict"] == canary.FAILED:
+            self._stopped = "canary"
+            raise RecoveryError(canary.explain(canary.FAILED, self.run.canary["detail"], self.run.id))
+
+    def _finish(self) -> None:
+        with turn(self.database):
+            self._catch_up()
+            if canary.places_left(self.run.canary) and not canary.is_due(self.run.canary, more_jobs=False):
+                self.run.finish(self.database)
+
+    def _target(self, source: Queue) -> Queue:
+        destination = self.params["destination"]
+        return self.catalog.find(destination) if destination else source
+
+    def _room(self, source: Queue) -> Room:
+        if source not in self._rooms:
+            self._rooms[source] = Room(self.database, self._target(source))
+        return self._rooms[source]
+
+    def _most_waiting(self, jobs: int) -> int:
+        if self.params["destination"]:
+            jobs = self.sweep.remaining.jobs
+        return min(self._budget.allowed(jobs), self.params["max_queue_depth"] or jobs)

@@ -1,0 +1,208 @@
+"""pgmq_restore: put a flush's backup back, batch by batch as it was taken, or discard it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from .._common.errors import RecoveryError
+from .._common.identity import default_operator
+from .._common.text import some
+from .._common.times import format_time, now
+from .._postgres.connection import Database
+from .backup import COLUMNS, DISCARDED, KEPT, RESTORED
+from .options import open_database
+from .partitions import Partitions
+from .queues import Catalog, Queue, Table
+from .rights import check_rights
+from .room import LAST_ID
+from .runs import Run, list_runs
+from .schema import turn
+
+_OF_RUN = "FROM outage_recovery.backups WHERE run_id = %(run_id)s"
+_OF_PART = f"{_OF_RUN} AND queue = %(queue)s AND (archived_at IS NOT NULL) = %(archived)s"
+
+
+class _Part(NamedTuple):
+    """What a backup holds for one table."""
+
+    name: str
+    archived: bool
+    messages: int
+
+    def table(self, queue: Queue) -> Table:
+        return queue.archive if self.archived else queue.live
+
+
+def restore(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+    with open_database(params) as database:
+        operation = _Restore(database, params)
+        try:
+            operation.execute(check_mode)
+        except RecoveryError as error:
+            error.result = operation.result()
+            raise
+        return operation.result()
+
+
+class _Restore:
+    def __init__(self, database: Database, params: Mapping[str, Any]) -> None:
+        self._database = database
+        self._params = params
+        self._state: str = params["state"]
+        self._where = {"run_id": params["run_id"]}
+        self._done = self._left = 0
+        self._warnings: list[str] = []
+        with database.transaction(snapshot=True):
+            self._catalog = Catalog(database)
+            self._run = self._find_run()
+            statement = f"SELECT queue, archived_at IS NOT NULL, count(*) {_OF_RUN} GROUP BY 1, 2 ORDER BY 1, 2"
+            self._parts = [_Part(*row) for row in database.rows(statement, self._where)]
+        self._left = sum(part.messages for part in self._parts)
+
+    def execute(self, check_mode: bool) -> None:
+        if not self._is_open():
+            return
+        parts = self._parts if self._state == RESTORED else []
+        with self._database.transaction():
+            needs = [("INSERT", part.table(self._catalog.find(part.name))) for part in parts]
+            self._warnings += check_rights(self._database, needs, check_mode)
+            for part in parts:
+                self._require_free_ids(part)
+        if check_mode:
+            self._done, self._left = self._left, 0
+            return
+        with turn(self._database):  # A flush that is still going would fill the backup again.
+            self._run.refresh(self._database)
+            self._run.finish(self._database)
+        for part in parts:
+            self._make_room(part)
+        while self._next_batch():
+            pass
+
+    def result(self) -> dict[str, Any]:
+        return {
+            "changed": bool(self._done),
+            RESTORED: 0,
+            DISCARDED: 0,
+            self._state: self._done,
+            "remaining": self._left,
+            "run_id": self._run.id,
+            "warnings": self._warnings,
+            "diff": {"before": {"in_backup": self._done + self._left}, "after": {"in_backup": self._left}},
+        }
+
+    def _find_run(self) -> Run:
+        run = Run.find(self._database, self._params["run_id"])
+        if run and run.backup:
+            return run
+        kept = [each["run_id"] for each in list_runs(self._database, 100) if each["backup"] == {"state": KEPT}]
+        problem = f"is a {run.kind} without a backup" if run else "does not exist"
+        known = f"These runs have one: {some(kept)}." if kept else "No recent run has a backup."
+        raise RecoveryError(f"{self._database.where}: run {self._params['run_id']!r} {problem}. {known}")
+
+    def _is_open(self) -> bool:
+        """Whether the backup still waits to be restored or discarded."""
+        backup = self._run.backup or {}
+        if backup["state"] == DISCARDED and self._state == RESTORED:
+            raise RecoveryError(
+                f"The backup of run {self._run.id!r} was discarded by {backup['operator']} at {backup['time']}, "
+                "so it cannot be restored."
+            )
+        return bool(backup["state"] == KEPT)
+
+    def _require_free_ids(self, part: _Part) -> None:
+        """A queue that was dropped and created again hands out the old ids once more."""
+        queue = self._catalog.find(part.name)
+        if queue.created_at <= self._run.cutoff:
+            return
+        ours = f"SELECT msg_id {_OF_PART}"
+        highest, last_id, taken = self._database.row(
+            f"""SELECT (SELECT max(msg_id) {_OF_PART}), {LAST_ID},
+                EXISTS (SELECT FROM {queue.live.sql} WHERE msg_id IN ({ours}))
+                OR EXISTS (SELECT FROM {queue.archive.sql} WHERE msg_id IN ({ours}))""",
+            {**self._of(part), "oid": queue.live.oid},
+        )
+        if taken or highest > last_id:
+            remedy = (
+                "Some of them are in use. Flush or delete those messages first"
+                if taken
+                else f"Move the sequence of {queue.live} past {highest} with setval first"
+            )
+            raise RecoveryError(
+                f"Queue {queue.name!r} was created again after the flush, and its ids overlap the backup's. {remedy}."
+            )
+
+    def _make_room(self, part: _Part) -> None:
+        table = part.table(self._catalog.find(part.name))
+        if table.partitioned_by:
+            with self._database.transaction():
+                partitions = Partitions(self._database, table)
+            key, after = table.partitioned_by, None
+            while True:
+                with self._database.transaction():
+                    beyond = "" if after is None else f"AND {key} >= %(after)s"
+                    statement = f"SELECT min({key}) {_OF_PART} {beyond}"
+                    value = self._database.value(statement, {**self._of(part), "after": after})
+                if value is not None and not partitions.covers(value, value):
+                    partitions.extend(value, value)
+                    self._warnings.append(
+                        f"{table} needed a partition for {key} {value}. If that is past the queue's retention, "
+                        "pg_partman's next maintenance drops it with the restored messages."
+                    )
+                after = None if value is None else partitions.first_gap(value)
+                if after is None:
+                    return
+
+    def _next_batch(self) -> bool:
+        database = self._database
+        with turn(database):
+            self._run.refresh(database)
+            where = {**self._where, "batch": database.value(f"SELECT min(batch) {_OF_RUN}", self._where)}
+            if not self._is_open() or where["batch"] is None:
+                self._close_backup()
+                moved = 0
+            elif self._state == DISCARDED:
+                self._close_backup()  # In one transaction: half a backup must never look like a whole one.
+                moved = database.execute(f"DELETE {_OF_RUN}", where)
+            else:
+                parts = f"SELECT queue, archived_at IS NOT NULL, count(*) {_OF_RUN} AND batch = %(batch)s GROUP BY 1, 2"
+                moved = sum(self._put_back(_Part(*row), where["batch"]) for row in database.rows(parts, where))
+            if moved:
+                self._run.add(self._state, moved)
+            self._run.save(database)
+        self._done += moved
+        self._left = max(0, self._left - moved) if moved else 0
+        return bool(moved)
+
+    def _put_back(self, part: _Part, batch: int) -> int:
+        table = part.table(self._catalog.find(part.name))
+        columns = ", ".join(column for column in COLUMNS if column in table.columns)
+        default = Partitions(self._database, table).default_oid if table.partitioned_by else None
+        count: int = self._database.value(
+            f"""WITH taken AS (DELETE {_OF_PART} AND batch = %(batch)s RETURNING *),
+            put AS (
+                INSERT INTO {table.sql} ({columns}) OVERRIDING SYSTEM VALUE
+                SELECT {columns} FROM taken ORDER BY msg_id RETURNING tableoid AS partition
+            )
+            SELECT count(*) FROM put WHERE partition <> %(default)s::oid""",
+            {**self._of(part), "batch": batch, "default": default or 0},
+        )
+        if count != part.messages:
+            raise RecoveryError(
+                f"Only {count} of {part.messages} messages arrived in a proper place in {table}, so that batch stays "
+                "in the backup. Run again; if it happens again, look at the table's triggers and partitions."
+            )
+        return count
+
+    def _close_backup(self) -> None:
+        if self._is_open():
+            self._run.backup = {
+                "state": self._state,
+                "operator": self._params["operator"] or default_operator(),
+                "reason": self._params["reason"],
+                "time": format_time(now()),
+            }
+
+    def _of(self, part: _Part) -> dict[str, Any]:
+        return {**self._where, "queue": part.name, "archived": part.archived}

@@ -1,0 +1,98 @@
+"""Whether a queue's partitions have room for new messages, so that none lands in a default partition."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+from typing import Any
+
+from .._common.errors import RecoveryError
+from .._postgres.connection import Database
+from .partitions import Partitions
+from .queues import Queue
+
+# NULL before the first id is drawn. Unlike nextval, it uses up nothing.
+LAST_ID = (
+    """coalesce(pg_sequence_last_value(pg_get_serial_sequence(%(oid)s::oid::regclass::text, 'msg_id')::regclass), 0)"""
+)
+
+
+class NoRoom(Exception):
+    """Roll back, and have `room` make room for `wanted` messages."""
+
+    def __init__(self, room: Room, wanted: int) -> None:
+        super().__init__()
+        self.room = room
+        self.wanted = wanted
+
+
+class Room:
+    """Covers the archive too, since that is where a worker will put each message. Made inside a transaction."""
+
+    def __init__(self, database: Database, queue: Queue) -> None:
+        self.queue = queue
+        self._database = database
+        self._tables = [Partitions(database, table) for table in (queue.live, queue.archive) if table.partitioned_by]
+        self._can_grow = True
+        self._by_id = any(partitions.by_id for partitions in self._tables)
+
+    @property
+    def default_oid(self) -> int:
+        """Of the live table's default partition, or 0."""
+        return next((each.default_oid or 0 for each in self._tables if each.table == self.queue.live), 0)
+
+    def claim(self, wanted: int) -> int:
+        """How many of `wanted` messages to enqueue in this transaction. Raises NoRoom to ask for partitions first."""
+        fitting = self._fitting(wanted)
+        if fitting < wanted and (self._can_grow or not fitting):
+            raise NoRoom(self, wanted)
+        return fitting
+
+    def _fitting(self, wanted: int) -> int:
+        for partitions, first, reserve in self._positions():
+            gap = partitions.first_gap(first)
+            if gap is not None:
+                wanted = min(wanted, max(0, gap - first - reserve)) if partitions.by_id else wanted * (gap > first)
+        return wanted
+
+    def make(self, wanted: int) -> None:
+        """Outside a transaction. Raises if not even one message will fit."""
+        with self._database.transaction():
+            positions = self._positions()
+        try:
+            for partitions, first, reserve in positions:
+                partitions.extend(first, first + reserve + (wanted if partitions.by_id else timedelta()))
+        except RecoveryError:
+            with self._database.transaction():
+                if self._fitting(1):
+                    self._can_grow = False
+                    return
+            raise
+
+    def retention_warnings(self, adding: int) -> list[str]:
+        """pg_partman drops id partitions by their distance from the highest id, whether or not they were read."""
+        for partitions in self._tables:
+            settings = partitions.settings() if partitions.by_id and partitions.table == self.queue.live else None
+            if settings and settings.retention:
+                spread = self._database.value(
+                    f"SELECT coalesce({LAST_ID} - min(msg_id) + 1, 0) FROM {self.queue.live.sql}",
+                    {"oid": self.queue.live.oid},
+                )
+                if spread + adding > int(settings.retention):
+                    return [
+                        f"Queue {self.queue.name!r} keeps only its last {settings.retention} ids, and this replay "
+                        f"spreads its messages over {spread + adding}. pg_partman's next maintenance drops the oldest, "
+                        "read or not, unless workers keep up. Set max_queue_depth below that retention."
+                    ]
+        return []
+
+    def _positions(self) -> list[tuple[Partitions, Any, Any]]:
+        """For each table, the next value of its partition key, and how much beyond it to leave for producers."""
+        if not self._tables:
+            return []
+        next_id = f"{LAST_ID} + 1" if self._by_id else "NULL"
+        now, first = self._database.row(f"SELECT now(), {next_id}", {"oid": self.queue.live.oid})
+        return [(each, first, _width(each)) if each.by_id else (each, now, timedelta()) for each in self._tables]
+
+
+def _width(partitions: Partitions) -> int:
+    return next((span.end - span.start for span in reversed(partitions.spans) if None not in span), 0)

@@ -1,0 +1,176 @@
+"""The jobs that a run will take from the archives, chosen once and kept as addresses. Payloads stay on the server.
+
+A job is one line: its key, then the address of each of its rows, latest attempt first, all separated by tabs.
+An address is `queue ctid msg_id second`. The ctid finds a row at once even in a time-partitioned archive, which
+has no index on msg_id. The msg_id proves that it is still the same row, and the second of its archived_at
+prunes the other partitions.
+"""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+from typing import Any, NamedTuple
+
+from .._common.errors import RecoveryError
+from .._postgres.connection import Database
+from .jobs import jobs_sql, key_of, prepare_for_scan
+from .queues import Queue, Table
+from .scope import Scope
+
+NO_KEY = b"-"
+_IN_MEMORY = 16 << 20  # Bytes, about 300,000 jobs. More go to a temporary file that has no name.
+_PAGE = 4096
+
+
+class Size(NamedTuple):
+    jobs: int = 0
+    messages: int = 0
+
+    @classmethod
+    def of(cls, lines: list[bytes]) -> Size:
+        return cls(len(lines), b"".join(lines).count(b"\t"))
+
+    def plus(self, other: Size) -> Size:
+        return Size(self.jobs + other.jobs, self.messages + other.messages)
+
+    def minus(self, other: Size) -> Size:
+        return Size(self.jobs - other.jobs, self.messages - other.messages)
+
+
+@dataclass
+class Rows:
+    """Rows of one archive, in order, and the SQL that finds them."""
+
+    queue: Queue
+    ctids: list[bytes]
+    msg_ids: list[bytes]
+    seconds: list[bytes]
+
+    WANTED = """unnest(string_to_array(%(ctids)s, ' ')::tid[], string_to_array(%(ids)s, ' ')::bigint[])
+        WITH ORDINALITY wanted (tid, id, nth)"""
+
+    @classmethod
+    def by_queue(cls, addresses: Iterable[bytes], queues: Mapping[int, Queue]) -> list[Rows]:
+        fields = b" ".join(addresses).split()
+        numbers, columns = fields[0::4], (fields[1::4], fields[2::4], fields[3::4])
+        distinct = sorted(set(numbers))
+        if len(distinct) == 1:
+            return [cls(queues[int(distinct[0])], *columns)]
+        return [
+            cls(
+                queues[int(number)],
+                *([value for at, value in zip(numbers, column) if at == number] for column in columns),
+            )
+            for number in distinct
+        ]
+
+    def __len__(self) -> int:
+        return len(self.ctids)
+
+    @property
+    def condition(self) -> str:
+        """Joins the archive, as `stored`, to WANTED."""
+        bounds = {
+            "msg_id": " AND msg_id BETWEEN %(low)s AND %(high)s",
+            "archived_at": " AND archived_at BETWEEN to_timestamp(%(low)s - 1) AND to_timestamp(%(high)s + 1)",
+        }
+        return "stored.ctid = wanted.tid AND msg_id = wanted.id" + bounds.get(
+            self.queue.archive.partitioned_by or "", ""
+        )
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        parameters: dict[str, Any] = {"ctids": b" ".join(self.ctids).decode(), "ids": b" ".join(self.msg_ids).decode()}
+        if self.queue.archive.partitioned_by:
+            values = self.msg_ids if self.queue.archive.partitioned_by == "msg_id" else self.seconds
+            numbers = list(map(int, set(values)))
+            parameters.update(low=min(numbers), high=max(numbers))
+        return parameters
+
+    @property
+    def deletion(self) -> str:
+        return f"DELETE FROM {self.queue.archive.sql} stored USING {self.WANTED} WHERE {self.condition}"
+
+
+class Selection:
+    """Empty until it is loaded."""
+
+    taken_at: datetime
+
+    def __init__(self, scope: Scope) -> None:
+        self.size = Size()
+        self.on_queue = Size()
+        self.successes = 0
+        self.jobs_by_queue: dict[Queue, int] = {}  # By the queue of the latest attempt, in the order of the lines.
+        self.touched: set[Queue] = set()  # The queues whose archives hold a row of a selected job.
+        self._scope = scope
+        self._unread: dict[Queue, int] = {}
+        self._spool = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
+
+    def load(self, database: Database, count_only: bool, leaving: Mapping[Queue, str] | None) -> None:
+        """Inside a transaction. With `count_only` it keeps no lines, and so never needs a file."""
+        self.taken_at = database.value("SELECT now()")
+        try:
+            if self._scope.queues:
+                self._load(database, self._scope, count_only, leaving)
+        except OSError as error:
+            raise RecoveryError(
+                f"Cannot keep the list of selected jobs in a temporary file: {error.strerror}. It takes about 50 bytes "
+                "a job. Free some space, point TMPDIR elsewhere, or select fewer jobs."
+            ) from error
+        self._unread = dict(self.jobs_by_queue)
+
+    def close(self) -> None:
+        with suppress(OSError):  # On a full disk, closing fails as the last write did.
+            self._spool.close()
+
+    def read(self, most: int, queue: Queue | None = None) -> list[bytes]:
+        """The next lines, all for one queue: `queue`, if given. Empty when there are no more."""
+        queue = queue or next((queue for queue, count in self._unread.items() if count), None)
+        if queue is None:
+            return []
+        lines = list(islice(self._spool, min(most, self._unread[queue])))
+        self._unread[queue] -= len(lines)
+        return lines
+
+    def keys(self) -> Iterator[bytes]:
+        """Of all jobs, read or not. Run it to its end before the next `read`."""
+        position = self._spool.tell()
+        self._spool.seek(0)
+        for line in iter(self._spool.readline, b""):
+            yield line.partition(b"\t")[0]
+        self._spool.seek(position)
+
+    def _load(self, database: Database, scope: Scope, count_only: bool, leaving: Mapping[Queue, str] | None) -> None:
+        queues = {queue.number: queue for queue in scope.related}
+        numbers = {queue.archive: queue.number for queue in scope.related}
+
+        def columns(archive: Table) -> dict[str, str]:
+            second = "date_part('epoch', archived_at)::bigint" if archive.partitioned_by == "archived_at" else "0"
+            return {"address": f"concat('{numbers[archive]} ', ctid, ' ', msg_id, ' ', {second})"}
+
+        line = f"concat(coalesce({key_of('job')}::text, '{NO_KEY.decode()}'), chr(9), listing, chr(10))"
+        lines = "''" if count_only else f"string_agg({line}, '' ORDER BY place) FILTER (WHERE NOT on_queue)"
+        statement = f"""
+            {jobs_sql(scope, columns, leaving, listing="address")}
+            SELECT queue, count(*), sum(attempts)::bigint, count(*) FILTER (WHERE on_queue),
+                coalesce(sum(attempts) FILTER (WHERE on_queue), 0)::bigint,
+                count(*) FILTER (WHERE status = 'Success' AND NOT on_queue),
+                json_agg(DISTINCT queues) FILTER (WHERE queues IS NOT NULL AND NOT on_queue), coalesce({lines}, '')
+            FROM job GROUP BY queue, place / {_PAGE} ORDER BY queue, place / {_PAGE}"""
+        prepare_for_scan(database)
+        with database.stream(statement, scope.parameters) as pages:
+            for number, jobs, messages, busy_jobs, busy_messages, successes, spread, text in pages:
+                self.on_queue = self.on_queue.plus(Size(busy_jobs, busy_messages))
+                self.size = self.size.plus(Size(jobs - busy_jobs, messages - busy_messages))
+                self.successes += successes
+                if jobs > busy_jobs:
+                    self.touched.update(queues[each] for some in [[number], *(spread or [])] for each in some)
+                    self.jobs_by_queue[queues[number]] = self.jobs_by_queue.get(queues[number], 0) + jobs - busy_jobs
+                self._spool.write(text.encode())
+        self._spool.seek(0)

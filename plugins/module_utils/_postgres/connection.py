@@ -1,0 +1,197 @@
+"""A connection that keeps no state between transactions, so that it also works through PgBouncer.
+
+psycopg is imported on first use: the journal and ledger modules load this file, and must work without it.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+import socket
+import sys
+import threading
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from typing import TYPE_CHECKING, Any, cast
+
+from .._common.errors import RecoveryError
+from .errors import DatabaseError, explain, reason_of
+from .options import LIBPQ_NAMES
+
+if TYPE_CHECKING:
+    import psycopg
+
+Row = tuple[Any, ...]
+Params = Mapping[str, Any]
+
+_SETTINGS = (
+    # Makes a query fail where a policy would hide rows from it.
+    "SET LOCAL row_security = off",
+    # A client that freezes or drops off the network must not keep its locks.
+    "SET LOCAL idle_in_transaction_session_timeout = '60s'",
+    "SET LOCAL DateStyle = ISO",
+    "SET LOCAL jit = off",
+)
+
+
+def identifier(name: str) -> str:
+    """Quote a name for a statement given to `Database`, where a bare % would start a placeholder."""
+    return '"' + name.replace('"', '""').replace("%", "%%") + '"'
+
+
+class Database:
+    """Every statement runs inside `transaction()`, which turns psycopg's errors into DatabaseError."""
+
+    def __init__(self, connection: psycopg.Connection[Row], role: str | None, lock_timeout: float) -> None:
+        self.where = f"Database {connection.info.dbname!r} on {connection.info.host}:{connection.info.port}"
+        self.lock_timeout = lock_timeout
+        self._connection = connection
+        self._settings = "; ".join([*_SETTINGS, *([f"SET LOCAL ROLE {identifier(role)}"] if role else [])])
+
+    def __enter__(self) -> Database:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    @property
+    def closed(self) -> bool:
+        return self._connection.closed
+
+    @contextmanager
+    def transaction(self, write: bool = False, snapshot: bool = False) -> Iterator[None]:
+        """With `snapshot`, all statements see the same instant. Without, each sees what was committed before it."""
+        import psycopg
+
+        mode = ("REPEATABLE READ" if snapshot else "READ COMMITTED") + ("" if write else " READ ONLY")
+        try:
+            try:
+                self.execute(f"BEGIN ISOLATION LEVEL {mode}; {self._settings}; {_lock_timeout(self.lock_timeout)}")
+                yield
+                self.execute("COMMIT")
+            except BaseException:
+                with suppress(psycopg.Error):
+                    self._connection.rollback()
+                raise
+        except psycopg.Error as error:
+            raise explain(error, self.where, self.closed) from None
+
+    def set_lock_timeout(self, seconds: float) -> None:
+        """For the rest of this transaction."""
+        self.execute(_lock_timeout(seconds))
+
+    @contextmanager
+    def cut_off_after(self, seconds: float) -> Iterator[None]:
+        """Break the connection if the block takes longer. A statement_timeout needs a server that still answers."""
+        with socket.socket(fileno=os.dup(self._connection.fileno())) as wire:
+            timer = threading.Timer(seconds, _shut_down, [wire])
+            timer.start()
+            try:
+                yield
+            finally:
+                timer.cancel()
+                timer.join()
+
+    def execute(self, statement: str, params: Params | None = None) -> int:
+        """Returns the number of rows affected."""
+        return self._connection.execute(statement, params or {}).rowcount
+
+    def rows(self, statement: str, params: Params | None = None) -> list[Row]:
+        return self._connection.execute(statement, params or {}).fetchall()
+
+    def row(self, statement: str, params: Params | None = None) -> Row:
+        return self.rows(statement, params)[0]
+
+    def value(self, statement: str, params: Params | None = None) -> Any:
+        return self.row(statement, params)[0]
+
+    @contextmanager
+    def stream(self, statement: str, params: Params) -> Iterator[Iterator[Row]]:
+        """Rows one at a time, never all in memory."""
+        rows = self._connection.cursor().stream(statement, params)
+        # The generator holds the connection's lock, so a rollback would wait for it forever.
+        with closing(cast("Generator[Row, None, None]", rows)):
+            yield rows
+
+
+def connect(options: Mapping[str, Any], lock_timeout: float = 5.0, connect_timeout: float | None = None) -> Database:
+    """Connect as `connection_options` say. What they leave out is left to libpq."""
+    if not 0 < lock_timeout <= 86400:
+        raise RecoveryError(f"lock_timeout is {lock_timeout}. Give a number of seconds above 0, up to 86400.")
+    conninfo = connection_string(options, connect_timeout)
+    import psycopg
+
+    try:
+        connection = psycopg.connect(conninfo, autocommit=True, prepare_threshold=None)
+    except (psycopg.Error, UnicodeError) as error:
+        reason = reason_of(error) if isinstance(error, psycopg.Error) else f"the host name is not valid: {error}"
+        raise DatabaseError(
+            f"Cannot connect to PostgreSQL: {reason}. Check that the server is up, and the connection options.", reason
+        ) from None
+    return Database(connection, options.get("session_role"), lock_timeout)
+
+
+def connection_string(options: Mapping[str, Any], connect_timeout: float | None = None) -> str:
+    """Merge `dsn`, the single options and `connect_params`; the later wins."""
+    _require_psycopg()
+    from psycopg import ProgrammingError
+    from psycopg.conninfo import make_conninfo
+
+    keywords = {"fallback_application_name": "outage.recovery", **_parse_dsn(options.get("dsn") or "")}
+    keywords.update({name: options[option] for option, name in LIBPQ_NAMES.items() if options.get(option)})
+    keywords.update(options.get("connect_params") or {})
+    keywords["client_encoding"] = "UTF8"
+    if connect_timeout is not None:
+        keywords["connect_timeout"] = math.ceil(connect_timeout)
+    try:
+        return make_conninfo(
+            "", **{name: int(value) if isinstance(value, bool) else value for name, value in keywords.items()}
+        )
+    except ProgrammingError as error:
+        raise RecoveryError(f"connect_params: {reason_of(error)}. Use libpq's parameter names.") from None
+
+
+def _parse_dsn(dsn: str) -> dict[str, Any]:
+    """libpq's complaints about a dsn quote it, password and all, so they are not passed on."""
+    from psycopg import ProgrammingError
+    from psycopg.conninfo import conninfo_to_dict
+
+    with suppress(ProgrammingError, UnicodeError):
+        keywords: dict[str, Any] = conninfo_to_dict(dsn)
+        # A bare @ or / in a URI's password makes a piece of it the host, the port or the database.
+        misread = re.search(r"(?:^|,)[^/,]+@", keywords.get("host", "")) or re.match(r"\w+://[^@/]*:[^@]*/.*@", dsn)
+        if not misread and re.fullmatch(r"[\d,]*", keywords.get("port", "")):
+            return keywords
+    raise RecoveryError(
+        "dsn is not a valid connection string. Write it as postgresql://user@host:5432/database or as "
+        "'host=... dbname=...'. In a URI, percent-encode @, / and % in the password, or use login_password."
+    )
+
+
+def _require_psycopg() -> None:
+    try:
+        import psycopg
+    except ImportError as error:
+        problem = f"cannot import psycopg ({str(error).splitlines()[0]})"
+    else:
+        if not psycopg.__version__.startswith("3.0."):
+            return
+        problem = f"has psycopg {psycopg.__version__}"
+    raise RecoveryError(
+        f"The Python at {sys.executable} on {socket.gethostname()} {problem}. PGMQ needs psycopg 3.1 or newer: "
+        f"run `{sys.executable} -m pip install 'psycopg[binary]'`. The task can also run on the controller, "
+        "with `delegate_to: localhost`."
+    )
+
+
+def _lock_timeout(seconds: float) -> str:
+    return f"SET LOCAL lock_timeout = {math.ceil(seconds * 1000)}"
+
+
+def _shut_down(wire: socket.socket) -> None:
+    with suppress(OSError):
+        wire.shutdown(socket.SHUT_RDWR)

@@ -1,0 +1,91 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: pgmq_restore
+short_description: Undo a PGMQ flush, or discard its backup
+version_added: 1.0.0
+author: The outage.recovery maintainers (!UNKNOWN)
+extends_documentation_fragment:
+  - outage.recovery.attributes
+  - outage.recovery.pgmq.audit
+  - outage.recovery.postgres
+description:
+  - Puts back the rows that M(outage.recovery.pgmq_flush) removed with a backup, with their ids, times, read counts
+    and headers.
+  - Rows move in short transactions that hold whole jobs. It can be killed at any moment and run again.
+  - It ends that flush, so a retried pipeline does not remove the rows again.
+options:
+  run_id:
+    description: The flush's id. M(outage.recovery.pgmq_info) lists past runs.
+    type: str
+    required: true
+  state:
+    description: What becomes of the backup.
+    type: str
+    choices:
+      restored: Its rows go back where they were.
+      discarded: Its rows are deleted for good.
+    default: restored
+notes:
+  - A message that was in flight when it was flushed runs again, even if its worker finished it.
+  - A partition that retention has dropped since is created again, and pg_partman's next maintenance drops it again.
+seealso:
+  - module: outage.recovery.pgmq_flush
+"""
+
+EXAMPLES = r"""
+- name: Undo a flush
+  outage.recovery.pgmq_restore:
+    dsn: postgresql://ops@db/app
+    run_id: incident-4711-digests
+    reason: The filter was too wide
+
+- name: Free the space of its backup instead
+  outage.recovery.pgmq_restore:
+    dsn: postgresql://ops@db/app
+    run_id: incident-4711-digests
+    state: discarded
+"""
+
+RETURN = r"""
+restored:
+  description: Messages that this task put back.
+  type: int
+  returned: once the backup is found, also on failure
+  sample: 120
+discarded:
+  description: Messages that this task deleted from the backup.
+  type: int
+  returned: once the backup is found, also on failure
+  sample: 0
+remaining:
+  description: Messages still in the backup. It is 0 unless the task failed.
+  type: int
+  returned: once the backup is found, also on failure
+  sample: 0
+run_id:
+  description: The flush's id.
+  type: str
+  returned: once the backup is found, also on failure
+  sample: incident-4711-digests
+"""
+
+from ..module_utils._pgmq.module import run_pgmq_module
+from ..module_utils._pgmq.options import audit_options
+from ..module_utils._pgmq.restore import restore
+
+
+def main() -> None:
+    options = {
+        **audit_options(),
+        "run_id": {"type": "str", "required": True},
+        "state": {"type": "str", "choices": ["restored", "discarded"], "default": "restored"},
+    }
+    run_pgmq_module(restore, options, ("run_id", "state"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,84 @@
+from tests.support.queues import Queue, job
+
+
+def test_the_first_questions_in_one_call(db, billing, info):
+    urgent = Queue(db, "Urgent", "create_unlogged")
+    billing.attempt(job("fine"), "Success")
+    billing.attempt(job("dead-1", card="4111"))
+    billing.attempt(job("dead-1", retries=1, card="4111"))
+    billing.attempt(job("dead-2"))
+    billing.attempt(job("mail", actor="mail"))
+    billing.attempt(job("retrying"))
+    billing.attempt(job("escalated"))
+    urgent.attempt(job("escalated", "Urgent", retries=1))
+    db.sql("UPDATE pgmq.a_billing SET archived_at = '2020-01-01T00:00Z'::timestamptz + msg_id * interval '1 hour'")
+    poison = billing.send(job("poison"))
+    db.sql("UPDATE pgmq.q_billing SET read_ct = 41, vt = now() + interval '1 hour'")
+    billing.send(job("visible"))
+    billing.send(job("retrying", retries=1), delay=600)
+
+    result = info(env={"PGTZ": "Asia/Tokyo", "PGDATESTYLE": "German"})
+    facts = result["queues"]["billing"]
+    assert not result["changed"] and result["warnings"] == [] and result["runs"] == []
+    assert [facts[name] for name in ("active", "visible", "in_flight", "delayed")] == [3, 1, 1, 1]
+    assert [facts[name] for name in ("archived", "jobs", "failed_jobs", "on_queue")] == [7, 4, 3, 1]
+    assert (facts["oldest"], facts["oldest_failed"]) == ("2020-01-01T01:00:00Z", "2020-01-01T03:00:00Z")
+    assert facts["groups"][0] == {
+        "key": {"actor_name": "charge", "status": "Failure"},
+        "count": 2,
+        "oldest": "2020-01-01T03:00:00Z",
+        "newest": "2020-01-01T04:00:00Z",
+    }
+    assert [(each["message_id"], each["attempts"]) for each in facts["samples"]] == [
+        ("mail", 1),
+        ("dead-2", 1),
+        ("dead-1", 2),
+    ]
+    assert [(each["msg_id"], each["read_ct"]) for each in facts["most_read"]] == [(poison, 41)]
+    assert facts["partitions"] == {"active": None, "archive": None}
+    assert "4111" not in str(facts)
+    assert (result["queues"]["Urgent"]["kind"], result["queues"]["Urgent"]["failed_jobs"]) == ("unlogged", 1)
+    assert (result["failed_jobs"], result["oldest_failed"]) == (4, "2020-01-01T03:00:00Z")
+
+
+def test_it_counts_what_a_replay_would_take(db, billing, info, replay):
+    billing.attempt(job("escalated"))
+    billing.attempt(job("mended"))
+    billing.attempt(job("mended", retries=1), "Success")
+    Queue(db, "urgent").attempt(job("escalated", "urgent", retries=1))
+    facts = info(queue="BILLING", status=["Failure"])["queues"]
+    assert list(facts) == ["billing"]
+    assert [facts["billing"][name] for name in ("archived", "archived_total", "jobs", "failed_jobs")] == [2, 3, 1, 1]
+    assert facts["billing"]["samples"][0]["queue"] == "urgent"
+    assert replay(status=["Failure"])["replayed"] == 1
+
+
+def test_groups_are_bounded_and_payloads_come_on_request(billing, info):
+    billing.fail_many(60)
+    billing.attempt(job("last", tenant="a'b"), headers={"x-pgmq-group": "g"})
+    assert len(info(group_by=["message_id"])["queues"]["billing"]["groups"]) == 50
+    facts = info(group_by=["kwargs.tenant", "headers.x-pgmq-group"], samples=1, payloads=True)["queues"]["billing"]
+    assert [(group["key"], group["count"]) for group in facts["groups"]] == [
+        ({"kwargs.tenant": None, "headers.x-pgmq-group": None}, 60),
+        ({"kwargs.tenant": "a'b", "headers.x-pgmq-group": "g"}, 1),
+    ]
+    assert [sample["message"] for sample in facts["samples"]] == [job("last", tenant="a'b")]
+    assert info(group_by=[], samples=0)["queues"]["billing"]["groups"] == []
+
+
+def test_jobs_without_a_status_are_not_passed_off_as_fine(billing, info):
+    billing.attempt(job("a"), status=None)
+    billing.attempt({"not": "remoulade"}, status=None)
+    result = info()
+    assert result["queues"]["billing"]["without_status"] == 1 and "state backend" in result["warnings"][0]
+    assert "state backend" in info(status=["Failure"])["msg"]
+
+
+def test_a_database_is_recognised_by_whatever_route(cluster, db, info):
+    first = info()
+    by_socket = info(login_unix_socket=str(cluster.directory))["database"]
+    other = cluster.create_database()
+    assert first["queues"] == {} and first["failed_jobs"] == 0
+    assert (by_socket["id"], by_socket["instance"]) == (first["database"]["id"], first["database"]["instance"])
+    assert info(dsn=other.dsn)["database"]["id"] != by_socket["id"]
+    other.drop()
