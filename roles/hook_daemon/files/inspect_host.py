@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+# As in plugins/module_utils/_common/route_marker.py, which a bare host does not have.
 ROUTE_MARKER = "hookd-route.json"
 NOBODY = 65534
 

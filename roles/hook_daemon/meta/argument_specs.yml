@@ -40,7 +40,7 @@ argument_specs:
       hook_daemon_routes:
         description:
           - The routes by name. Required with O(hook_daemon_state=present). They go to hookd untouched, and hookd checks them.
-          - A route has C(path), C(idempotent) and C(receiver), and may have C(rate), C(concurrency), C(max_bytes),
+          - A route has a C(receiver), and may have C(path), C(idempotent), C(rate), C(concurrency), C(max_bytes),
             C(backoff_max), C(dedupe_by) and C(journal).
           - C(journal) names an existing journal directory to drain as well. The role makes it writable in the unit,
             and refuses if O(hook_daemon_user) may not write there.
