@@ -81,10 +81,10 @@ groups:
   returned: success
   sample: [{key: {wing: atlas}, count: 8, oldest: "2026-12-22T03:01:00Z"}]
 locked_by:
-  description: The process that holds the lock, or null.
+  description: The run of this collection that has files claimed, or null.
   type: dict
   returned: success
-  sample: {pid: 812, name: nova-wake}
+  sample: {pid: 812, name: python3}
 """
 
 from ..module_utils._common.module import run_module

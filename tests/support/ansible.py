@@ -55,7 +55,7 @@ def run_tasks(*tasks, python=HOST_PYTHON, env=None):
         return json.loads(results.read_text(encoding="utf-8"))
 
 
-def start_module(name, *, check=False, diff=False, prefix=(), env=None, **params):
+def start_module(name, /, *, check=False, diff=False, prefix=(), env=None, **params):
     """Start a module as a process of its own, the way it runs on a host. It can be killed; see `finish_module`."""
     arguments = {**params, "_ansible_check_mode": check, "_ansible_diff": diff}
     with tempfile.TemporaryFile("w+") as stdin:
@@ -80,6 +80,6 @@ def finish_module(process):
     return {"failed": False, **result}
 
 
-def run_module(name, **options):
+def run_module(name, /, **options):
     """Like one task of `run_tasks`, without the second that `ansible-playbook` needs to start."""
     return finish_module(start_module(name, **options))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import fcntl
 import os
 import re
@@ -138,8 +139,8 @@ class Claim:
             for offset, line in read_lines(stream, os.fstat(stream.fileno()).st_size):
                 if isinstance(line, Damage):
                     yield from self.read(offset, line.length + 1)
-                elif line.strip():
-                    yield line.lstrip()
+                elif filled := line.lstrip().removeprefix(codecs.BOM_UTF8).lstrip():
+                    yield filled
 
     def _hand_back(self, retire: bool) -> None:
         """Under its old name if that is free, else under a new one that the owner reads but no writer opens."""

@@ -61,6 +61,10 @@ def list_files(directory: Directory, warnings: list[str] | None = None) -> list[
     return sorted(files, key=lambda file: (file.origin, file.kind is Kind.LIVE, file.info.st_mtime))
 
 
+def has_our_claims(directory: Directory) -> bool:
+    return any(file.kind is Kind.OURS for file in list_files(directory))
+
+
 def read_files(directory: Directory, warnings: list[str] | None = None) -> Iterator[tuple[JournalFile, BinaryIO]]:
     """Open each file once, even while a replay renames them."""
     seen = set()

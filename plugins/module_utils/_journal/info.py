@@ -15,7 +15,7 @@ from .._common.text import MOST_GROUPS, printable, tally
 from .._common.times import format_time
 from . import quarantine
 from .entry import Entry
-from .files import JournalFile, Kind, file_lines, read_files
+from .files import JournalFile, Kind, file_lines, has_our_claims, read_files
 from .parsing import Damage
 from .scan import Stack, scan
 from .selection import Selection, as_text
@@ -28,7 +28,7 @@ def describe_journal(path: str, selection: Selection | None = None, group_by: Se
     result: dict[str, Any] = {"exists": directory is not None, "parent_exists": not warnings, "locked_by": None}
     if directory:
         with directory:
-            holder = find_holder(directory.fd)
+            holder = find_holder(directory.fd) if has_our_claims(directory) else None
             for file, stream in read_files(directory, warnings):
                 census.add_file(file, stream, being_sent(file, replay_runs=holder is not None))
             for record in filter(quarantine.holds_data, quarantine.records(directory)):

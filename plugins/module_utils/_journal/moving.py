@@ -7,11 +7,12 @@ from typing import Any
 
 from .._common.directory import Directory
 from .._common.errors import RecoveryError
+from .._common.locks import find_holder
 from . import quarantine
 from .backlog import in_batches
 from .claim import Claim
 from .entry import Entry
-from .files import JournalFile, Kind, file_lines, read_files
+from .files import JournalFile, Kind, file_lines, has_our_claims, read_files
 from .info import missing_parent
 from .parsing import Damage, Piece, parse_line
 from .selection import Selection
@@ -26,7 +27,9 @@ def move(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
         return {**mover.result(0, aside), "warnings": missing_parent(mover.path)}
     with directory:
         planned = mover.count_waiting(directory) if aside else mover.count_quarantined(directory)
-    if check_mode or not planned:
+        # A killed run may have moved everything, and still left its claims.
+        mover.adopts = has_our_claims(directory) and find_holder(directory.fd) is None
+    if check_mode or not (planned or mover.adopts):
         return mover.result(planned, aside)
     try:
         if aside:
@@ -42,6 +45,7 @@ class _Mover:
     def __init__(self, path: str, selection: Selection) -> None:
         self.path = path
         self.moved = 0
+        self.adopts = False
         self._selection = selection
         self._warnings: list[str] = []
 
@@ -69,9 +73,10 @@ class _Mover:
     def put_back(self, lock_timeout: float) -> None:
         with locked(self.path, lock_timeout) as workspace:
             count = self.count_quarantined(workspace.directory)
-            quarantine.put_back(workspace.directory, self._wanted_back)
-            self.moved = count
-            workspace.recover()
+            if count:
+                quarantine.put_back(workspace.directory, self._wanted_back)
+                self.moved = count
+                workspace.recover()
 
     def _chosen(self, file: JournalFile, pieces: Iterable[Piece]) -> Iterator[Entry]:
         entries, file_time = (piece for piece in pieces if isinstance(piece, Entry)), file.time
@@ -85,7 +90,7 @@ class _Mover:
         if not aside:
             before, after = after, before
         diff = {"before_header": self.path, "after_header": self.path, "before": before, "after": after}
-        return {"changed": moved > 0, "moved": moved, "diff": diff, "warnings": self._warnings}
+        return {"changed": moved > 0 or self.adopts, "moved": moved, "diff": diff, "warnings": self._warnings}
 
 
 def _pieces(lines: Iterable[tuple[int, bytes | Damage]]) -> Iterator[Piece]:

@@ -51,7 +51,7 @@ def describe_ledger(
         "counts": ledger.counts(),
         "blocked": bool(blocking),
         "blocked_by": [printable(record_id) for record_id in blocking[: max(max_records, 100)]],
-        "oldest": printable(ledger.records[undelivered[0]].stamp, 100) if undelivered else None,
+        "oldest": ledger.records[undelivered[0]].stamp if undelivered else None,
         "matched": len(matched),
         "records": [
             {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, NamedTuple
 
 from .._common.text import printable
@@ -14,6 +15,8 @@ DISPATCHING = "dispatching"
 DELIVERED = "delivered"
 UNCERTAIN = "uncertain"
 STATES = (QUEUED, CC, DISPATCHING, DELIVERED, UNCERTAIN)
+# The only form that the owner writes. Stamps of this form sort as text.
+_STAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", re.ASCII)
 
 
 class Record(NamedTuple):
@@ -26,6 +29,8 @@ class Record(NamedTuple):
         state, *rest = decompose(value)
         if state not in STATES or not rest:
             raise ValueError(f"its value starts with {printable(state, 40)!r} instead of a known state and a stamp")
+        if not _STAMP.fullmatch(rest[0]):
+            raise ValueError(f"its stamp {printable(rest[0], 40)!r} is not of the form 2026-12-24T03:00:00Z")
         return cls(state, rest[0], tuple(rest[1:]))
 
     @classmethod
@@ -63,7 +68,7 @@ class Record(NamedTuple):
         counted = self.state in (DISPATCHING, UNCERTAIN) or self.number("attempt") is not None
         return {
             "state": self.state,
-            "stamp": printable(self.stamp, 100),
+            "stamp": self.stamp,
             "attempt": self.attempt if counted else None,
             "rc": self.number("rc"),
             "redelivered": self.number("redelivered") == 1,

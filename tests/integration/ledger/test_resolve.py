@@ -1,0 +1,136 @@
+import json
+import os
+
+import pytest
+
+from ansible_collections.outage.recovery.plugins.module_utils._common.directory import Directory
+from tests.support.ansible import run_module
+from tests.support.crash import run_forked
+from tests.support.stores import Recorder, doubtful, queued, read_ledger, shell, write_ledger
+
+
+@pytest.fixture
+def ledger(tmp_path):
+    return write_ledger(tmp_path / "state", {**doubtful("a"), **queued("0")})
+
+
+def resolve(ledger, resolution, **options):
+    chosen = {} if "all_uncertain" in options else {"ids": ["a"]}
+    return run_forked("ledger_resolve", path=ledger, resolution=resolution, **{"reason": "why", **chosen, **options})
+
+
+def audit(ledger):
+    return [json.loads(line) for line in ledger.with_name("state.audit.jsonl").read_bytes().splitlines()]
+
+
+@pytest.mark.parametrize(
+    ("resolution", "options", "after"),
+    [
+        ("delivered", {}, "delivered rc=0 redelivered=0"),
+        ("requeue", {}, "queued attempt=1"),
+        ("dismiss", {}, "cc"),
+        ("redeliver", {"receiver": shell('test "$*" = a')}, "delivered rc=0 redelivered=1"),
+        ("probe", {"probe": ["test", "a", "="]}, "delivered rc=0 redelivered=0"),
+        ("probe", {"probe": {"argv": ["test", "b", "="]}}, "queued attempt=1"),
+    ],
+)
+def test_each_resolution_is_applied_once_and_audited(ledger, resolution, options, after):
+    first, second = (resolve(ledger, resolution, operator="sam", expected_attempt=1, **options) for dummy in range(2))
+    assert (first["changed"], first["resolved"], first["unresolved"], first["blocked"]) == (True, ["a"], [], False)
+    assert (second["changed"], second["failed"], read_ledger(ledger)["a"]) == (False, False, after)
+    line = audit(ledger)[-1]
+    assert [line[key] for key in ("id", "who", "why", "resolution")] == ["a", "sam", "why", resolution]
+    assert line["before"] == doubtful("a")["a"] and line["after"].startswith(after.split()[0]) and line["when"]
+
+
+def test_a_requeued_id_goes_in_its_turn_as_the_next_attempt(ledger, tmp_path):
+    recorder = Recorder(tmp_path)
+    resolve(ledger, "requeue")
+    run_forked("ledger_dispatch", path=ledger, receiver=recorder.receiver)
+    assert (recorder.calls, read_ledger(ledger)["a"]) == ([["a", "0"]], "delivered rc=0 redelivered=1")
+
+
+def test_a_failed_redelivery_is_not_repeated_by_a_retried_pipeline(ledger, tmp_path):
+    options = {"receiver": shell(f"echo >> {tmp_path}/calls; exit 3"), "expected_attempt": 1}
+    assert resolve(ledger, "redeliver", **options)["unresolved"] == ["a"]
+    assert "is at attempt 2" in resolve(ledger, "redeliver", **options)["msg"]
+    assert (read_ledger(ledger)["a"], (tmp_path / "calls").read_text()) == ("uncertain attempt=2 rc=3", "\n")
+
+
+def test_a_redelivery_that_never_started_is_no_attempt(ledger):
+    result = resolve(ledger, "redeliver", receiver={"type": "command", "argv": ["/no/such/program"]})
+    assert (result["failed"], result["unresolved"], read_ledger(ledger)["a"]) == (
+        True,
+        ["a"],
+        "uncertain attempt=1 rc=7",
+    )
+
+
+@pytest.mark.parametrize("path", ["/seen/{id}", "/seen", "/seen/"])
+def test_a_url_probe(tmp_path, receiver, path):
+    ledger = write_ledger(tmp_path / "state", doubtful("200", "404", "500", "204", "a b?#"))
+    receiver.reply = lambda request: (int(request.path[6:]) if request.path[6:].isdigit() else 200, b"")
+    result = resolve(ledger, "probe", all_uncertain=True, probe=receiver.url + path, probe_secret_headers={"K": "s3c"})
+    assert (result["resolved"], result["unresolved"], result["blocked"]) == (
+        ["200", "404", "a b?#"],
+        ["204", "500"],
+        True,
+    )
+    assert read_ledger(ledger)["404"] == "queued attempt=1"
+    last = receiver.requests[-1]
+    assert (last.method, last.path, last.headers["K"]) == ("GET", "/seen/a%20b%3F%23", "s3c")
+
+
+@pytest.mark.parametrize("probe", [["sh", "-c", "exit 2"], {"argv": ["sh", "-c", "sleep 600"], "timeout": 0.2}, "down"])
+def test_no_clear_answer_leaves_it_uncertain(ledger, receiver, probe):
+    receiver.stop()
+    result = run_module(
+        "ledger_resolve",
+        path=ledger,
+        ids=["a"],
+        resolution="probe",
+        reason="x",
+        probe=receiver.url if probe == "down" else probe,
+    )
+    assert (result["changed"], result["unresolved"]) == (False, ["a"]) and "neither yes nor no" in result["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("resolution", "options", "problem"),
+    [
+        ("delivered", {"ids": ["a", 83]}, "quote it"),
+        ("delivered", {"ids": ["a", "0"]}, "'0' is queued"),
+        ("delivered", {"ids": None}, "failed lookup"),
+        ("delivered", {"all_uncertain": False}, "either ids or"),
+        ("delivered", {"all_uncertain": True, "ids": ["a"]}, "either ids or"),
+        ("delivered", {"reason": " "}, "reason is empty"),
+        ("requeue", {"expected_attempt": 2}, "at attempt 1"),
+        ("redeliver", {}, "receiver is required"),
+        ("redeliver", {"receiver": {"type": "palace", "url": "http://127.0.0.1"}}, "holds only ids"),
+        ("probe", {}, "go together"),
+        ("probe", {"probe": "grep -q"}, "not a URL"),
+        ("probe", {"probe": {"cmd": "x"}}, "probe must be"),
+        ("probe", {"probe": ["/no/such/program"]}, "cannot start"),
+    ],
+)
+def test_a_bad_request_changes_nothing(ledger, resolution, options, problem):
+    before = ledger.read_bytes()
+    result = resolve(ledger, resolution, **options)
+    assert result["failed"] and problem in result["msg"] and not result["changed"]
+    assert ledger.read_bytes() == before
+
+
+def test_many_ids_are_one_save_that_is_fsynced_with_its_directory(tmp_path, monkeypatch):
+    ledger = write_ledger(tmp_path / "state", doubtful(*map(str, range(1000))))
+    steps = tmp_path / "steps"
+    fsync, rename = os.fsync, Directory.rename
+
+    def note(step):
+        with steps.open("a") as stream:
+            print(step, file=stream)
+
+    monkeypatch.setattr(os, "fsync", lambda fd: (note(os.path.basename(os.readlink(f"/proc/self/fd/{fd}"))), fsync(fd)))
+    monkeypatch.setattr(Directory, "rename", lambda *arguments: (note("rename"), rename(*arguments)))
+    assert len(resolve(ledger, "dismiss", all_uncertain=True)["resolved"]) == len(audit(ledger)) == 1000
+    noted = steps.read_text().split()
+    assert noted[-4:] == ["state.audit.jsonl", ".state.writing", "rename", tmp_path.name] and noted.count("rename") == 1
