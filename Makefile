@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 LINK := .collections/ansible_collections/outage/recovery
+REMOULADE := .cache/remoulade
 
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 export PYTHONPATH := $(CURDIR):$(CURDIR)/.collections
@@ -21,7 +22,7 @@ lint: setup
 sanity: setup
 	scripts/sanity
 
-pytest: setup
+pytest: setup remoulade
 	pytest -n 3
 
 molecule: setup
@@ -47,6 +48,12 @@ $(VENV)/bin/pip:
 # One stamp file for each dependency group of pyproject.toml.
 $(VENV)/.dev $(VENV)/.demo: $(VENV)/.%: pyproject.toml | $(VENV)/bin/pip
 	$(VENV)/bin/pip install --quiet --quiet --group $*
+	touch $@
+
+remoulade: $(REMOULADE)/.ready
+
+$(REMOULADE)/.ready: scripts/make-remoulade-venv
+	scripts/make-remoulade-venv $(REMOULADE)
 	touch $@
 
 $(LINK):
