@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 from .._common.errors import RecoveryError
 from .._postgres.connection import Database
+from .addresses import Rows
 from .jobs import JOB, RETRIES
 from .room import Room
-from .selection import Rows
+
+_ORDER_AS_LISTED = "JOIN unnest(%(ids)s::bigint[]) WITH ORDINALITY listed (msg_id, nth) USING (msg_id) ORDER BY nth"
 
 
 class Enqueued(NamedTuple):
@@ -25,16 +27,18 @@ def enqueue(database: Database, rows: Rows, room: Room, options: Mapping[str, An
     values = {"vt": "now() + make_interval(secs => %(delay)s)", "message": _message(options, source != target)}
     if "headers" in target.live.columns:
         values["headers"] = "CASE jsonb_typeof(headers) WHEN 'object' THEN headers - 'status' ELSE headers END"
-    jobs = "json_agg(json_build_array(%(target)s::text, msg_id, job))" if list_jobs else "NULL"
+    # Joining to the list of ids is slower, and only retries put them out of order.
+    order = "ORDER BY msg_id" if rows.ids == sorted(rows.ids) else _ORDER_AS_LISTED
+    taken = f"WITH taken AS ({rows.deletion} RETURNING msg_id, message, {source.archive.headers} AS headers)"
+    put = f"INSERT INTO {target.live.sql} ({', '.join(values)}) SELECT {', '.join(values.values())} FROM taken {order}"
+    parameters = {**rows.parameters, "delay": options["delay"], "target": target.name, "default": room.default_oid}
+    if not list_jobs and target.live.partitioned_by != "msg_id":
+        return Enqueued(database.execute(f"{taken} {put}", parameters), False, [])
+    jobs = "json_agg(json_build_array(%(target)s::text, msg_id, job))" if list_jobs else "'[]'::json"
     messages, spilled, listed = database.row(
-        f"""WITH taken AS ({rows.deletion} RETURNING nth, message, {source.archive.headers} AS headers),
-        put AS (
-            INSERT INTO {target.live.sql} ({", ".join(values)})
-            SELECT {", ".join(values.values())} FROM taken ORDER BY nth
-            RETURNING tableoid AS partition{f", msg_id, {JOB} AS job" if list_jobs else ""}
-        )
+        f"""{taken}, put AS ({put} RETURNING tableoid AS partition, msg_id, {JOB if list_jobs else "NULL"} AS job)
         SELECT count(*), bool_or(partition = %(default)s::oid), {jobs} FROM put""",
-        {**rows.parameters, "delay": options["delay"], "target": target.name, "default": room.default_oid},
+        parameters,
     )
     return Enqueued(messages, bool(spilled), listed or [])
 

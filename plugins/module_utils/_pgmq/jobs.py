@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 
 from .._postgres.connection import Database
-from .queues import Queue, Table
+from .queues import Queue
 from .scope import Scope
 
 # Null for a row that is not Remoulade's, which is then a job of its own.
@@ -14,7 +14,7 @@ RETRIES = "message #> '{options,retries}'"
 LATEST_FIRST = "enqueued_at DESC, retries DESC NULLS LAST, archived_at DESC, msg_id DESC"
 IN_FLIGHT = "(vt > statement_timestamp() AND read_ct > 0)"
 
-Columns = Callable[[Table], Mapping[str, str]]
+Columns = Callable[[Queue], Mapping[str, str]]
 
 
 def key_of(job: str) -> str:
@@ -30,68 +30,86 @@ def prepare_for_scan(database: Database) -> None:
 def jobs_sql(scope: Scope, columns: Columns, leaving: Mapping[Queue, str] | None = None, listing: str = "") -> str:
     """A WITH clause that defines `job`: one row for each job whose latest archived attempt matches the scope.
 
-    Its columns are `job`, `queue`, `msg_id`, `archived_at`, `status` and `columns(archive)` of that attempt, and:
+    Its columns are `key`, `queue`, `msg_id`, `archived_at`, `status` and `columns(queue)` of that attempt, and:
 
         asked_by   the queue of `scope.queues` that made the job a candidate
-        place      its place in the original order of `queue`
+        place      its place in the original order of `queue`: the msg_id of its first attempt there
         attempts   how many archive rows it has
         queues     the queue of each of those rows, if there are several
         on_queue   whether it also has a live row, not counting those for which `leaving[queue]` is true
         listing    the column named by `listing` of all its archive rows, latest first, joined by tabs
 
-    Most jobs have one row. Only the others are sorted.
+    Most jobs have one row. A first pass finds the others, the entangled ones, and only those are sorted.
     """
-    extra = list(columns(scope.queues[0].archive))
-    scans = [_archive_scan(scope, queue, columns(queue.archive)) for queue in scope.related]
-    carried = ", ".join(["job", "queue", "msg_id", "archived_at", "status", *extra])
+    carried = ", ".join(["key", "queue", "msg_id", "archived_at", "status", *columns(scope.queues[0])])
+    listing = listing or "NULL::text"
+    key = key_of(JOB) if scope.per_job else "NULL::bigint"
+    matching = " UNION ALL ".join(
+        f"{_scan(queue, {'key': key, **columns(queue)})} WHERE {scope.matches(queue.archive)}" for queue in scope.queues
+    )
+    # OFFSET 0 keeps the planner from working out each key once for every use.
     single = f"""
         SELECT {carried}, queue AS asked_by, msg_id AS place, 1::bigint AS attempts, NULL::int[] AS queues,
-            false AS on_queue, {listing or "NULL::text"} AS listing
-        FROM attempt WHERE matches AND candidate"""
+            false AS on_queue, {listing} AS listing
+        FROM ({matching} OFFSET 0) matching"""
     if not scope.per_job:
-        return f"WITH attempt AS ({' UNION ALL '.join(scans)}), job AS ({single})"
-    live = [
-        f"SELECT {JOB} AS job FROM {queue.live.sql} WHERE ({(leaving or {}).get(queue, 'false')}) IS NOT TRUE"
-        for queue in scope.related
-    ]
+        return f"WITH job AS ({single})"
     return f"""
-    WITH attempt AS MATERIALIZED ({" UNION ALL ".join(scans)}),
-    entangled AS MATERIALIZED (
-        SELECT job, bool_or(live) AS on_queue
-        FROM (
-            SELECT job, matches, false AS live FROM attempt
-            UNION ALL SELECT job, false, true FROM ({" UNION ALL ".join(live)}) queued
-        ) seen
-        WHERE job IS NOT NULL GROUP BY job HAVING count(*) > 1 AND bool_or(matches)
-    ),
+    WITH entangled AS MATERIALIZED ({_entangled(scope, leaving or {})}),
     history AS (
-        SELECT attempt.*, on_queue, row_number() OVER whole AS nth, count(*) OVER whole AS attempts,
-            min(queue) FILTER (WHERE candidate) OVER whole AS first_candidate,
-            array_agg(queue) OVER whole AS queues, array_agg(msg_id) OVER whole AS msg_ids,
-            string_agg({listing or "NULL::text"}, chr(9)) OVER whole AS listing
-        FROM attempt JOIN entangled USING (job)
+        SELECT attempt.*, on_queue, row_number() OVER whole AS nth,
+            min(queue) FILTER (WHERE candidate) OVER whole AS first_candidate, array_agg(queue) OVER whole AS queues,
+            array_agg(msg_id) OVER whole AS msg_ids, string_agg({listing}, chr(9)) OVER whole AS listing
+        FROM ({_attempts(scope, columns)}) attempt JOIN entangled USING (key)
+        WHERE EXISTS (SELECT FROM entangled)
         WINDOW whole AS (
-            PARTITION BY job ORDER BY {LATEST_FIRST} ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING
+            PARTITION BY key, job ORDER BY {LATEST_FIRST} ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING
         )
     ),
     job AS (
-        {single} AND NOT EXISTS (SELECT FROM entangled WHERE entangled.job = attempt.job)
+        {single} WHERE NOT EXISTS (SELECT FROM entangled WHERE entangled.key = matching.key)
         UNION ALL
         SELECT {carried}, CASE WHEN candidate THEN queue ELSE first_candidate END,
             msg_ids[(array_positions(queues, queue))[cardinality(array_positions(queues, queue))]],
-            attempts, queues, on_queue, listing
+            cardinality(queues), queues, on_queue, listing
         FROM history WHERE nth = 1 AND matches AND first_candidate IS NOT NULL
     )"""
 
 
-def _archive_scan(scope: Scope, queue: Queue, columns: Mapping[str, str]) -> str:
-    archive, candidate = queue.archive, queue in scope.queues
-    # A job's other attempts can be of any age, so only `per: row` lets the filters prune partitions.
-    job, matches, where = (
-        (JOB, scope.matches(archive), "true") if scope.per_job else ("NULL::text", "true", scope.matches(archive))
-    )
-    extra = "".join(f", {expression} AS {name}" for name, expression in columns.items())
+def _entangled(scope: Scope, leaving: Mapping[Queue, str]) -> str:
+    """The keys that occur more than once. It may hold too many, so the archives are spared the full test for a job."""
+    archived = key_of("""(message ->> 'message_id') COLLATE "C\"""")
+    scans = [f"SELECT {archived} AS key, false AS live FROM {queue.archive.sql}" for queue in scope.related]
+    scans += [
+        f"SELECT {key_of(JOB)}, true FROM {queue.live.sql} WHERE ({leaving.get(queue, 'false')}) IS NOT TRUE"
+        for queue in scope.related
+    ]
     return f"""
-        SELECT {queue.number} AS queue, {candidate} AS candidate, {job} AS job, {matches} AS matches, msg_id,
-            enqueued_at, archived_at, {RETRIES} AS retries, {archive.headers} ->> 'status' AS status{extra}
-        FROM {archive.sql} WHERE {where}"""
+        SELECT key, bool_or(live) AS on_queue FROM ({" UNION ALL ".join(scans)}) seen
+        GROUP BY key HAVING count(key) > 1"""
+
+
+def _attempts(scope: Scope, columns: Columns) -> str:
+    """Every archive row. A job's other attempts can be of any age, so no filter can prune partitions here."""
+    return " UNION ALL ".join(
+        _scan(
+            queue,
+            {
+                "key": key_of(JOB),
+                "job": JOB,
+                "candidate": str(queue in scope.queues),
+                "matches": scope.matches(queue.archive),
+                "enqueued_at": "enqueued_at",
+                "retries": RETRIES,
+                **columns(queue),
+            },
+        )
+        for queue in scope.related
+    )
+
+
+def _scan(queue: Queue, columns: Mapping[str, str]) -> str:
+    more = ", ".join(f"{expression} AS {name}" for name, expression in columns.items())
+    return f"""
+        SELECT {queue.number} AS queue, msg_id, archived_at, {queue.archive.headers} ->> 'status' AS status, {more}
+        FROM {queue.archive.sql}"""

@@ -60,10 +60,9 @@ class Replay(Operation):
         with self.database.transaction():
             needs = [("DELETE", queue.archive) for queue in self.scope.related if queue in selection.touched]
             needs += [("INSERT", self._target(source).live) for source in selection.jobs_by_queue]
-            problems = check_rights(self.database, needs, self.check_mode)
+            self.warnings += check_rights(self.database, needs, self.check_mode)
             for source, jobs in selection.jobs_by_queue.items():
-                problems = problems or self._room(source).retention_warnings(self._most_waiting(jobs))
-            self.warnings += problems
+                self.warnings += self._room(source).retention_warnings(self._most_waiting(jobs))
 
     def pretend(self) -> None:
         self.run.canary = canary.wanted(self.run.canary, self.params["canary"])
@@ -172,10 +171,12 @@ class Replay(Operation):
         """How many jobs the batch size, the limit, the canary and the rate allow now."""
         most = self._budget.allowed(min(self.params["batch_size"], canary.places_left(self.run.canary)))
         if self._budget.rate:
-            if self.run.next_turn and self.run.next_turn > now:
-                self._budget.postpone((self.run.next_turn - now).total_seconds())
+            largest = max(1, int(self._budget.rate / _BATCHES_A_SECOND))
+            wait = ((self.run.next_turn or now) - now).total_seconds()
+            if 0 < wait <= largest / self._budget.rate:  # A longer wait is left from before the rate was raised.
+                self._budget.postpone(wait)
                 return 0
-            most = min(most, max(1, int(self._budget.rate / _BATCHES_A_SECOND)))
+            most = min(most, largest)
         return most
 
     def _below_depth(self, target: Queue, wanted: int) -> int:
@@ -203,14 +204,17 @@ class Replay(Operation):
             if finding.worth_waiting and seconds < patience:
                 self._stopped = "deadline"
                 return
-            self._stopped = "canary"
             waited = f" after {patience:g} s" if finding.worth_waiting else ""
-            raise RecoveryError(canary.explain(canary.PENDING, finding.detail + waited, self.run.id))
+            self._stop_for_canary(canary.PENDING, finding.detail + waited)
 
     def _refuse_failed_canary(self) -> None:
         if self.run.canary and self.run.canary["verdict"] == canary.FAILED:
-            self._stopped = "canary"
-            raise RecoveryError(canary.explain(canary.FAILED, self.run.canary["detail"], self.run.id))
+            self._stop_for_canary(canary.FAILED, self.run.canary["detail"])
+
+    def _stop_for_canary(self, verdict: str, detail: str) -> None:
+        self._stopped = "canary"
+        self.sweep.select_again()
+        raise RecoveryError(canary.explain(verdict, detail, self.run.id))
 
     def _finish(self) -> None:
         with turn(self.database):

@@ -11,6 +11,7 @@ from .._common.text import some
 from .._common.times import format_time, now
 from .._postgres.connection import Database
 from .backup import COLUMNS, DISCARDED, KEPT, RESTORED
+from .jobs import JOB, prepare_for_scan
 from .options import open_database
 from .partitions import Partitions
 from .queues import Catalog, Queue, Table
@@ -69,6 +70,7 @@ class _Restore:
             self._warnings += check_rights(self._database, needs, check_mode)
             for part in parts:
                 self._require_free_ids(part)
+                self._warn_of_repeats(part)
         if check_mode:
             self._done, self._left = self._left, 0
             return
@@ -131,6 +133,22 @@ class _Restore:
             )
             raise RecoveryError(
                 f"Queue {queue.name!r} was created again after the flush, and its ids overlap the backup's. {remedy}."
+            )
+
+    def _warn_of_repeats(self, part: _Part) -> None:
+        """Flushing a waiting retry makes its job look failed, so someone may have replayed it since."""
+        queue = self._catalog.find(part.name)
+        since = "WHERE enqueued_at > %(cutoff)s"
+        prepare_for_scan(self._database)
+        repeats = not part.archived and self._database.value(
+            f"""SELECT count(*) {_OF_PART} AND {JOB} IN (
+                SELECT {JOB} FROM {queue.live.sql} {since} UNION ALL SELECT {JOB} FROM {queue.archive.sql} {since})""",
+            {**self._of(part), "cutoff": self._run.cutoff},
+        )
+        if repeats:
+            self._warnings.append(
+                f"{repeats} jobs in the backup of {queue.name!r} were enqueued again after the flush. "
+                "Restoring their messages runs them a second time."
             )
 
     def _make_room(self, part: _Part) -> None:

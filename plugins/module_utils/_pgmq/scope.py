@@ -57,7 +57,8 @@ class Scope:
         A stamp in the future is no arrival: such a row would otherwise be out of every run's reach.
         """
         stamp = "greatest(enqueued_at, archived_at)" if "archived_at" in table.columns else "enqueued_at"
-        before_cutoff = f"({stamp} <= %(cutoff)s OR {stamp} > clock_timestamp())" if self.cutoff else "true"
+        future = "statement_timestamp() + interval '1 minute'"
+        before_cutoff = f"({stamp} <= %(cutoff)s OR {stamp} > {future})" if self.cutoff else "true"
         return f"{before_cutoff} AND {filters.condition(self.filters, table)}"
 
     def require_statuses(self, database: Database) -> None:

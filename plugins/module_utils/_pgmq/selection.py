@@ -1,28 +1,25 @@
 """The jobs that a run will take from the archives, chosen once and kept as addresses. Payloads stay on the server.
 
-A job is one line: its key, then the address of each of its rows, latest attempt first, all separated by tabs.
-An address is `queue ctid msg_id second`. The ctid finds a row at once even in a time-partitioned archive, which
-has no index on msg_id. The msg_id proves that it is still the same row, and the second of its archived_at
-prunes the other partitions.
+A job is one line: its key, or - if it has none, then the address of each of its rows, latest attempt first, all
+separated by tabs.
 """
 
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .._common.errors import RecoveryError
 from .._postgres.connection import Database
-from .jobs import jobs_sql, key_of, prepare_for_scan
-from .queues import Queue, Table
+from .addresses import address_column
+from .jobs import jobs_sql, prepare_for_scan
+from .queues import Queue
 from .scope import Scope
 
-NO_KEY = b"-"
 _IN_MEMORY = 16 << 20  # Bytes, about 300,000 jobs. More go to a temporary file that has no name.
 _PAGE = 4096
 
@@ -40,61 +37,6 @@ class Size(NamedTuple):
 
     def minus(self, other: Size) -> Size:
         return Size(self.jobs - other.jobs, self.messages - other.messages)
-
-
-@dataclass
-class Rows:
-    """Rows of one archive, in order, and the SQL that finds them."""
-
-    queue: Queue
-    ctids: list[bytes]
-    msg_ids: list[bytes]
-    seconds: list[bytes]
-
-    WANTED = """unnest(string_to_array(%(ctids)s, ' ')::tid[], string_to_array(%(ids)s, ' ')::bigint[])
-        WITH ORDINALITY wanted (tid, id, nth)"""
-
-    @classmethod
-    def by_queue(cls, addresses: Iterable[bytes], queues: Mapping[int, Queue]) -> list[Rows]:
-        fields = b" ".join(addresses).split()
-        numbers, columns = fields[0::4], (fields[1::4], fields[2::4], fields[3::4])
-        distinct = sorted(set(numbers))
-        if len(distinct) == 1:
-            return [cls(queues[int(distinct[0])], *columns)]
-        return [
-            cls(
-                queues[int(number)],
-                *([value for at, value in zip(numbers, column) if at == number] for column in columns),
-            )
-            for number in distinct
-        ]
-
-    def __len__(self) -> int:
-        return len(self.ctids)
-
-    @property
-    def condition(self) -> str:
-        """Joins the archive, as `stored`, to WANTED."""
-        bounds = {
-            "msg_id": " AND msg_id BETWEEN %(low)s AND %(high)s",
-            "archived_at": " AND archived_at BETWEEN to_timestamp(%(low)s - 1) AND to_timestamp(%(high)s + 1)",
-        }
-        return "stored.ctid = wanted.tid AND msg_id = wanted.id" + bounds.get(
-            self.queue.archive.partitioned_by or "", ""
-        )
-
-    @property
-    def parameters(self) -> dict[str, Any]:
-        parameters: dict[str, Any] = {"ctids": b" ".join(self.ctids).decode(), "ids": b" ".join(self.msg_ids).decode()}
-        if self.queue.archive.partitioned_by:
-            values = self.msg_ids if self.queue.archive.partitioned_by == "msg_id" else self.seconds
-            numbers = list(map(int, set(values)))
-            parameters.update(low=min(numbers), high=max(numbers))
-        return parameters
-
-    @property
-    def deletion(self) -> str:
-        return f"DELETE FROM {self.queue.archive.sql} stored USING {self.WANTED} WHERE {self.condition}"
 
 
 class Selection:
@@ -148,16 +90,10 @@ class Selection:
 
     def _load(self, database: Database, scope: Scope, count_only: bool, leaving: Mapping[Queue, str] | None) -> None:
         queues = {queue.number: queue for queue in scope.related}
-        numbers = {queue.archive: queue.number for queue in scope.related}
-
-        def columns(archive: Table) -> dict[str, str]:
-            second = "date_part('epoch', archived_at)::bigint" if archive.partitioned_by == "archived_at" else "0"
-            return {"address": f"concat('{numbers[archive]} ', ctid, ' ', msg_id, ' ', {second})"}
-
-        line = f"concat(coalesce({key_of('job')}::text, '{NO_KEY.decode()}'), chr(9), listing, chr(10))"
+        line = "coalesce(key::text, '-') || chr(9) || listing || chr(10)"
         lines = "''" if count_only else f"string_agg({line}, '' ORDER BY place) FILTER (WHERE NOT on_queue)"
         statement = f"""
-            {jobs_sql(scope, columns, leaving, listing="address")}
+            {jobs_sql(scope, address_column, leaving, listing="address")}
             SELECT queue, count(*), sum(attempts)::bigint, count(*) FILTER (WHERE on_queue),
                 coalesce(sum(attempts) FILTER (WHERE on_queue), 0)::bigint,
                 count(*) FILTER (WHERE status = 'Success' AND NOT on_queue),

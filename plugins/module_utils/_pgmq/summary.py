@@ -9,7 +9,7 @@ from .._common.errors import RecoveryError
 from .._common.text import MOST_GROUPS
 from .._postgres.connection import Database
 from .jobs import jobs_sql, prepare_for_scan
-from .queues import Queue, Table
+from .queues import Queue
 from .scope import Scope
 
 _LONGEST_LABEL = 200
@@ -22,8 +22,8 @@ def summarise_jobs(database: Database, scope: Scope, params: Mapping[str, Any]) 
         return {}
     paths = [_path(field) for field in params["group_by"]]
 
-    def columns(archive: Table) -> dict[str, str]:
-        sources = {"message": "message", "headers": archive.headers}
+    def columns(queue: Queue) -> dict[str, str]:
+        sources = {"message": "message", "headers": queue.archive.headers}
         labels = {
             f"label_{n}": f"left({sources[path[0]]} #>> %(path_{n})s::text[], {_LONGEST_LABEL})"
             for n, path in enumerate(paths)

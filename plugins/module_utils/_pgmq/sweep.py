@@ -12,14 +12,14 @@ from typing import NamedTuple
 
 from .._common.errors import RecoveryError
 from .._postgres.connection import Database
+from .addresses import Rows, address_column, by_address
 from .arrivals import Arrivals
 from .queues import Queue
 from .scope import Scope
-from .selection import Rows, Selection, Size
+from .selection import Selection, Size
 
 _LOOKAHEAD = 2000
 _MOST_STALE_BATCHES = 20
-_SCANS = ("seqscan", "indexscan", "bitmapscan", "hashjoin", "mergejoin")
 
 
 class StaleBatch(Exception):
@@ -28,7 +28,7 @@ class StaleBatch(Exception):
 
 class Batch(NamedTuple):
     size: Size
-    keys: tuple[bytes, ...]
+    keys: list[bytes]
     latest: Rows  # One for each job, in the original order.
     earlier: list[Rows]
 
@@ -113,10 +113,9 @@ class Sweep:
             self._drop_gone()
         arrived = self._arrivals.keys if self._arrivals else set()
         while self._held:
-            keys, latest, earlier = _split(self._held[:most])
-            if arrived.isdisjoint(keys):
-                size = Size.of(self._held[:most])
-                return Batch(size, keys, Rows.by_queue(latest, self._queues)[0], Rows.by_queue(earlier, self._queues))
+            batch = self._parse(self._held[:most])
+            if not arrived or arrived.isdisjoint(batch.keys):
+                return batch
             self._drop_gone()
             self.on_queue = self.on_queue.plus(self._drop([line.partition(b"\t")[0] in arrived for line in self._held]))
         return None
@@ -124,11 +123,11 @@ class Sweep:
     @contextmanager
     def taking(self, batch: Batch) -> Iterator[None]:
         """Around the statements that delete the batch's rows. Pass each count to `require`."""
-        with self._by_address():
+        with by_address(self._database):
             yield
         if self._arrivals:
             self._arrivals.look()
-            if not self._arrivals.keys.isdisjoint(batch.keys):
+            if self._arrivals.keys and not self._arrivals.keys.isdisjoint(batch.keys):
                 raise StaleBatch
 
     def require(self, rows: Rows, moved: int) -> None:
@@ -147,21 +146,25 @@ class Sweep:
         self._stale_batches = 0
         self.count_as_taken(batch.size)
 
+    def _parse(self, lines: list[bytes]) -> Batch:
+        size, earlier = Size.of(lines), []
+        if size.messages > size.jobs:
+            parts = [line.split(b"\t", 2) for line in lines]
+            lines = [b" ".join(part[:2]) for part in parts]
+            earlier = Rows.by_queue((part[2] for part in parts if len(part) > 2), self._queues)
+        fields = b" ".join(lines).split()
+        latest = Rows(self._queues[int(fields[1])], fields[2::5], fields[3::5], fields[4::5])
+        return Batch(size, fields[0::5], latest, earlier)
+
     def _drop_gone(self) -> None:
-        addresses = [line.rstrip().split(b"\t")[1:] for line in self._held]
-        present = set()
-        with self._by_address():
-            for rows in Rows.by_queue((address for job in addresses for address in job), self._queues):
-                statement = f"SELECT nth FROM {rows.queue.archive.sql} stored, {rows.WANTED} WHERE {rows.condition}"
-                for (nth,) in self._database.rows(statement, rows.parameters):
-                    fields = (
-                        b"%d" % rows.queue.number,
-                        rows.ctids[nth - 1],
-                        rows.msg_ids[nth - 1],
-                        rows.seconds[nth - 1],
-                    )
-                    present.add(b" ".join(fields))
-        dropped = self._drop([not present.issuperset(job) for job in addresses])
+        jobs = [line.split(b"\t")[1:] for line in self._held]
+        present: set[bytes] = set()
+        with by_address(self._database):
+            for rows in Rows.by_queue((address for job in jobs for address in job), self._queues):
+                address = address_column(rows.queue)["address"]
+                statement = f"SELECT {address} FROM {rows.queue.archive.sql} WHERE {rows.condition}"
+                present.update(found.encode() for (found,) in self._database.rows(statement, rows.parameters))
+        dropped = self._drop([not present.issuperset(map(bytes.rstrip, job)) for job in jobs])
         self.gone = self.gone.plus(dropped)
         if dropped.jobs:
             self._careful, self._stale_batches = True, 0
@@ -171,16 +174,3 @@ class Sweep:
         self._held = [line for line, drop in zip(self._held, verdicts) if not drop]
         self.remaining = self.remaining.minus(dropped)
         return dropped
-
-    @contextmanager
-    def _by_address(self) -> Iterator[None]:
-        """Leave the planner only the ctid. With stale statistics it would scan the archive once for every batch."""
-        self._database.execute("; ".join(f"SET LOCAL enable_{scan} = off" for scan in _SCANS))
-        yield
-        self._database.execute("; ".join(f"SET LOCAL enable_{scan} TO DEFAULT" for scan in _SCANS))
-
-
-def _split(lines: list[bytes]) -> tuple[tuple[bytes, ...], tuple[bytes, ...], tuple[bytes, ...]]:
-    """The keys, the addresses of the latest attempts, and those of the earlier ones."""
-    keys, latest, earlier = zip(*[(line + b"\t").split(b"\t", 2) for line in lines])
-    return keys, latest, earlier

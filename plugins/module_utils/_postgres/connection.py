@@ -163,7 +163,7 @@ def _parse_dsn(dsn: str) -> dict[str, Any]:
     with suppress(ProgrammingError, UnicodeError):
         keywords: dict[str, Any] = conninfo_to_dict(dsn)
         # A bare @ or / in a URI's password makes a piece of it the host, the port or the database.
-        misread = re.search(r"(?:^|,)[^/,]+@", keywords.get("host", "")) or re.match(r"\w+://[^@/]*:[^@]*/.*@", dsn)
+        misread = re.search(r"(?:^|,)[^/,]+@", keywords.get("host", "")) or re.match(r"\w+://[^@/]*:[^@]*/[^?]*@", dsn)
         if not misread and re.fullmatch(r"[\d,]*", keywords.get("port", "")):
             return keywords
     raise RecoveryError(

@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     import psycopg
 
 LOCK_NOT_AVAILABLE = "55P03"
-NO_RIGHT = "42501"
 
 _AGAIN = "Nothing was lost. Run the task again"
 _CONNECTION_LOST = (
@@ -27,7 +26,10 @@ _ADVICE = {
     "08": _CONNECTION_LOST,
     "25006": "This is a read-only replica, or a read-only session. Connect to the primary.",
     "40": f"{_AGAIN}.",
-    NO_RIGHT: "Grant that right, or use another role. The collection's docs/database-rights.md lists what is needed.",
+    "42501": (
+        "Grant that right, or use another role; the collection's docs/database-rights.md lists what is needed. "
+        "If the table belongs to a queue that you did not name, `related_queues` keeps the search away from it."
+    ),
     "42P01": "Check that the queue exists.",
     "53": f"The server is out of a resource. {_AGAIN} when it has room.",
     LOCK_NOT_AVAILABLE: (

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 SECRET_KEYWORDS = ("password", "sslpassword", "oauth_client_secret", "scram_client_key", "scram_server_key")
+_NAME = re.compile(r"""(?:^|[\s,{])["']?([a-z_]+)["']?\s*[=:]""")
 
 # In rising order of precedence: a socket directory wins over a host name.
 LIBPQ_NAMES = {
@@ -47,6 +49,8 @@ def connection_options(given: object = None) -> dict[str, Any]:
 
 def _masking(connect_params: object) -> dict[str, Any]:
     """Mask only the secrets: `no_log` on the whole would mask a `connect_timeout` of 2 in every count."""
-    if isinstance(connect_params, Mapping):
-        return {"options": {name: {"type": "raw", "no_log": name in SECRET_KEYWORDS} for name in connect_params}}
-    return {} if connect_params is None else {"no_log": True}
+    if connect_params is None:
+        return {}
+    # Ansible also takes a dict as text, in JSON or as `name=value` pairs.
+    names = connect_params if isinstance(connect_params, Mapping) else _NAME.findall(str(connect_params))
+    return {"options": {name: {"type": "raw", "no_log": name in SECRET_KEYWORDS} for name in names}}

@@ -155,6 +155,15 @@ def test_a_killed_restore_leaves_no_failure_without_its_success(db, billing, flu
     assert (billing.dump(), urgent.dump()) == before
 
 
+def test_restore_warns_of_a_job_that_was_replayed_meanwhile(billing, flush, replay, restore):
+    billing.attempt(job("a"))
+    billing.send(job("a", retries=1))
+    billing.send(job("b"))
+    flush(target="active-only", backup=True, run_id="f1")
+    replay()
+    assert "1 jobs in the backup of 'billing' were enqueued again" in restore(run_id="f1", check=True)["warnings"][0]
+
+
 def test_a_discarded_backup_is_gone(db, stocked, flush, restore):
     flush(backup=True, run_id="f1")
     result = restore(run_id="f1", state="discarded")

@@ -1,0 +1,161 @@
+"""Every shape that a PGMQ queue can have."""
+
+from datetime import datetime, timedelta, timezone
+
+import pytest
+
+from tests.support.queues import Queue, job
+
+partman = pytest.mark.partman
+PARTITIONS = "SELECT inhrelid::regclass::text FROM pg_inherits ORDER BY 1"
+
+
+def in_default_partitions(db):
+    return db.value("SELECT (SELECT count(*) FROM pgmq.q_billing_default) + count(*) FROM pgmq.a_billing_default")
+
+
+def round_trip(queue, replay, flush, restore, info, **options):
+    """Three archived jobs: look, replay two, flush everything, restore it."""
+    [facts] = info(queues=[queue.name.upper()])["queues"].values()
+    assert facts["jobs"] == 3
+    assert replay(queues=[queue.name], limit=2, **options)["replayed"] == 2
+    before = queue.dump()
+    flushed = flush(queues=[queue.name], backup=True)
+    assert (flushed["flushed_active"], flushed["flushed_archived"], queue.dump()) == (2, 1, ([], []))
+    assert restore(run_id=flushed["run_id"])["restored"] == 3
+    assert queue.dump() == before and queue.queued() == ["job-1", "job-2"]
+    return facts
+
+
+@pytest.mark.parametrize(
+    ("name", "layout", "kind"),
+    [
+        ('Eu.Mail-out %s "x"', ("create",), "plain"),
+        ("n" * 47, ("create_unlogged",), "unlogged"),
+        pytest.param("By-Day", ("create_partitioned", "1 day", "7 days"), "partitioned", marks=partman),
+        pytest.param("by_id", ("create_partitioned", "100", "1000"), "partitioned", marks=partman),
+    ],
+)
+def test_names_and_kinds(db, replay, flush, restore, info, name, layout, kind):
+    queue = Queue(db, name, *layout)
+    queue.fail_many(3)
+    partitions = db.sql(PARTITIONS)
+    assert round_trip(queue, replay, flush, restore, info, status=["Failure"])["kind"] == kind
+    assert db.sql(PARTITIONS) == partitions
+
+
+@pytest.mark.parametrize("dropped", [["last_read_at"], ["last_read_at", "headers"]], ids=["1.5.1", "1.4.4"])
+def test_older_column_sets(db, billing, replay, flush, restore, info, dropped):
+    billing.fail_many(3)
+    for table in (billing.live, billing.archive):
+        db.sql(f"ALTER TABLE {table} " + ", ".join(f"DROP COLUMN {column}" for column in dropped))
+    assert replay(status=["Failure"], check=True)["failed"] == ("headers" in dropped)
+    round_trip(billing, replay, flush, restore, info)
+
+
+def test_two_spellings_are_one_queue(db, replay, info):
+    queue = Queue(db, "Dup")
+    Queue(db, "dup")
+    queue.fail_many(2)
+    assert db.value("SELECT count(*) FROM pgmq.meta") == 2
+    assert {name: facts["jobs"] for name, facts in info()["queues"].items()} == {"Dup": 2}
+    result = replay(queues=["dup", "Dup", "DUP"])
+    assert (result["found"], queue.queued()) == (2, ["job-1", "job-2"])
+
+
+def test_workers_are_notified_and_producers_do_not_wait(db, billing, start, trap):
+    db.sql("SELECT pgmq.enable_notify_insert('billing', 0)")
+    billing.fail_many(2, attempts=2)
+    trap.on_row(billing.archive, 1)  # The batch has inserted by then, and would hold the trigger's row.
+    process = start("pgmq_replay", lock_timeout=120)
+    trap.sprung()
+    db.sql("SET lock_timeout = '1ms'; SELECT pgmq.send('billing', '{}')")
+    with db.connect() as listener:
+        heard = []
+        listener.add_notify_handler(heard.append)
+        listener.execute('LISTEN "pgmq.q_billing.INSERT"')
+        trap.release()
+        process.wait()
+        listener.execute("SELECT 1")
+    assert heard and billing.depth() == 3
+
+
+def archive_beyond_the_partitions(db, count):
+    """Partitions of 100 ids, and `count` failed jobs. The queue's partitions end a few hundred ids ahead."""
+    billing = Queue(db, "billing", "create_partitioned", "100", "100000")
+    for table in ("pgmq.q_billing", "pgmq.a_billing"):
+        db.sql(
+            "SELECT partman.create_partition_id(%s, ARRAY(SELECT generate_series(0, %s::bigint + 300, 100)))",
+            [table, count],
+        )
+    billing.fail_many(count)
+    return billing
+
+
+@partman
+def test_a_replay_has_pg_partman_make_room(db, replay):
+    billing = archive_beyond_the_partitions(db, 2000)
+    result = replay()
+    assert (result["replayed"], result["warnings"]) == (2000, [])
+    billing.send(job("next"))
+    assert len(billing.work()) == 2001 and in_default_partitions(db) == 0
+    db.sql("SELECT partman.run_maintenance()")
+
+
+@partman
+def test_a_replay_that_may_not_make_room_stops_with_the_reason(db, replay):
+    billing = archive_beyond_the_partitions(db, 1000)
+    role = f"tenant_{db.name}"
+    db.sql(f"""CREATE ROLE {role}; GRANT USAGE ON SCHEMA pgmq, partman TO {role};
+        GRANT ALL ON ALL TABLES IN SCHEMA pgmq, partman TO {role};
+        GRANT SELECT ON ALL SEQUENCES IN SCHEMA pgmq TO {role}""")
+    result = replay(session_role=role)
+    assert result["failed"] and "pg_partman could not add one: permission denied" in result["msg"]
+    assert (result["replayed"], result["remaining"]) == (299, 701)
+    billing.send(job("a producer still has room"))
+    assert in_default_partitions(db) == 0
+
+
+@partman
+def test_a_queue_whose_maintenance_has_lapsed(db, replay, info):
+    billing = Queue(db, "billing", "create_partitioned", "1 day", "7 days")
+    billing.fail_many(2)
+    for (partition,) in db.sql("SELECT partition_tablename FROM partman.show_partitions('pgmq.q_billing') OFFSET 1"):
+        db.sql(f"DROP TABLE pgmq.{partition}")
+    billing.send(job("spilled"))
+    facts = info()
+    assert facts["queues"]["billing"]["partitions"]["active"]["default_rows"] == 1
+    assert "partition_data_proc('pgmq.q_billing')" in facts["warnings"][0]
+    refused = replay()
+    assert refused["failed"] and "partition_data_proc" in refused["msg"] and refused["remaining"] == 2
+    db.sql("DELETE FROM pgmq.q_billing")
+    assert replay()["replayed"] == 2 and in_default_partitions(db) == 0
+
+
+@partman
+def test_a_replay_that_outruns_the_retention_warns(db, replay):
+    Queue(db, "billing", "create_partitioned", "100", "150").fail_many(200)
+    assert "keeps only its last 150 ids" in replay(check=True)["warnings"][0]
+    assert replay(check=True, max_queue_depth=100)["warnings"] == []
+
+
+@partman
+def test_retention_and_jobs_across_partitions(db, replay, flush, restore, info):
+    billing = Queue(db, "billing", "create_partitioned", "1 day", "7 days")
+    for days in (3, 2, 1):  # Each partition then has the same ctids.
+        billing.attempt(job("dead", retries=3 - days), ago=f"{days} days")
+        billing.attempt(job(f"fine-{days}"), "Success", ago=f"{days} days")
+    oldest, end = db.sql("""SELECT tableoid::regclass::text, date_trunc('day', archived_at) + interval '8 days'
+        FROM pgmq.a_billing ORDER BY archived_at LIMIT 1""")[0]
+    health = info()["queues"]["billing"]["partitions"]["archive"]
+    assert health["oldest_dropped_at"] == f"{end.astimezone(timezone.utc):%Y-%m-%dT%H:%M:%SZ}"
+    assert (health["retention"], health["default_rows"]) == ("7 days", 0)
+    assert health["ready_until"] > f"{datetime.now(timezone.utc) + timedelta(days=2):%Y-%m-%d}"
+    assert replay(status=["Failure"])["replayed"] == 1
+    assert billing.archived() == ["fine-3", "fine-2", "fine-1"]
+
+    before = billing.dump()
+    flush(backup=True, run_id="f1")
+    db.sql(f"DROP TABLE {oldest}")
+    assert "retention" in restore(run_id="f1")["warnings"][0]
+    assert billing.dump() == before and in_default_partitions(db) == 0
