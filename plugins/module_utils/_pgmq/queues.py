@@ -21,7 +21,9 @@ SELECT c.relname::text, c.oid::bigint, c.relpersistence = 'u',
           WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum),
     (SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND attnum = p.partattrs[0]),
     EXISTS (SELECT FROM pg_index i JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = i.indkey[0]
-            WHERE i.indrelid = c.oid AND a.attname = 'msg_id' AND i.indisvalid AND i.indpred IS NULL)
+            WHERE i.indrelid = c.oid AND a.attname = 'msg_id' AND i.indisvalid AND i.indpred IS NULL),
+    (SELECT pg_get_serial_sequence(format('pgmq.%%I', c.relname), attname) FROM pg_attribute
+     WHERE attrelid = c.oid AND attname = 'msg_id')
 FROM pg_class c LEFT JOIN pg_partitioned_table p ON p.partrelid = c.oid
 WHERE c.relnamespace = 'pgmq'::regnamespace AND c.relkind IN ('r', 'p') AND NOT c.relispartition
 """
@@ -35,6 +37,7 @@ class Table:
     columns: tuple[str, ...]
     partitioned_by: str | None
     has_id_index: bool
+    sequence: str | None
 
     def __str__(self) -> str:
         return f"pgmq.{self.name}"
@@ -42,6 +45,11 @@ class Table:
     @property
     def sql(self) -> str:
         return f"pgmq.{identifier(self.name)}"
+
+    @property
+    def last_id(self) -> str:
+        """An expression for the last msg_id that a live table has handed out. Unlike nextval, it uses up nothing."""
+        return f"(SELECT last_value - (NOT is_called)::int FROM {(self.sequence or '').replace('%', '%%')})"
 
     @property
     def headers(self) -> str:
@@ -69,8 +77,8 @@ class Catalog:
                 f"{database.where} has no PGMQ: there is no table pgmq.meta. Check the name in login_db or dsn."
             )
         tables = {
-            name: Table(name, oid, unlogged, tuple(columns), partitioned_by, indexed)
-            for name, oid, unlogged, columns, partitioned_by, indexed in database.rows(_TABLES)
+            name: Table(name, oid, unlogged, tuple(columns), *more)
+            for name, oid, unlogged, columns, *more in database.rows(_TABLES)
         }
         self.queues: list[Queue] = []
         for names, stem, created_at in database.rows(_QUEUES):

@@ -83,8 +83,8 @@ class Replay(Operation):
             if self.run.finished_at:
                 self.sweep.concede()
                 return
-            if canary.is_due(self.run.canary, more_jobs=bool(self.sweep.remaining.jobs)):
-                self._judge_canary()
+            if self.run.canary and canary.is_due(self.run.canary, more_jobs=bool(self.sweep.remaining.jobs)):
+                self._judge_canary(self.run.canary)
             elif self.sweep.remaining.jobs:
                 self._stopped = self._budget.wait_turn() or self._next_batch()
             elif not self.sweep.select_again():
@@ -187,20 +187,17 @@ class Replay(Operation):
             self._full_since = None if wanted else self._full_since or time.monotonic()
         return wanted
 
-    def _judge_canary(self) -> None:
-        assert self.run.canary
+    def _judge_canary(self, trial: Mapping[str, Any]) -> None:
         patience = self.params["canary_timeout"] + self.params["delay"]
         seconds = min(patience, self._budget.seconds_left())
-        queues = list(
-            dict.fromkeys(self.scope.related + [self.catalog.find(job[0]) for job in self.run.canary["jobs"]])
-        )
-        finding = canary.await_finding(self.database, self.run.canary, queues, self.run.cutoff, seconds)
+        queues = list(dict.fromkeys(self.scope.related + [self.catalog.find(job[0]) for job in trial["jobs"]]))
+        finding = canary.await_finding(self.database, trial, queues, self.run.cutoff, seconds)
         with turn(self.database):
             self._catch_up()
-            if self.run.canary["verdict"] == canary.PENDING:
-                self.run.canary.update(verdict=finding.verdict, detail=finding.detail)
+            if finding.verdict != canary.PENDING and self.run.canary == trial:  # Else another host came first.
+                self.run.canary = {**trial, "verdict": finding.verdict, "detail": finding.detail}
                 self.run.save(self.database)
-        if self.run.canary["verdict"] == canary.PENDING:
+        if self.run.canary == trial:
             if finding.worth_waiting and seconds < patience:
                 self._stopped = "deadline"
                 return

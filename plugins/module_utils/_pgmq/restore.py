@@ -16,7 +16,6 @@ from .options import open_database
 from .partitions import Partitions
 from .queues import Catalog, Queue, Table
 from .rights import check_rights
-from .room import LAST_ID
 from .runs import Run, list_runs
 from .schema import turn
 
@@ -120,10 +119,10 @@ class _Restore:
             return
         ours = f"SELECT msg_id {_OF_PART}"
         highest, last_id, taken = self._database.row(
-            f"""SELECT (SELECT max(msg_id) {_OF_PART}), {LAST_ID},
+            f"""SELECT (SELECT max(msg_id) {_OF_PART}), {queue.live.last_id},
                 EXISTS (SELECT FROM {queue.live.sql} WHERE msg_id IN ({ours}))
                 OR EXISTS (SELECT FROM {queue.archive.sql} WHERE msg_id IN ({ours}))""",
-            {**self._of(part), "oid": queue.live.oid},
+            self._of(part),
         )
         if taken or highest > last_id:
             remedy = (

@@ -10,11 +10,6 @@ from .._postgres.connection import Database
 from .partitions import Partitions
 from .queues import Queue
 
-# NULL before the first id is drawn. Unlike nextval, it uses up nothing.
-LAST_ID = (
-    """coalesce(pg_sequence_last_value(pg_get_serial_sequence(%(oid)s::oid::regclass::text, 'msg_id')::regclass), 0)"""
-)
-
 
 class NoRoom(Exception):
     """Roll back, and have `room` make room for `wanted` messages."""
@@ -74,8 +69,7 @@ class Room:
             settings = partitions.settings() if partitions.by_id and partitions.table == self.queue.live else None
             if settings and settings.retention:
                 spread = self._database.value(
-                    f"SELECT coalesce({LAST_ID} - min(msg_id) + 1, 0) FROM {self.queue.live.sql}",
-                    {"oid": self.queue.live.oid},
+                    f"SELECT coalesce({self.queue.live.last_id} - min(msg_id) + 1, 0) FROM {self.queue.live.sql}",
                 )
                 if spread + adding > int(settings.retention):
                     return [
@@ -89,8 +83,8 @@ class Room:
         """For each table, the next value of its partition key, and how much beyond it to leave for producers."""
         if not self._tables:
             return []
-        next_id = f"{LAST_ID} + 1" if self._by_id else "NULL"
-        now, first = self._database.row(f"SELECT now(), {next_id}", {"oid": self.queue.live.oid})
+        next_id = f"{self.queue.live.last_id} + 1" if self._by_id else "NULL"
+        now, first = self._database.row(f"SELECT now(), {next_id}")
         return [(each, first, _width(each)) if each.by_id else (each, now, timedelta()) for each in self._tables]
 
 
