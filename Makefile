@@ -7,11 +7,16 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 export PYTHONPATH := $(CURDIR):$(CURDIR)/.collections
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.collections
 
-.PHONY: hookd setup test lint sanity pytest bench molecule sandbox system-packages
+.PHONY: demo hookd setup test lint sanity pytest bench molecule sandbox system-packages
 
 test: system-packages lint sanity pytest molecule
 
 setup: $(VENV)/.dev $(LINK)
+
+demo: $(VENV)/.demo $(LINK)
+	@python -c 'from tests.support.postgres import find_bindir; find_bindir()' 2> /dev/null \
+		|| scripts/install-system-packages postgresql
+	@python -m demo
 
 lint: setup
 	ruff check .
@@ -25,10 +30,10 @@ sanity: setup
 pytest: setup remoulade
 	pytest -n 3
 
-molecule: setup
+molecule: setup remoulade
 	python -m tests.hosts molecule $(SCENARIO)
 
-sandbox: setup
+sandbox: setup remoulade
 	python -m tests.hosts sandbox
 
 system-packages:

@@ -23,5 +23,6 @@ build_ignore:
   - benchmarks
   - demo
   - extensions
+  - recovery-reports
   - scripts
   - tests

@@ -1,0 +1,11 @@
+---
+# One host goes first. `--check` prints the plan, and the tags journals, ledgers, databases and hookd select stores.
+# The variables: ansible-doc -t role outage.recovery.recover
+
+- name: Get the fleet's stuck work moving again
+  # Ansible would pass a play that has no hosts, and so would a pipeline with a mistyped inventory.
+  hosts: "{{ 'all' if groups['all'] else undef('The inventory has no hosts. Check the path after -i.') }}"
+  strategy: ansible.builtin.linear
+  gather_facts: false
+  roles:
+    - outage.recovery.recover

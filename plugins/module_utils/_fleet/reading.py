@@ -1,0 +1,52 @@
+"""One store at one moment, in the same words for every kind. Made on the host, and read on the controller."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._common.times import format_time, now, parse_stamp
+
+
+@dataclass
+class Reading:
+    """With an `error` the store is unknown, and the counts mean nothing."""
+
+    error: str | None = None
+    time: str = field(default_factory=lambda: format_time(now()))  # By the clock that also stamped `oldest`.
+    backlog: int = 0  # Pending entries, undelivered records, or failed jobs.
+    oldest: str | None = None
+    quarantined: int = 0
+    damaged: int = 0
+    uncertain: int = 0  # The part of the backlog that blocks the rest.
+    blocked_by: dict[str, int] = field(default_factory=dict)  # The first of those ids, each with its attempt.
+    held_by: list[str] = field(default_factory=list)
+    served: bool = False  # A running process sends the backlog by itself.
+    stopped_by_recover: bool = False
+    causes: dict[str, int] = field(default_factory=dict)
+    decisions: list[dict[str, Any]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    # The rest is for databases.
+    address: str | None = None
+    instance: str | None = None
+    replayable: int = 0
+    queues: dict[str, dict[str, int]] = field(default_factory=dict)
+    backups: list[str] = field(default_factory=list)
+
+    @property
+    def age(self) -> float | None:
+        """Seconds that the oldest item has waited."""
+        return self.age_at(self.time)
+
+    def age_at(self, time: str) -> float | None:
+        with suppress(ValueError):  # A ledger's stamp is whatever its owner wrote.
+            if self.oldest:
+                return (parse_stamp(time) - parse_stamp(self.oldest)).total_seconds()
+        return None
+
+    def caught_up(self, time: str) -> bool:
+        """Whether all that waited at `time` is gone. Under traffic, the backlog of a served store is never 0."""
+        age = self.age_at(time)
+        flowing = self.served and not self.uncertain and not self.held_by
+        return not self.backlog or (flowing and age is not None and age < 0)

@@ -1,0 +1,92 @@
+"""A database's part of `store_info`."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+
+from .._common.errors import RecoveryError
+from .._pgmq.info import describe
+from .._pgmq.options import selection_options
+from .._postgres.connection import connection_string
+from .._postgres.options import connection_options
+from .decisions import MOST_DECISIONS
+from .reading import Reading
+
+_QUESTIONS = {"group_by": ["actor_name", "status"], "samples": 0, "payloads": False, "reread_threshold": 3}
+_CONNECT_SECONDS = 10
+
+
+def read_database(entry: Mapping[str, Any]) -> Reading:
+    params = _validated(entry)
+    address = _address(params)
+    try:
+        info = describe({**params, **_QUESTIONS}, False)
+    except RecoveryError as error:
+        return Reading(error=str(error), address=address)
+    queues, runs = info["queues"].values(), info["runs"] or []
+    # A status filter says what counts as stuck. Without one, the selection also holds jobs that succeeded.
+    stuck, oldest = ("jobs", "oldest") if params["status"] else ("failed_jobs", "oldest_failed")
+    causes: Counter[str] = Counter()
+    for group in (group for queue in queues for group in queue["groups"]):
+        if params["status"] or group["key"]["status"] == "Failure":
+            causes[f"job {group['key']['actor_name'] or 'without an actor'}: {group['key']['status']}"] += group[
+                "count"
+            ]
+    return Reading(
+        time=info["database"]["now"],
+        backlog=sum(queue[stuck] for queue in queues),
+        oldest=min(filter(None, (queue[oldest] for queue in queues)), default=None),
+        causes=dict(causes),
+        decisions=[_decision(run) for run in runs[:MOST_DECISIONS] if set(run["queues"]) & set(info["queues"])],
+        notes=info["warnings"],
+        address=address,
+        instance=info["database"]["instance"],
+        replayable=sum(queue["jobs"] for queue in queues),
+        queues={
+            name.lower(): {"active": queue["active"], "archived": queue["archived_total"]}
+            for name, queue in info["queues"].items()
+        },
+        backups=[run["run_id"] for run in runs if run["backup"]],
+    )
+
+
+def _validated(entry: Mapping[str, Any]) -> dict[str, Any]:
+    """Options that only a replay has are left for the replay to check."""
+    spec = {
+        **connection_options(),
+        **selection_options(),
+        "lock_timeout": {"type": "float", "default": 5},
+        "runs": {"type": "int", "default": MOST_DECISIONS},
+    }
+    checked = ArgumentSpecValidator(spec).validate({name: entry[name] for name in entry if name in (*spec, "queue")})
+    if checked.error_messages:
+        raise RecoveryError(" ".join(checked.error_messages))
+    params: dict[str, Any] = checked.validated_parameters
+    # Without a time-out, one silent server would stall the survey of the whole fleet for minutes.
+    if "connect_timeout" not in connection_string(params) and "PGCONNECT_TIMEOUT" not in os.environ:
+        params["connect_params"] = {**(params["connect_params"] or {}), "connect_timeout": _CONNECT_SECONDS}
+    return params
+
+
+def _address(params: Mapping[str, Any]) -> str | None:
+    from psycopg.conninfo import conninfo_to_dict
+
+    parts = conninfo_to_dict(connection_string(params))
+    server = ":".join(str(parts[name]) for name in ("host", "port") if parts.get(name))
+    return "/".join(str(part) for part in (server or parts.get("service"), parts.get("dbname")) if part) or None
+
+
+def _decision(run: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "when": run["started"],
+        "who": run["operator"],
+        "why": run["reason"] or "",
+        "what": run["kind"],
+        "ids": [run["run_id"]],
+        "count": 1,
+    }

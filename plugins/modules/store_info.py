@@ -1,0 +1,120 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: store_info
+short_description: Read all of a host's stores in one call
+version_added: 1.0.0
+author: The outage.recovery maintainers (!UNKNOWN)
+extends_documentation_fragment:
+  - outage.recovery.attributes.info
+description:
+  - Gives the backlog of journals, ledgers, hookd's routes and PGMQ databases in the same words. The playbooks use it.
+  - A store that cannot be read does not fail the task. It has an C(error), and then its counts mean nothing.
+options:
+  journals:
+    description: The journals, with the options of M(outage.recovery.journal_info).
+    type: list
+    elements: dict
+    default: []
+    suboptions:
+      path:
+        description: The journal's directory.
+        type: path
+        required: true
+      match:
+        description: Only entries with these values.
+        type: dict
+      queued_after:
+        description: Only entries from this time on.
+        type: raw
+      queued_before:
+        description: Only entries before this time.
+        type: raw
+  ledgers:
+    description: The ledgers.
+    type: list
+    elements: dict
+    default: []
+    suboptions:
+      path:
+        description: The state file.
+        type: path
+        required: true
+      prefix:
+        description: What the keys of its records start with.
+        type: str
+        default: "serve:"
+  hookd:
+    description: hookd's state directory.
+    type: path
+  databases:
+    description:
+      - A JSON list with the connection options and filters of M(outage.recovery.pgmq_info) for each database.
+      - It is never logged. Pass it as text, since Ansible would mask each value of a list all over the result.
+    type: json
+"""
+
+EXAMPLES = r"""
+- name: Read everything on this host
+  outage.recovery.store_info:
+    journals: [{path: /home/app/.mempalace/pending}]
+    ledgers: [{path: /var/lib/wake/state}]
+    hookd: /var/lib/hookd
+    databases: "{{ [{'dsn': 'postgresql://ops@db/app', 'queues': ['billing']}] | to_json }}"
+  register: stores
+"""
+
+RETURN = r"""
+journals:
+  description: One reading for each, in order. C(backlog) counts pending entries.
+  type: list
+  elements: dict
+  returned: success
+  sample: [{error: null, backlog: 9, oldest: "2026-12-22T03:01:00Z", quarantined: 0, damaged: 2, causes: {}}]
+ledgers:
+  description: One reading for each, in order. C(backlog) counts records that are queued, in flight or uncertain, and
+    C(blocked_by) maps the ids that block to their attempts.
+  type: list
+  elements: dict
+  returned: success
+  sample: [{error: null, backlog: 4, uncertain: 2, blocked_by: {b2: 1, c3: 2}, served: false, decisions: []}]
+databases:
+  description: One reading for each, in order. C(backlog) counts failed jobs, and C(instance) is the same for two hosts
+    that reached the same database.
+  type: list
+  elements: dict
+  returned: success
+  sample: [{error: null, backlog: 10, address: db/app, queues: {billing: {active: 0, archived: 40}}}]
+routes:
+  description: One reading for each of hookd's routes, by name.
+  type: dict
+  returned: success
+  sample: {mine: {error: null, backlog: 3, held_by: [migration], served: true}}
+hookd_error:
+  description: Why RV(routes) is unknown, or null.
+  type: str
+  returned: success
+"""
+
+from ..module_utils._common.module import run_module
+from ..module_utils._fleet.survey import survey
+from ..module_utils._journal.selection import journal_options
+from ..module_utils._ledger.store import ledger_options
+
+
+def main() -> None:
+    stores = {"type": "list", "elements": "dict", "default": []}
+    options = {
+        "journals": {**stores, "options": {**journal_options(), "path": {"type": "path", "required": True}}},
+        "ledgers": {**stores, "options": ledger_options(writes=False)},
+        "hookd": {"type": "path"},
+        "databases": {"type": "json", "no_log": True},
+    }
+    run_module(survey, options, filters=("journals", "ledgers", "hookd", "databases"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+---
+argument_specs:
+  main:
+    short_description: Remove messages from PGMQ queues, with a backup
+    version_added: 1.0.0
+    author: The outage.recovery maintainers (!UNKNOWN)
+    description:
+      - Flushes the named queues once in each database that lists them, and prints the command that undoes it.
+      - Only the connection options and the queue names of O(recovery_databases) are used. Its filters are not.
+      - It needs the C(linear) strategy, and works under C(serial). Afterwards, C(recovery_report) has C(ok),
+        C(totals) and C(files).
+    options:
+      recovery_databases:
+        description: PGMQ databases, as for the role C(recover).
+        type: list
+        elements: dict
+        default: []
+      recovery_flush_queues:
+        description: The queues. Required, except for an undo.
+        type: list
+        elements: str
+      recovery_flush_target:
+        description: The live queues, their archives, or both. Required, except for an undo.
+        type: str
+        choices: [active-only, dead-only, all]
+      recovery_flush_backup:
+        description: Keep the rows in the database, so that the flush can be undone.
+        type: bool
+        default: true
+      recovery_flush_options:
+        description: Filters of M(outage.recovery.pgmq_flush), and its C(per), C(keep_in_flight), C(max_count) and
+          C(batch_size).
+        type: dict
+        default: {}
+      recovery_flush_undo:
+        description: Flush nothing, and put back what the flush with this run id removed.
+        type: str
+      recovery_reason:
+        description: Why, for the audit trails and the report.
+        type: str
+      recovery_operator:
+        description: Who, for the audit trails and the report. The default is the controller's user and host name.
+        type: str
+      recovery_run_id:
+        description: Names the incident. Each database operation derives an id of its own from it, so that a retried
+          pipeline does not do that operation again.
+        type: str
+      recovery_report_dir:
+        description: Where the JSON, JUnit XML and HTML reports go, on the controller. A relative path starts at the
+          current directory.
+        type: str
+        default: recovery-reports

@@ -1,0 +1,63 @@
+---
+argument_specs:
+  main:
+    short_description: Fail unless the fleet is clear of stuck work
+    version_added: 1.0.0
+    author: The outage.recovery maintainers (!UNKNOWN)
+    description:
+      - Fails every host of the play if any store is above a limit, a ledger is blocked, a route is held, or anything
+        is unknown. It changes nothing.
+      - Each limit applies to each store by itself, and V(unlimited) lifts it.
+      - It needs the C(linear) strategy, and works under C(serial). Afterwards, C(recovery_report) has C(ok),
+        C(totals) and C(files).
+    options:
+      recovery_journals:
+        description: The host's journals. Each has an absolute C(path), and may have the filters of
+          M(outage.recovery.journal_replay). Its other options are for the role C(recover).
+        type: list
+        elements: dict
+        default: []
+      recovery_ledgers:
+        description: The host's ledgers. Each has an absolute C(path), and may have a C(prefix). Its other options are for
+          the role C(recover).
+        type: list
+        elements: dict
+        default: []
+      recovery_databases:
+        description: PGMQ databases, as for the role C(recover). One that many hosts list is counted once.
+        type: list
+        elements: dict
+        default: []
+      recovery_hookd:
+        description: hookd's state directory, where it is installed.
+        type: str
+      recovery_gate_max_pending:
+        description: Entries that may wait in a journal or on a route.
+        type: raw
+        default: 0
+      recovery_gate_max_quarantined:
+        description: Entries and damaged pieces that may be in a quarantine, or bound for it.
+        type: raw
+        default: 0
+      recovery_gate_max_failed_jobs:
+        description: Failed jobs that an entry of O(recovery_databases) may select.
+        type: raw
+        default: 0
+      recovery_gate_max_queued:
+        description: Ids that may wait in a ledger that is not blocked.
+        type: raw
+        default: unlimited
+      recovery_gate_max_age:
+        description: How long the oldest of a backlog may have waited, in seconds or as a span such as V(15m). It applies
+          on top of the counts, so raise those to allow a young backlog.
+        type: raw
+        default: unlimited
+      recovery_gate_wait:
+        description: How long to wait for the gate to open, in seconds or as a span.
+        type: raw
+        default: 0
+      recovery_report_dir:
+        description: Where the JSON, JUnit XML and HTML reports go, on the controller. A relative path starts at the
+          current directory.
+        type: str
+        default: recovery-reports

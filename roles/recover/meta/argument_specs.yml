@@ -1,0 +1,86 @@
+---
+argument_specs:
+  main:
+    short_description: Get the fleet's stuck work moving again
+    version_added: 1.0.0
+    author: The outage.recovery maintainers (!UNKNOWN)
+    description:
+      - On each host with work, it holds hookd's routes, waits for receivers, resolves and dispatches ledgers, replays
+        journals and failed jobs, releases its holds and waits for the routes to drain.
+      - The first host with work goes alone, and a failure there stops the rest. Check mode prints the plan. The tags
+        C(journals), C(ledgers), C(databases) and C(hookd) select stores.
+      - A host fails if anything on it is left unresolved or unknown. Quarantined entries are reported, and fail only
+        the role C(gate).
+      - It can be interrupted at any moment. The next run releases the holds and starts the services that were left.
+      - It needs the C(linear) strategy, and works under C(serial). Afterwards, C(recovery_report) has C(ok),
+        C(totals) and C(files).
+    options:
+      recovery_journals:
+        description:
+          - The host's journals, each with the options of M(outage.recovery.journal_replay) and an absolute C(path).
+          - C(health_url) is a URL to wait for, instead of the check of M(outage.recovery.receiver_health).
+        type: list
+        elements: dict
+        default: []
+      recovery_ledgers:
+        description:
+          - The host's ledgers, each with the options of M(outage.recovery.ledger_dispatch) and an absolute C(path).
+            Without a C(receiver), the ledger's own service is left to dispatch. C(health_url) is as for a journal.
+          - C(service) is the systemd unit that holds the lock. It is stopped only if there is something to change.
+          - C(probe) and C(probe_secret_headers), as for M(outage.recovery.ledger_resolve), settle uncertain ids unasked.
+            To give a route a probe, list its ledger, C(<recovery_hookd>/<route>/ledger).
+        type: list
+        elements: dict
+        default: []
+      recovery_databases:
+        description:
+          - PGMQ databases, each with the options of M(outage.recovery.pgmq_replay). One that many hosts list is
+            handled once.
+          - C(status) defaults to V([Failure]), unless the entry names ids or has C(all_statuses=true).
+          - C(run_on=controller) connects from the controller, with Ansible's own Python, instead of from the host.
+        type: list
+        elements: dict
+        default: []
+      recovery_hookd:
+        description: hookd's state directory, where it is installed.
+        type: str
+      recovery_resolve:
+        description:
+          - What a person has decided about uncertain ids. Each entry has the C(path) of a ledger or of a route's ledger,
+            C(ids), a C(resolution), and any other options of M(outage.recovery.ledger_resolve).
+          - V(requeue) and V(redeliver) also need C(expected_attempt). C(host) limits an entry to one host.
+        type: list
+        elements: dict
+        default: []
+      recovery_rate:
+        description: At most this many deliveries a second from the whole fleet. hookd's routes keep their own C(rate).
+        type: float
+      recovery_health_urls:
+        description: Further URLs that must answer 2xx before anything is sent. The receivers of journals and ledgers are
+          checked anyway, and so are those in C(hook_daemon_routes).
+        type: list
+        elements: str
+        default: []
+      recovery_health_timeout:
+        description: How long to wait for receivers, in seconds or as a span such as V(5m).
+        type: raw
+        default: 120
+      recovery_drain_timeout:
+        description: How long to wait for released routes and restarted services to send their backlog.
+        type: raw
+        default: 300
+      recovery_reason:
+        description: Why, for the audit trails and the report.
+        type: str
+      recovery_operator:
+        description: Who, for the audit trails and the report. The default is the controller's user and host name.
+        type: str
+      recovery_run_id:
+        description: Names the incident. Each database operation derives an id of its own from it, so that a retried
+          pipeline does not do that operation again.
+        type: str
+      recovery_report_dir:
+        description: Where the JSON, JUnit XML and HTML reports go, on the controller. A relative path starts at the
+          current directory.
+        type: str
+        default: recovery-reports

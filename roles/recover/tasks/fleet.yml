@@ -1,0 +1,34 @@
+---
+- name: Read the stores
+  outage.recovery.fleet: {role: recover, step: survey, stores: "{{ __recover_stores }}"}
+
+- name: Choose the host that goes first # noqa: run-once[task]
+  outage.recovery.fleet: {role: recover, step: choose_first}
+  run_once: true
+  register: __recover_first
+
+- name: Recover the first host
+  ansible.builtin.include_tasks: {file: host.yml, apply: {tags: [always]}}
+  when: inventory_hostname in __recover_first.hosts
+
+- name: Choose the others, unless the first host failed # noqa: run-once[task]
+  outage.recovery.fleet: {role: recover, step: choose_rest}
+  run_once: true
+  register: __recover_rest
+
+- name: Recover the others
+  ansible.builtin.include_tasks: {file: host.yml, apply: {tags: [always]}}
+  when: inventory_hostname in __recover_rest.hosts
+
+- name: Read the stores again
+  outage.recovery.fleet: {role: recover, step: survey_again}
+
+- name: Report # noqa: run-once[task]
+  outage.recovery.fleet: {role: recover, step: report}
+  run_once: true
+  register: recovery_report
+
+- name: Fail where something is left unresolved
+  ansible.builtin.fail:
+    msg: "{{ recovery_report.failures[inventory_hostname] }}"
+  when: inventory_hostname in recovery_report.failures

@@ -1,0 +1,37 @@
+---
+argument_specs:
+  main:
+    short_description: Show what is stuck on every host, and what to run next
+    version_added: 1.0.0
+    author: The outage.recovery maintainers (!UNKNOWN)
+    description:
+      - Reads each host's stores with one remote call, changes nothing, and prints one table for the fleet.
+      - A host or store that cannot be read is unknown, never zero, and fails that host. A backlog fails nothing.
+      - It needs the C(linear) strategy, and works under C(serial). Afterwards, C(recovery_report) has C(ok),
+        C(totals) and C(files).
+    options:
+      recovery_journals:
+        description: The host's journals. Each has an absolute C(path), and may have the filters of
+          M(outage.recovery.journal_replay). Its other options are for the role C(recover).
+        type: list
+        elements: dict
+        default: []
+      recovery_ledgers:
+        description: The host's ledgers. Each has an absolute C(path), and may have a C(prefix). Its other options are for
+          the role C(recover).
+        type: list
+        elements: dict
+        default: []
+      recovery_databases:
+        description: PGMQ databases, as for the role C(recover). One that many hosts list is counted once.
+        type: list
+        elements: dict
+        default: []
+      recovery_hookd:
+        description: hookd's state directory, where it is installed.
+        type: str
+      recovery_report_dir:
+        description: Where the JSON, JUnit XML and HTML reports go, on the controller. A relative path starts at the
+          current directory.
+        type: str
+        default: recovery-reports
