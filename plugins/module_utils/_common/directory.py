@@ -203,7 +203,7 @@ class Directory:
         """Remove what a killed `replace` of this file left."""
         self.remove(f".{name}.writing")
 
-    def append(self, name: str, lines: bytes, create: Access | None) -> None:
+    def append(self, name: str, lines: bytes, create: Access) -> None:
         with self.opened(name, os.O_RDWR | os.O_APPEND, create) as fd:
             append_lines(fd, lines)
 
@@ -238,13 +238,13 @@ class Directory:
 
 
 def append_lines(fd: int, lines: bytes) -> None:
-    """Append whole lines and fsync, never glued to a torn tail. What a failure wrote is overwritten with spaces.
-
-    Truncating instead could cut off the line of another writer.
-    """
+    """Append whole lines durably, never glued to a torn tail."""
     size = os.fstat(fd).st_size
-    if size and os.pread(fd, 1, size - 1) != b"\n":
-        lines = b"\n" + lines
+    append_durably(fd, b"\n" + lines if size and os.pread(fd, 1, size - 1) != b"\n" else lines)
+
+
+def append_durably(fd: int, lines: bytes) -> None:
+    """What a failure wrote is overwritten with spaces: truncating could cut off the line of another writer."""
     written = os.write(fd, lines)
     try:
         if written < len(lines):
