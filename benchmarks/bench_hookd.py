@@ -1,0 +1,86 @@
+"""hookd: how fast it acknowledges, empty and with a large backlog. The load comes from wrk."""
+
+from __future__ import annotations
+
+import re
+import subprocess
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from benchmarks.harness import Figure, progress
+from benchmarks.sink import sink
+from tests.support.hookd import Hookd
+from tests.support.receiver import Receiver
+from tests.support.waiting import wait_for
+
+# Every request differs, so none is merged.
+SCRIPT = """
+local count = 0
+wrk.headers["Content-Type"] = "application/json"
+wrk.headers["X-API-Key"] = "token"
+request = function()
+  count = count + 1
+  return wrk.format("POST", nil, nil, '{"dir": "/srv/notes/' .. count .. '", "wing": "atlas", "mode": "convos"}')
+end
+"""
+ROUNDS = 5
+
+
+def _load(url: str, script: Path, seconds: int = 3) -> float:
+    """Requests a second, from 32 clients."""
+    command = ["wrk", "--threads=1", "--connections=32", f"--duration={seconds}", f"--script={script}", f"{url}/mine"]
+    report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    rate = re.search(r"Requests/sec:\s*([\d.]+)", report)
+    if not rate or "Non-2xx" in report or "Socket errors" in report:
+        raise SystemExit(f"Not every request was accepted:\n{report}")
+    return float(rate[1])
+
+
+def _hookd(home: str, receiver_url: str) -> Any:
+    Path(home).mkdir()
+    route = {"idempotent": True, "backoff_max": 2, "receiver": {"type": "http", "url": receiver_url}}
+    return Hookd(home, {"mine": route}, token="token")
+
+
+def _peak_megabytes(hookd: Any) -> float:
+    status = Path(f"/proc/{hookd.process.pid}/status").read_text(encoding="utf-8")
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+
+def run() -> list[Figure]:
+    receiver = Receiver()  # Down, until it is started below.
+    rates = defaultdict(list)
+    with tempfile.TemporaryDirectory() as scratch, sink() as baseline, _hookd(f"{scratch}/full", receiver.url) as full:
+        script = Path(scratch, "hooks.lua")
+        script.write_text(SCRIPT, encoding="utf-8")
+        while (waiting := full.gauge("backlog_entries", "mine")) < 1_000_000:
+            progress(f"filling a backlog: {waiting:,.0f} of 1,000,000")
+            _load(full.url, script, 10)
+        for number in range(ROUNDS):
+            progress(f"round {number + 1} of {ROUNDS}: no storing, an empty hookd, and one with the backlog")
+            rates["baseline"].append(_load(baseline, script))
+            with _hookd(f"{scratch}/empty{number}", receiver.url) as empty:
+                rates["empty"].append(_load(empty.url, script))
+            rates["full"].append(_load(full.url, script))
+        progress("the receiver is back, and the backlog drains")
+        with receiver:
+            wait_for(lambda: len(receiver.requests) > 45_000, timeout=600)
+            draining = _load(full.url, script)
+        megabytes = _peak_megabytes(full)
+    plain, empty_rate, full_rate = (median(rates[name]) for name in ("baseline", "empty", "full"))
+    return [
+        Figure(
+            "hookd: storing / not storing, requests a second",
+            empty_rate / plain,
+            "x",
+            at_least=0.5,
+            detail=f"{empty_rate:,.0f} and {plain:,.0f}",
+        ),
+        # "As fast" allows for the spread between rounds.
+        Figure("hookd: 1,000,000 waiting / empty, requests a second", full_rate / empty_rate, "x", at_least=0.9),
+        Figure("hookd: draining / empty, requests a second", draining / empty_rate, "x"),
+        Figure("hookd: 1,000,000 waiting and draining, memory", megabytes, "MB", at_most=150),
+    ]
