@@ -7,7 +7,7 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 export PYTHONPATH := $(CURDIR):$(CURDIR)/.collections
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.collections
 
-.PHONY: demo hookd setup test lint sanity pytest bench molecule sandbox system-packages
+.PHONY: chaos fuzz demo hookd setup test lint sanity pytest bench molecule sandbox system-packages
 
 test: system-packages lint sanity pytest molecule
 
@@ -43,7 +43,15 @@ hookd: $(VENV)/.demo $(LINK)
 	$(if $(CONFIG),,$(error Name the configuration: make hookd CONFIG=file))
 	exec python -m ansible_collections.outage.recovery.hookd --config "$$CONFIG" $(if $(CHECK),--check)
 
+chaos: setup
+	python -m tests.chaos $(ARGS)
+
+fuzz: setup $(VENV)/.fuzz
+	python -m tests.fuzz journal -max_total_time=$(or $(SECONDS_EACH),120)
+	python -m tests.fuzz ledger -max_total_time=$(or $(SECONDS_EACH),120)
+
 bench: setup
+	scripts/install-system-packages postgresql-15 postgresql-15-partman strace wrk
 	python -m benchmarks $(ONLY)
 
 $(VENV)/bin/pip:
@@ -51,7 +59,7 @@ $(VENV)/bin/pip:
 	$(VENV)/bin/pip install --quiet 'pip>=25.1'
 
 # One stamp file for each dependency group of pyproject.toml.
-$(VENV)/.dev $(VENV)/.demo: $(VENV)/.%: pyproject.toml | $(VENV)/bin/pip
+$(VENV)/.dev $(VENV)/.demo $(VENV)/.fuzz: $(VENV)/.%: pyproject.toml | $(VENV)/bin/pip
 	$(VENV)/bin/pip install --quiet --quiet --group $*
 	touch $@
 

@@ -55,6 +55,12 @@ class _Handler(BaseHTTPRequestHandler):
 class _Server(ThreadingHTTPServer):
     request_queue_size = 256
 
+    def process_request(self, request, client_address):
+        if self.receiver.in_turn:
+            self.process_request_thread(request, client_address)
+        else:
+            super().process_request(request, client_address)
+
     def handle_error(self, request, client_address):
         """Clients are killed on purpose."""
 
@@ -65,7 +71,8 @@ class Receiver:
     It keeps its address while it is down, so `stop()` and `start()` stage an outage.
     """
 
-    def __init__(self, reply=MINED, tls=None, host="127.0.0.1", port=None):
+    def __init__(self, reply=MINED, tls=None, host="127.0.0.1", port=None, in_turn=False):
+        self.in_turn = in_turn  # One request at a time, in the order of their connections.
         self.reply = reply
         self.health = 200
         self.requests = []

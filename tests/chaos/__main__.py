@@ -1,0 +1,65 @@
+"""`make chaos`: SIGKILLs at random moments, with receiver faults, database crashes and full disks, under load.
+
+The seed fixes every choice. Where in the code a kill lands also depends on the scheduler.
+"""
+
+import argparse
+import os
+import sys
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tests.chaos.hookd import HookdTrial
+from tests.chaos.journal import JournalTrial
+from tests.chaos.ledger import LedgerTrial
+from tests.chaos.pgmq import PgmqTrial
+from tests.chaos.safeguards import SAFEGUARDS, collection_without
+
+TRIALS = {"journal": JournalTrial, "ledger": LedgerTrial, "hookd": HookdTrial, "pgmq": PgmqTrial}
+COLUMNS = ("items", "lost", "stranded", "repeated", "may_repeat")
+
+
+def show_progress(trials, finished):
+    started = time.monotonic()
+    while not finished.wait(10):
+        kills = ", ".join(f"{name} {trial.kills}" for name, trial in trials.items())
+        print(f"[{time.monotonic() - started:4.0f} s] kills: {kills}", file=sys.stderr, flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--kills", type=int, default=1200, help="in all, shared among the trials")
+    parser.add_argument("--only", choices=TRIALS, action="append")
+    parser.add_argument("--without", choices=SAFEGUARDS, help="run a copy that lacks this safeguard, which must fail")
+    arguments = parser.parse_args()
+    names = arguments.only or ([SAFEGUARDS[arguments.without].trial] if arguments.without else list(TRIALS))
+    if os.geteuid():
+        print("Full disks are left out: only root can mount one.")
+
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(len(names) + 1) as threads:
+        collections = collection_without(arguments.without, Path(scratch, "collections"))
+        trials = {name: TRIALS[name](Path(scratch, name), f"{arguments.seed} {name}", collections) for name in names}
+        finished = threading.Event()
+        threads.submit(show_progress, trials, finished)
+        try:
+            results = list(threads.map(lambda trial: trial.run(-(-arguments.kills // len(names))), trials.values()))
+        finally:
+            finished.set()
+
+    print(f"{'':18}" + "".join(f"{column:>11}" for column in COLUMNS))
+    verdicts = {name: verdict for result in results for name, verdict in result.items()}
+    for name, verdict in verdicts.items():
+        print(f"{name:18}" + "".join(f"{getattr(verdict, column):11}" for column in COLUMNS))
+    for name, trial in trials.items():
+        print(f"{name}: {trial.kills} kills, " + ", ".join(f"{n} {fault}" for fault, n in sorted(trial.faults.items())))
+    kept = all(verdict.kept for verdict in verdicts.values())
+    print(f"Seed {arguments.seed}: the promise was {'kept' if kept else 'BROKEN'}.")
+    return 0 if kept else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,64 @@
+"""hookd is killed while hooks keep coming in on both kinds of route."""
+
+import http.client
+import time
+from contextlib import suppress
+from itertools import count
+
+import yaml
+
+from tests.chaos.counter import CountingReceiver
+from tests.chaos.journal import CONCURRENCY, stored_items
+from tests.chaos.trial import Trial, Verdict
+from tests.support.hookd import Hookd
+
+
+class HookdTrial(Trial):
+    def set_up(self):
+        self.receivers = {
+            name: CountingReceiver(self, lambda request: request.body["item"], in_turn=name == "once")
+            for name in ("again", "once")
+        }
+        routes = {
+            name: {"receiver": receiver.options, "backoff_max": 0.05} for name, receiver in self.receivers.items()
+        }
+        routes["again"].update(idempotent=True, concurrency=CONCURRENCY)
+        self.hookd = Hookd(self.home, routes, state_dir=str(self.disk() / "state"))
+        self.hookd.file.write_text(yaml.safe_dump(self.hookd.config))
+        self.owed = {name: set() for name in routes}
+        self.numbers = count()
+        self.live(1)  # It needs room once, for its directories.
+        for route in ("again", "again", "once"):
+            self.repeat(lambda own, route=route: self.post(route), 0.05)
+
+    def post(self, route):
+        item = f"hook-{next(self.numbers)}"
+        with suppress(OSError, http.client.HTTPException):
+            if self.hookd.post(f"/{route}", {"item": item}) == 202:
+                self.owed[route].add(item)
+
+    def live(self, seconds):
+        self.launch("hookd.__main__", ["--config", self.hookd.file, self.hookd.log], seconds)
+        self.kills += 1
+
+    def resolve(self):
+        options = {"all_uncertain": True, "resolution": "probe", "probe": self.receivers["once"].url, "reason": "chaos"}
+        self.module("ledger_resolve", path=self.hookd.state / "once/ledger", **options)
+
+    def step(self):
+        self.live(self.random.uniform(0, 0.7))
+        self.resolve()
+
+    def finish(self):
+        def stored(route):
+            return stored_items(self.hookd.state / route / "journal")
+
+        end = time.monotonic() + 120
+        while (stored("again") or stored("once")) and time.monotonic() < end:
+            self.live(3)
+            self.resolve()
+        bounds = {"again": CONCURRENCY * self.kills + self.receivers["again"].unanswered, "once": 0}
+        return {
+            label: Verdict.of(self.owed[route], self.receivers[route].arrivals, stored(route), bounds[route])
+            for route, label in [("again", "hookd, idempotent"), ("once", "hookd, ledger")]
+        }

@@ -1,0 +1,83 @@
+"""Replays, flushes and restores are killed, and the server crashes, while jobs keep failing and a worker works.
+
+The count is in the database, written in the same transaction in which a job fails or runs.
+"""
+
+from collections import Counter
+from contextlib import suppress
+from itertools import count
+
+import psycopg
+
+from tests.chaos.trial import Trial, Verdict
+from tests.support.postgres import Cluster
+
+# Each job has three attempts. Of every five jobs, one succeeds on the last, and must not run again.
+FAIL_JOBS = """
+WITH jobs AS (INSERT INTO jobs SELECT gen_random_uuid(), n % 5 > 0 FROM generate_series(1, 10) n RETURNING *)
+INSERT INTO pgmq.a_work (msg_id, enqueued_at, vt, message, headers)
+SELECT nextval(pg_get_serial_sequence('pgmq.q_work', 'msg_id')), now() - (3 - retries) * interval '1 s', now(),
+       jsonb_build_object('message_id', id, 'actor_name', 'a', 'options', jsonb_build_object('retries', retries)),
+       jsonb_build_object('status', CASE WHEN failed OR retries < 2 THEN 'Failure' ELSE 'Success' END)
+FROM jobs, generate_series(0, 2) retries
+"""
+WORK = """
+WITH taken AS (DELETE FROM pgmq.q_work RETURNING *),
+     counted AS (INSERT INTO ran SELECT message->>'message_id' FROM taken)
+INSERT INTO pgmq.a_work (msg_id, enqueued_at, vt, message, headers)
+SELECT msg_id, enqueued_at, vt, message, '{"status": "Success"}' FROM taken
+"""
+UNFINISHED = """
+SELECT message->>'message_id' FROM pgmq.a_work GROUP BY 1 HAVING bool_and(headers->>'status' = 'Failure')
+"""
+
+
+class PgmqTrial(Trial):
+    def set_up(self):
+        self.cluster = self.stack.enter_context(Cluster())
+        self.database = self.cluster.create_database()
+        self.database.sql(
+            "SELECT pgmq.create('work'); CREATE TABLE jobs (id text, failed bool); CREATE TABLE ran (id text)"
+        )
+        self.database.sql(FAIL_JOBS)
+        self.failed = {"dsn": self.database.dsn, "queues": ["work"], "status": ["Failure"], "assume_status": True}
+        self.runs = count()
+        self.repeat(lambda own: self.try_sql(FAIL_JOBS), 0.5)
+        self.repeat(lambda own: self.try_sql(WORK), 0.2)
+        self.repeat(self.crash, 15)
+        rival = self.new_launcher()
+        replay = {**self.failed, "batch_size": 2, "limit": 10}
+        self.repeat(lambda own: self.launch("plugins.modules.pgmq_replay", replay, launcher=rival), 2)
+
+    def try_sql(self, statement):
+        with suppress(psycopg.OperationalError):
+            self.database.sql(statement)
+
+    def crash(self, own):
+        self.cluster.restart(own.choice(["fast", "immediate"]))
+        self.faults["database restarts"] += 1
+
+    def until_done(self, module, **options):
+        for dummy in range(500):
+            if self.risk(module, **options):
+                return
+        raise AssertionError(f"{module} never succeeds: {self.module(module, **options)}")
+
+    def step(self):
+        luck, run_id = self.random.random(), f"run-{next(self.runs)}"
+        if luck < 0.5:
+            self.risk("pgmq_replay", batch_size=2, **self.failed)
+        elif luck < 0.75:
+            self.until_done("pgmq_replay", batch_size=2, run_id=run_id, **self.failed)
+        else:
+            self.until_done("pgmq_flush", target="dead-only", backup=True, batch_size=2, run_id=run_id, **self.failed)
+            self.until_done("pgmq_restore", dsn=self.database.dsn, run_id=run_id)
+
+    def finish(self):
+        self.module("pgmq_replay", **self.failed)
+        self.database.sql(WORK)
+        owed = [job for (job,) in self.database.sql("SELECT id FROM jobs WHERE failed")]
+        ran = Counter(
+            job for (job,) in self.database.sql("SELECT id FROM ran UNION ALL SELECT id FROM jobs WHERE NOT failed")
+        )
+        return {"pgmq": Verdict.of(owed, ran, [job for (job,) in self.database.sql(UNFINISHED)])}

@@ -1,0 +1,23 @@
+"""`make fuzz`: coverage-guided fuzzing of one reader, from the samples. Further arguments go to libFuzzer."""
+
+import shutil
+import sys
+
+import atheris
+
+from tests.support.ansible import ROOT
+from tests.support.stores import SAMPLES
+
+with atheris.instrument_imports(include=["ansible_collections"]):
+    from tests.fuzz import properties
+
+if __name__ == "__main__":
+    reader, *flags = sys.argv[1:]
+    corpus = shutil.copytree(SAMPLES / reader, ROOT / ".cache/fuzz" / reader, dirs_exist_ok=True)
+    words = corpus.with_suffix(".words")
+    words.write_text(
+        "".join('"' + "".join(f"\\x{byte:02x}" for byte in word) + '"\n' for word in properties.WORDS[reader])
+    )
+    arguments = [str(corpus), f"-dict={words}", f"-artifact_prefix={corpus}-", "-max_len=700", "-seed=1", *flags]
+    atheris.Setup([sys.argv[0], *arguments], getattr(properties, reader))
+    atheris.Fuzz()
