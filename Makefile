@@ -7,7 +7,7 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 export PYTHONPATH := $(CURDIR):$(CURDIR)/.collections
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.collections
 
-.PHONY: chaos fuzz demo hookd setup test lint sanity pytest bench molecule sandbox system-packages
+.PHONY: matrix chaos fuzz demo hookd setup test lint sanity pytest bench molecule sandbox system-packages
 
 test: system-packages lint sanity pytest molecule
 
@@ -42,6 +42,9 @@ system-packages:
 hookd: $(VENV)/.demo $(LINK)
 	$(if $(CONFIG),,$(error Name the configuration: make hookd CONFIG=file))
 	exec python -m ansible_collections.outage.recovery.hookd --config "$$CONFIG" $(if $(CHECK),--check)
+
+matrix: setup
+	scripts/matrix $(ONLY)
 
 chaos: setup
 	python -m tests.chaos $(ARGS)

@@ -9,8 +9,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 COLLECTIONS = ROOT / ".collections"
-BIN = Path(sys.executable).parent
-# The interpreter that modules run under; `make matrix` points it at the oldest one that we claim.
+BIN = Path(os.environ.get("ANSIBLE_BIN") or Path(sys.executable).parent)
+# The interpreter that modules run under. `make matrix` sets this and ANSIBLE_BIN to other versions.
 HOST_PYTHON = os.environ.get("HOST_PYTHON", sys.executable)
 
 

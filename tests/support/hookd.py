@@ -4,15 +4,14 @@ import http.client
 import json
 import os
 import subprocess
-import sys
 from pathlib import Path
 
 import yaml
 
-from tests.support.ansible import COLLECTIONS
+from tests.support.ansible import COLLECTIONS, HOST_PYTHON
 from tests.support.waiting import free_port, wait_for
 
-COMMAND = [os.environ.get("HOOKD_PYTHON", sys.executable), "-m", "ansible_collections.outage.recovery.hookd"]
+COMMAND = [HOST_PYTHON, "-m", "ansible_collections.outage.recovery.hookd"]
 ENVIRONMENT = {**os.environ, "PYTHONPATH": str(COLLECTIONS)}
 
 
