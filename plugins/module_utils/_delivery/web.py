@@ -43,7 +43,8 @@ class HttpReceiver(Receiver):
         if 300 <= reply.status < 400:
             words = "a redirect, which is never followed"
         pause = _retry_after(reply.headers.get("Retry-After", "")) if outcome is Outcome.NOT_TAKEN else 0.0
-        return Attempt(outcome, f"HTTP {reply.status}", f"{self._endpoint.origin}: {words}", reply.status, pause)
+        detail = f"{self._endpoint.origin}: {words}" if words else self._endpoint.origin
+        return Attempt(outcome, f"HTTP {reply.status}", detail, reply.status, pause)
 
 
 class PalaceReceiver(HttpReceiver):
