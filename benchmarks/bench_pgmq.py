@@ -54,10 +54,13 @@ CASES = (
 def run() -> list[Figure]:
     figures = []
     with Cluster(durable=True) as cluster:
+        idle = statistics.median(measure(cluster, PLAIN, 0, by_replay).seconds for dummy in range(ROUNDS))
+        figures.append(Figure("pgmq_replay with nothing to do, which each time below includes", idle, "s"))
         replays = {}
         for case in CASES:
             progress(f"{ROWS:,} rows, {case.name}")
-            rounds = [[measure(cluster, case, ROWS, how) for how in (by_statement, by_replay)] for _ in range(ROUNDS)]
+            methods = (by_statement, by_replay)
+            rounds = [[measure(cluster, case, ROWS, how) for how in methods] for dummy in range(ROUNDS)]
             statement, replays[case] = (Timing(*map(statistics.median, zip(*each))) for each in zip(*rounds))
             figures += _compare(case, replays[case], statement)
         progress(f"{MANY_ROWS:,} rows, {PLAIN.name}")

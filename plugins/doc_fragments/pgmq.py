@@ -85,7 +85,7 @@ options:
     type: str
   max_count:
     description:
-      - Fail, before anything is changed, if the whole run would take more than this.
+      - Fail, before anything is changed, if the filters select more than this for the whole run.
       - It counts jobs for a replay and messages for a flush.
     type: int
   batch_size:

@@ -38,7 +38,7 @@ class _Mark(NamedTuple):
 
 
 @dataclass
-class _Watch:
+class Watch:
     queue: Queue
     floor: _Mark = field(default_factory=lambda: _Mark(-(2**63), None))
     mark: _Mark | None = None
@@ -48,9 +48,9 @@ class _Watch:
     def scan(self) -> str:
         """Without an index on msg_id, the floor's time has to narrow the scan."""
         number, live = self.queue.number, self.queue.live
-        since = f" AND enqueued_at >= %(time_{number})s" if self.floor.time and not live.has_id_index else ""
+        since = f" AND enqueued_at > %(time_{number})s" if self.floor.time and not live.has_id_index else ""
         return f"""
-            SELECT {number}, max(msg_id),
+            SELECT {number}, count(msg_id), max(msg_id),
                 string_agg({key_of(JOB)}::text, ' ') FILTER (WHERE enqueued_at <> ALL(%(ours)s::timestamptz[]))
             FROM (
                 SELECT msg_id, enqueued_at, message FROM {live.sql} WHERE msg_id > %(id_{number})s{since}
@@ -58,6 +58,20 @@ class _Watch:
                 SELECT NULL, enqueued_at, message FROM {self.queue.archive.sql}
                 WHERE msg_id > %(id_{number})s AND archived_at BETWEEN %(archived_since)s AND statement_timestamp()
             ) arrived"""
+
+    def advance(self, now: datetime, running: set[str], seen: int, highest: int | None) -> None:
+        """After a scan that saw `seen` live rows up to `highest`. `running` was read just before it."""
+        solid = self.floor.msg_id + seen if highest == self.floor.msg_id + seen else self.floor.msg_id
+        if self.mark and not self.waiting_for & running:
+            self.floor, self.mark = self.mark, None
+        if self.mark is None:
+            # The highest id of the earlier scans: whoever holds a lower one was running by now.
+            self.mark, self.waiting_for = _Mark(self.highest, now), running
+            if not running:
+                self.floor, self.mark = self.mark, None
+        # Where the ids have no gap, there is nothing to wait for.
+        self.floor = self.floor._replace(msg_id=max(self.floor.msg_id, solid))
+        self.highest = max(self.highest, self.highest if highest is None else highest)
 
 
 class Arrivals:
@@ -67,7 +81,7 @@ class Arrivals:
         self.keys: set[bytes] = set()
         self._database = database
         self._selection = selection
-        self._watches = {queue.number: _Watch(queue) for queue in queues}
+        self._watches = {queue.number: Watch(queue) for queue in queues}
         self._archived_since = selection.taken_at
         self._ours: deque[datetime] = deque(maxlen=8)
         self._prune_at = _MOST_KEYS
@@ -80,28 +94,20 @@ class Arrivals:
         for number, watch in self._watches.items():
             parameters.update({f"id_{number}": watch.floor.msg_id, f"time_{number}": watch.floor.time})
         statement = " UNION ALL ".join(watch.scan() for watch in self._watches.values())
-        for number, highest, keys in self._database.rows(statement, parameters):
+        # A queue that has just grown has no statistics to show how few rows are new.
+        self._database.execute("SET LOCAL enable_seqscan = off; SET LOCAL max_parallel_workers_per_gather = 0")
+        for number, seen, highest, keys in self._database.rows(statement, parameters):
             watch = self._watches[number]
             relation = str(watch.queue.live.oid if watch.queue.live.has_id_index else 0)
-            self._advance(watch, now, {transaction for locked, transaction in locks if locked == relation})
-            watch.highest = max(watch.highest, watch.highest if highest is None else highest)
+            watch.advance(now, {transaction for locked, transaction in locks if locked == relation}, seen, highest)
             self._remember(keys or "")
         self._archived_since = max(self._archived_since, now - _ARCHIVING_TIME)
-
-    @staticmethod
-    def _advance(watch: _Watch, now: datetime, running: set[str]) -> None:
-        """`running` was read before this look's scan, and `watch.highest` before `running`."""
-        if watch.mark and not watch.waiting_for & running:
-            watch.floor, watch.mark = watch.mark, None
-        if watch.mark is None:
-            watch.mark, watch.waiting_for = _Mark(watch.highest, now), running
-            if not running:
-                watch.floor, watch.mark = watch.mark, None
 
     def _remember(self, keys: str) -> None:
         """Keeps memory bounded on a busy or deep queue, by forgetting the jobs that were not selected."""
         while keys:
-            *some, keys = keys.split(" ", _MOST_KEYS) if keys.count(" ") >= _MOST_KEYS else [*keys.split(), ""]
+            some = keys.split(" ", _MOST_KEYS)
+            keys = some.pop() if len(some) > _MOST_KEYS else ""
             self.keys.update(map(str.encode, some))
             if len(self.keys) > self._prune_at:
                 self.keys = self.keys.intersection(self._selection.keys())

@@ -47,14 +47,14 @@ class Flush(Operation):
 
     def plan(self) -> None:
         self._live = LiveSelection()
-        if self.params["target"] != "active-only" and not self.params["assume_status"]:
-            self.scope.require_statuses(self.database)
+        if self.params["target"] != "active-only":
+            self.check_statuses()
         if self.params["target"] != "dead-only":
             self._live.load(self.database, self.scope, self.params["keep_in_flight"], self.params["batch_size"])
         if self.params["target"] != "active-only":
             self.sweep.select(count_only=self.check_mode, leaving=self._live.conditions)
         selected = self._live.size + self.sweep.remaining.messages
-        self.check_selection(self.run.count(ACTIVE, ARCHIVED) + selected, "flush {} messages")
+        self.check_selection(self.run.count(ACTIVE, ARCHIVED) + selected, "messages")
         tables = [chunk.queue.live for chunk in self._live.chunks]
         tables += [queue.archive for queue in self.scope.related if queue in self.sweep.selection.touched]
         with self.database.transaction():

@@ -65,12 +65,17 @@ class Operation(ABC):
     def result(self) -> dict[str, Any]:
         """The counts so far."""
 
-    def check_selection(self, count: int, what: str) -> None:
-        """`count` includes what earlier tasks of this run did. `what` says what would happen to `{}` items."""
+    def check_statuses(self) -> None:
+        """Only when a run starts: by the time it resumes, it may have taken every row that had a status."""
+        if not self.params["assume_status"] and not self.run.stored:
+            self.scope.require_statuses(self.database)
+
+    def check_selection(self, count: int, unit: str) -> None:
+        """`count` includes what earlier tasks of this run did."""
         most = self.params["max_count"]
         if most is not None and count > most:
             raise RecoveryError(
-                f"This run would {what.format(count)}, which is more than max_count ({most}), so the task changed "
+                f"The filters select {count} {unit}, which is more than max_count ({most}), so the task changed "
                 "nothing. Narrow the filters, or raise max_count."
             )
         ids = self.scope.filters.get("message_ids", [])

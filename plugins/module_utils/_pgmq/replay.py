@@ -46,12 +46,11 @@ class Replay(Operation):
         self._full_since: float | None = None
 
     def plan(self) -> None:
-        if not self.params["assume_status"]:
-            self.scope.require_statuses(self.database)
+        self.check_statuses()
         self.sweep.select(count_only=self.check_mode)
         selection = self.sweep.selection
         self._budget.spent = self.run.count("replayed")
-        self.check_selection(self._budget.spent + selection.size.jobs, "replay {} jobs")
+        self.check_selection(self._budget.spent + selection.size.jobs, "jobs")
         if selection.successes and "status" not in self.scope.filters:
             self.warnings.append(
                 f"{selection.successes} of the {selection.size.jobs} selected jobs had succeeded, and a replay runs "

@@ -54,7 +54,7 @@ def test_check_mode_then_apply_then_repeat(db, stocked, flush, options, expected
         ({"target": None}, "target"),
         ({"archived_before": "1h"}, "target: dead-only"),
         ({"actor_names": None}, "failed lookup"),
-        ({"max_count": 4}, "would flush 5 messages"),
+        ({"max_count": 4}, "select 5 messages"),
     ],
 )
 def test_bad_input_changes_nothing(stocked, flush, options, words):

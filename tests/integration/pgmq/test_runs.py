@@ -38,6 +38,13 @@ def test_a_run_resumes_with_its_first_selection_and_then_is_done(db, billing, re
     assert last["resolved_filters"]["archived_after"] < last["started"] <= last["finished"]
 
 
+def test_a_run_resumes_when_no_row_with_a_status_is_left(billing, replay):
+    billing.attempt(job("from before the state backend"), status=None)
+    billing.fail_many(1)
+    assert replay(run_id="r1", status=["Failure"], canary=1, canary_timeout=0)["replayed"] == 1
+    assert progress(replay(run_id="r1", status=["Failure"], canary=0)) == (0, 0, None)
+
+
 def test_a_run_that_found_nothing_is_finished_too(billing, replay):
     assert not replay(run_id="r1")["changed"]
     billing.fail_many(1)
