@@ -71,7 +71,7 @@ def explain(verdict: str, detail: str, run_id: str | None) -> str:
 
 def _examine(database: Database, canary: Mapping[str, Any], queues: list[Queue], since: datetime) -> Finding:
     """Follow each canary job through its retries, in any of `queues`."""
-    jobs = [(name, msg_id, job) for name, msg_id, job in canary["jobs"]]
+    jobs = canary["jobs"]
     states: dict[object, str] = {}
     for name, msg_id, job, state in database.rows(*_attempts(jobs, queues, since)):
         states.setdefault(job or (name, msg_id), state)
@@ -98,9 +98,7 @@ def _examine(database: Database, canary: Mapping[str, Any], queues: list[Queue],
     return Finding(PASSED, f"all {len(outcomes)} canary jobs succeeded")
 
 
-def _attempts(
-    jobs: list[tuple[str, int, str | None]], queues: list[Queue], since: datetime
-) -> tuple[str, dict[str, Any]]:
+def _attempts(jobs: list[list[Any]], queues: list[Queue], since: datetime) -> tuple[str, dict[str, Any]]:
     """The rows of the canary jobs: live ones first, then the latest first."""
     parameters: dict[str, Any] = {"jobs": [job[2] for job in jobs if job[2]], "since": since}
     scans = []

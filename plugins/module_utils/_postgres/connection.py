@@ -114,7 +114,7 @@ class Database:
         """Rows one at a time, never all in memory."""
         rows = self._connection.cursor().stream(statement, params)
         # The generator holds the connection's lock, so a rollback would wait for it forever.
-        with closing(cast("Generator[Row, None, None]", rows)):
+        with closing(cast(Generator[Row, None, None], rows)):
             yield rows
 
 
