@@ -4,8 +4,16 @@
 
 - name: Show what is stuck on every host, and what to run next
   # Ansible would pass a play that has no hosts, and so would a pipeline with a mistyped inventory.
-  hosts: "{{ 'all' if groups['all'] else undef('The inventory has no hosts. Check the path after -i.') }}"
+  hosts: "{{ 'all' if groups['all'] else undef('The inventory has no hosts.') if ansible_limit is defined else 'localhost' }}"
   strategy: ansible.builtin.linear
   gather_facts: false
+  pre_tasks:
+    - name: Require an inventory # noqa: run-once[task]
+      ansible.builtin.assert:
+        that: groups['all'] != []
+        fail_msg: The inventory has no hosts. Check the path after -i.
+        quiet: true
+      run_once: true
+      tags: [always]
   roles:
     - outage.recovery.survey

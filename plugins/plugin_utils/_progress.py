@@ -23,11 +23,12 @@ from ansible.plugins.action.normal import ActionModule as NormalAction
 from ansible.utils.display import Display
 
 _SECONDS = 5.0
+display = Display()
 
 
 def say(line: str) -> None:
     """On standard error, since a callback may be writing JSON to standard output."""
-    Display().display(line, stderr=True)
+    display.display(line, stderr=True)
 
 
 @contextmanager

@@ -21,6 +21,7 @@ class Reading:
     damaged: int = 0
     uncertain: int = 0  # The part of the backlog that blocks the rest.
     blocked_by: dict[str, int] = field(default_factory=dict)  # The first of those ids, each with its attempt.
+    stale: list[str] = field(default_factory=list)  # Those of them that only look as if they were in flight.
     held_by: list[str] = field(default_factory=list)
     served: bool = False  # A running process sends the backlog by itself.
     stopped_by_recover: bool = False

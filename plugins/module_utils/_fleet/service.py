@@ -13,7 +13,7 @@ from typing import Any
 
 from .._common.errors import RecoveryError
 from .._common.text import printable
-from .._ledger.record import DISPATCHING
+from .._ledger.record import DISPATCHING, UNCERTAIN
 from .._ledger.store import LedgerFile, open_ledger
 
 _AT_REST = ("inactive", "failed")
@@ -61,8 +61,9 @@ def _resume(file: LedgerFile, service: str) -> None:
 
 
 def _in_flight(file: LedgerFile) -> bool:
+    """The owner of a blocked ledger sends nothing."""
     ledger, holder = file.observe()
-    return bool(holder and ledger.ids(DISPATCHING))
+    return bool(holder and ledger.ids(DISPATCHING) and not ledger.ids(UNCERTAIN))
 
 
 def _runs(service: str) -> bool:

@@ -56,11 +56,16 @@ def _ledger(entry: Mapping[str, Any]) -> Reading:
     if not info["parent_exists"]:
         raise RecoveryError(info["warnings"][0])
     counts, served = info["counts"], info["locked_by"] is not None
+    # The owner of a blocked ledger sends nothing, so what it has as `dispatching` was left by an earlier run.
+    in_flight = served and not counts[UNCERTAIN]
+    stale = [record["id"] for record in info["records"] if served and not in_flight and record["state"] == DISPATCHING]
+    info["blocked_by"] += stale
     return Reading(
         backlog=counts[QUEUED] + counts[DISPATCHING] + counts[UNCERTAIN],
         oldest=info["oldest"],
-        uncertain=counts[UNCERTAIN] + (0 if served else counts[DISPATCHING]),
+        uncertain=counts[UNCERTAIN] + (0 if in_flight else counts[DISPATCHING]),
         blocked_by=_attempts(info),
+        stale=stale,
         served=served,
         stopped_by_recover=os.path.lexists(marker_name(path)),
         causes=_doubts(info),

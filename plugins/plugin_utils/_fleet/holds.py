@@ -15,7 +15,7 @@ _HELD = "held during the recovery"
 
 def hold(step: Step) -> None:
     routes = step.page.of_kind(ROUTE)
-    if routes and any(store.has_work for store in step.page.stores):
+    if routes and any(store.is_stuck for store in step.page.stores):
         for store in routes:
             store.actions.append(_HELD)
         require(_set(step, routes, "held"))

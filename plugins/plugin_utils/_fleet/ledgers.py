@@ -58,20 +58,28 @@ def _would_change(step: Step, store: Store, calls: list[tuple[str, Entry]]) -> b
     """Also finds a bad option or id before the service is stopped for it."""
     changes = False
     for module, args in calls:
+        args, stale = _without_stale(store, args)
         result = step.remote.call(module, args, rehearse=True)
         if result["error"]:
             step.note(store, result)
         require(result)
-        changes |= result["changed"]
+        changes |= result["changed"] or bool(stale)
     return changes
+
+
+def _without_stale(store: Store, args: Entry) -> tuple[Entry, list[str]]:
+    """Until the service has stopped, a module takes stale ids for in flight, and refuses them."""
+    stale = [str(one) for one in args.get("ids", ()) if str(one) in store.before.stale]
+    return ({**args, "ids": [one for one in args["ids"] if str(one) not in stale]} if stale else args), stale
 
 
 def _resolve(step: Step, store: Store, args: Entry) -> None:
     if step.check_mode and "all_uncertain" in args:
         store.actions.append("ask the probe about what is uncertain")
         return
+    args, stale = _without_stale(store, args) if step.check_mode else (args, [])
     result = step.send(store, "ledger_resolve", args, counted="resolved" if args["resolution"] == "redeliver" else "")
-    resolved, resolution = result.get("resolved", []), args["resolution"]
+    resolved, resolution = result.get("resolved", []) + stale, args["resolution"]
     if resolved:
         store.actions.append(f"{some(resolved, 5)} resolved: {resolution}")
     store.done["settled"] += len(resolved)
@@ -87,10 +95,12 @@ def _dispatch(step: Step, store: Store, args: Entry) -> None:
         # The module would see the ids that the plan has only pretended to resolve.
         require(step.remote.call("ledger_dispatch", args, rehearse=True))
         queued = store.before.backlog - store.done["delivered"] - store.done["excluded"]
-        store.done["delivered"] += min(queued, int(args.get("limit", queued)))
-        return
-    result = step.send(store, "ledger_dispatch", args, counted="delivered")
+        sent = min(queued, int(args.get("limit", queued)))
+        result: dict[str, Any] = {"delivered": sent, "error": None, "causes": []}
+    else:
+        result = step.send(store, "ledger_dispatch", args, counted="delivered")
     store.done["delivered"] += result.get("delivered", 0)
+    store.actions.append(f"{result.get('delivered', 0)} dispatched")
     _require_accepted(store, result)
 
 

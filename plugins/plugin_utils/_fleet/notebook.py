@@ -43,11 +43,19 @@ class Store:
     causes: Counter[str] = field(default_factory=Counter)
     actions: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
+    rate: float | None = None  # The most that it was allowed to send a second.
     run_id: str | None = None
 
     @property
     def latest(self) -> Reading:
         return self.after or self.before
+
+    @property
+    def is_stuck(self) -> bool:
+        """A busy route nearly always has a hook on its way. That is worth waiting for, and no reason for a hold."""
+        reading = self.before
+        passing = self.kind == ROUTE and not reading.uncertain and not reading.held_by and (reading.age or 0) <= 1
+        return self.has_work and not passing
 
 
 @dataclass

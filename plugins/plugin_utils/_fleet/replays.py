@@ -17,6 +17,7 @@ def replay_journals(step: Step) -> None:
         if "found" in result:
             store.found = result["found"] + result["damaged"]
             store.done.update(delivered=result["succeeded"], **only(result, "merged", "excluded", "quarantined"))
+            store.actions.append(f"{result['succeeded']} sent")
         require(result)
         # The module only warns of these. They fail a first host, but its other stores still get their turn.
         causes = [cause["cause"] for cause in result["causes"] if cause["outcome"] != "rejected"]
@@ -36,6 +37,7 @@ def replay_databases(step: Step) -> None:
         if "found" in result:
             store.found = result["found"] or None
             store.done.update(delivered=result["replayed"], excluded=sum(result["excluded"].values()))
+            store.actions.append(f"{result['replayed']} replayed")
             if result["run_id"] and not result["found"] and not result["error"]:
                 store.actions.append(f"run {result['run_id']} has finished, so these jobs need a new recovery_run_id")
         require(result)

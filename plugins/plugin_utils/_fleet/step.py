@@ -13,7 +13,7 @@ from ansible.plugins.action import ActionBase
 from ...module_utils._common.errors import RecoveryError
 from .._progress import say
 from .._report.text import one_line
-from .notebook import Notebook, Page, Store
+from .notebook import JOURNAL, Notebook, Page, Store
 from .remote import Remote
 from .settings import Entry, Settings, plain
 
@@ -81,7 +81,8 @@ class Step:
         return start + (self.settings.seconds(variable) or 0)
 
     def say(self, text: str) -> None:
-        say(one_line(f"{self.host}: {text}"))
+        if not self._action._task.no_log:
+            say(one_line(f"{self.host}: {text}"))
 
     def send(self, store: Store, module: str, args: Entry, counted: str) -> dict[str, Any]:
         """Call a module that delivers, within this host's share of the fleet's rate, and note what went wrong.
@@ -93,7 +94,7 @@ class Step:
         if share:
             own = args.get("rate", share)
             args = {**args, "rate": min(share, own) if isinstance(own, (int, float)) else share}
-        start = time.monotonic()
+        store.rate, start = args.get("rate"), time.monotonic()
         result = self.remote.call(
             module,
             {key: value for key, value in args.items() if key != "run_on"},
@@ -110,6 +111,8 @@ class Step:
     def note(self, store: Store, result: Mapping[str, Any]) -> None:
         store.handled = True
         for cause in result.get("causes", ()):
+            if cause["outcome"] == "rejected" and store.kind == JOURNAL:
+                continue  # The quarantine has that cause.
             store.causes[self.settings.secrets.mask(f"attempt failed: {cause['cause']}")] += cause["count"]
         if result["error"]:
             store.errors.append(result["error"])

@@ -17,9 +17,9 @@ def choose_first(step: Step) -> dict[str, Any]:
     warnings = _unused_resolutions(pages)
     if _failed_first_host(step):
         return {"hosts": [], "warnings": warnings}
-    with_own_work = [page for page in pages if any(store.has_work and not store.shared_as for store in page.stores)]
+    with_own_work = [page for page in pages if any(store.is_stuck and not store.shared_as for store in page.stores)]
     share_databases(step, with_own_work + [page for page in pages if page not in with_own_work])
-    first = [page for page in with_own_work + pages if _has_work(page)][:1]
+    first = [page for page in with_own_work + pages if any(store.is_stuck for store in page.stores)][:1]
     for page in first:
         page.goes_first = True
     return {"hosts": [page.host for page in first], "warnings": warnings}

@@ -60,18 +60,24 @@ def _movable(kind: str, now: Data) -> bool:
 
 
 def _resolve(host: str, store: Data, commands: Commands, report: Data) -> Iterator[Advice]:
-    if store["account"] and not store["account"]["uncertain"]:
+    blocked_by, entry = store["now"]["blocked_by"], {"host": host, "path": store["path"]}
+    if not blocked_by or (store["account"] and not store["account"]["uncertain"]):
         return
-    blocked_by = store["now"]["blocked_by"]
-    for attempt in sorted(set(blocked_by.values())):
-        ids = [name for name in blocked_by if blocked_by[name] == attempt]
-        entry = {"host": host, "path": store["path"], "ids": ids}
-        arrived = {**entry, "resolution": "delivered"}
-        lost = {**entry, "resolution": "requeue", "expected_attempt": attempt}
-        yield (
-            f"Find out whether {some(ids, 3)} from {host} arrived. Run the first command if so, the second if not",
-            [commands.playbook("recover", limit=host, recovery_resolve=[one]) for one in (arrived, lost)],
-        )
+    arrived = [{**entry, "ids": list(blocked_by), "resolution": "delivered"}]
+    lost = [
+        {
+            **entry,
+            "ids": [name for name in blocked_by if blocked_by[name] == attempt],
+            "resolution": "requeue",
+            "expected_attempt": attempt,
+        }
+        for attempt in sorted(set(blocked_by.values()))
+    ]
+    yield (
+        f"Find out whether {some(list(blocked_by), 3)} from {host} arrived. "
+        "The first command is for ids that did, the second for ids that did not",
+        [commands.playbook("recover", limit=host, recovery_resolve=entries) for entries in (arrived, lost)],
+    )
 
 
 def _release(host: str, store: Data, commands: Commands, report: Data) -> Iterator[Advice]:

@@ -34,7 +34,7 @@ class Commands:
     def without(self, name: str, host: str) -> str:
         return self.playbook(name, limit=f"{self._limit or 'all'},!{host}")
 
-    def module(self, hosts: Sequence[str], name: str, **args: Any) -> str:
+    def module(self, hosts: Sequence[str], name: str, /, **args: Any) -> str:
         return shlex.join(
             ["ansible", ",".join(hosts), *self._access, "-m", name, *(["-a", _json(args)] if args else [])]
         )

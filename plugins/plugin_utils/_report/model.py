@@ -29,13 +29,15 @@ def describe_fleet(pages: Sequence[Page], role: str, check_mode: bool) -> Data:
     databases = [_database(listed, role, check_mode) for listed in shared.values()]
     rows = hosts + databases
     stores = [store for row in rows for store in row["stores"]]
+    unknown = sum(row["status"] == "unknown" for row in rows)
+    sums = _sums(stores) if stores or not unknown else dict.fromkeys(_sums(stores))
     return {
         "format": FORMAT,
         "playbook": role,
         "check_mode": check_mode,
         "ok": all(row["status"] == "ok" for row in rows),
         "outcomes": list(OUTCOMES.get(role, ())),
-        "totals": {**_sums(stores), "unknown": sum(row["status"] == "unknown" for row in rows)},
+        "totals": {**sums, "unknown": unknown},
         "hosts": hosts,
         "databases": databases,
         "causes": _causes(rows),
@@ -94,6 +96,7 @@ def _store(store: Store, page: Page, role: str, check_mode: bool) -> Data:
         "problems": problems(store, page, role, check_mode),
         "remarks": remarks(store, role, check_mode),
         "actions": store.actions,
+        "rate": store.rate,
         "causes": dict(causes),
         "decisions": known.decisions,
         "undo_run_id": store.run_id,

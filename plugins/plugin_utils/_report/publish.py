@@ -22,6 +22,7 @@ from .model import Data, describe_fleet
 from .table import findings, headline, render_table
 from .text import few, one_line
 
+display = Display()
 _NO_STORES = (
     "None of these hosts configures a store, so there is nothing to go by. Set recovery_journals, recovery_ledgers, "
     "recovery_databases or recovery_hookd in the inventory."
@@ -48,9 +49,9 @@ def publish(step: Step) -> dict[str, Any]:
         not_reached=later,
         next=advise(report, pages, Commands(step.variable)),
     )
-    Display().display("\n" + render_table(report))
+    display.display("\n" + render_table(report))
     files = _write(report, Path(str(step.variable("recovery_report_dir"))).expanduser().absolute())
-    Display().display(one_line(f"Report: {files['html']}").join("\n\n"))
+    display.display(f"\nReport: {one_line(files['html'])}")
     return {"ok": report["ok"], "totals": report["totals"], "files": files, **_failures(report)}
 
 

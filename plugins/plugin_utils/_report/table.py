@@ -8,9 +8,9 @@ from .._fleet.notebook import DATABASE, JOURNAL, LEDGER, ROUTE
 from .model import Data
 from .text import counted, few, one_line, span
 
-_MOST_ROWS = 20
+_MOST_ROWS = 15
 _MOST_LINES = 10
-_MOST_ADVICE = 6
+_MOST_ADVICE = 4
 _KINDS = {JOURNAL: "JOURNALS", LEDGER: "LEDGERS", ROUTE: "ROUTES", DATABASE: "JOBS"}
 _STATUS_ORDER = ("unknown", "failed", "ok")
 
@@ -18,16 +18,20 @@ _STATUS_ORDER = ("unknown", "failed", "ok")
 def headline(report: Data) -> str:
     role, totals = report["playbook"], report["totals"]
     verdict = {"gate": ("open", "CLOSED"), "survey": ("complete", "INCOMPLETE")}.get(role, ("done", "FAILED"))
-    word = "plan only" if report["check_mode"] and report["outcomes"] and report["ok"] else verdict[not report["ok"]]
+    if report["check_mode"] and report["outcomes"]:
+        verdict = ("plan only", "plan only, and INCOMPLETE")
     parts = [counted(len(report["hosts"]), "host")]
     parts += [counted(len(report["databases"]), "database")] if report["databases"] else []
     parts += [f"{totals['unknown']} unknown"] if totals["unknown"] else []
     parts += [f"{len(report['not_reached'])} not reached"] if report["not_reached"] else []
-    return f"{role}: {word} ({', '.join(parts)})"
+    return f"{role}: {verdict[not report['ok']]} ({', '.join(parts)})"
 
 
 def worst_first(rows: Sequence[Data]) -> list[Data]:
-    return sorted(rows, key=lambda row: (_STATUS_ORDER.index(row["status"]), -(row["before"] or {}).get("backlog", 0)))
+    def rank(row: Data) -> tuple[int, bool, int]:
+        return _STATUS_ORDER.index(row["status"]), not _obstacles(row), -(row["before"] or {}).get("backlog", 0)
+
+    return sorted(rows, key=rank)
 
 
 def findings(row: Data) -> list[str]:
@@ -42,12 +46,12 @@ def findings(row: Data) -> list[str]:
 
 
 def render_table(report: Data) -> str:
-    rows = worst_first([row for row in report["databases"] + report["hosts"] if _needs_a_line(row)])
+    rows = worst_first([row for row in report["databases"] + report["hosts"] if eventful(row)])
     quiet = len(report["hosts"]) + len(report["databases"]) - len(rows)
     lines = [headline(report), "", *_aligned(_cells(report, rows))]
     lines += [f"{len(rows) - _MOST_ROWS} more rows are in the report."] if len(rows) > _MOST_ROWS else []
-    lines += [f"{quiet} {'has' if quiet == 1 else 'have'} nothing waiting."] if quiet and rows else []
-    if report["check_mode"] or report["playbook"] == "flush":
+    lines += [f"Nothing is stuck on {quiet} more."] if quiet and rows else []
+    if (report["check_mode"] and report["outcomes"]) or report["playbook"] == "flush":
         lines += _section("Plan" if report["check_mode"] else "Done", _grouped((row, _actions(row)) for row in rows))
     lines += _section("Findings", _grouped((row, findings(row) + _late_actions(report, row)) for row in rows))
     lines += _section(
@@ -61,7 +65,7 @@ def render_table(report: Data) -> str:
     return "\n".join(map(one_line, lines))
 
 
-def _needs_a_line(row: Data) -> bool:
+def eventful(row: Data) -> bool:
     counts = [state[name] for state in (row["before"], row["now"]) if state for name in state]
     return (
         row["status"] != "ok"
@@ -108,11 +112,14 @@ def _quarantined_and_age(row: Data) -> list[str]:
 def _state(row: Data) -> str:
     if not row["status"]:
         return ""
-    states = [store["now"] for store in row["stores"] if store["now"] and (store["account"] or {}).get("uncertain", 1)]
-    flags = [row["status"].upper()] if row["status"] != "ok" else []
-    flags += ["blocked"] if any(state["uncertain"] for state in states) else []
-    flags += ["held"] if any(store["now"] and store["now"]["held_by"] for store in row["stores"]) else []
+    flags = ([row["status"].upper()] if row["status"] != "ok" else []) + _obstacles(row)
     return ", ".join(flags) or ("waiting" if not row["account"] and row["now"]["backlog"] else "ok")
+
+
+def _obstacles(row: Data) -> list[str]:
+    known = [store for store in row["stores"] if store["now"]]
+    blocked = any((store["account"] or store["now"]).get("uncertain") for store in known)
+    return ["blocked"] * blocked + ["held"] * any(store["now"]["held_by"] for store in known)
 
 
 def _aligned(cells: Sequence[Sequence[str]]) -> Iterator[str]:

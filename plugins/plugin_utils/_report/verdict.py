@@ -31,6 +31,8 @@ def remarks(store: Store, role: str, check_mode: bool) -> list[str]:
         found += [f"stays blocked by {outcomes['uncertain']} uncertain"] if outcomes.get("uncertain") else []
     if role == "recover" and (check_mode or not reading.backlog) and set(reading.held_by) - {HOLDER}:
         found.append(f"held by {some(reading.held_by, 3)}")
+    if role == "recover" and reading.quarantined:
+        found.append(f"{reading.quarantined} in its quarantine")
     return found + reading.notes
 
 

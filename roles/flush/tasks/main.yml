@@ -14,7 +14,7 @@
 - name: Read the databases again
   outage.recovery.fleet: {role: flush, step: survey_again}
 
-- name: Report # noqa: run-once[task]
+- name: Report # noqa: run-once[task] var-naming[no-role-prefix]
   outage.recovery.fleet: {role: flush, step: report}
   run_once: true
   register: recovery_report

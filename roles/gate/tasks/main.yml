@@ -2,7 +2,7 @@
 - name: Read the stores, for as long as recovery_gate_wait allows
   outage.recovery.fleet: {role: gate, step: survey}
 
-- name: Report # noqa: run-once[task]
+- name: Report # noqa: run-once[task] var-naming[no-role-prefix]
   outage.recovery.fleet: {role: gate, step: report}
   run_once: true
   register: recovery_report

@@ -23,7 +23,7 @@
 - name: Read the stores again
   outage.recovery.fleet: {role: recover, step: survey_again}
 
-- name: Report # noqa: run-once[task]
+- name: Report # noqa: run-once[task] var-naming[no-role-prefix]
   outage.recovery.fleet: {role: recover, step: report}
   run_once: true
   register: recovery_report

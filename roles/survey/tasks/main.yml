@@ -2,7 +2,7 @@
 - name: Read the stores
   outage.recovery.fleet: {role: survey, step: survey}
 
-- name: Report # noqa: run-once[task]
+- name: Report # noqa: run-once[task] var-naming[no-role-prefix]
   outage.recovery.fleet: {role: survey, step: report}
   run_once: true
   register: recovery_report

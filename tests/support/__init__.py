@@ -1,0 +1,1 @@
+"""What tests, benchmarks and the demo share. As a package, its `ansible.py` cannot hide Ansible from pylint."""
