@@ -1,0 +1,155 @@
+"""A fleet of hosts that are directories of this machine, and the playbooks run on it."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.support.ansible import BIN, HOST_PYTHON, environment
+from tests.support.stores import append, mine, snapshot
+from tests.support.waiting import free_port
+
+
+class Run:
+    def __init__(self, done, reports, name):
+        self.status = done.returncode
+        self.output = done.stdout
+        self._report = Path(reports, name)
+        self._files = {suffix: self._read(suffix) for suffix in (".json", ".xml", ".html")}
+        self.report = json.loads(self._files[".json"] or "null")
+        self.xml, self.html = self._files[".xml"], self._files[".html"]
+        self.changed = sum(map(int, re.findall(r" changed=(\d+) ", self.output)))
+
+    def _read(self, suffix):
+        path = self._report.with_suffix(suffix)
+        return path.read_text(encoding="utf-8") if path.exists() else None
+
+    @property
+    def everything(self):
+        return "".join([self.output, *filter(None, self._files.values())])
+
+    @property
+    def statuses(self):
+        return {row["name"]: row["status"] for row in self.report["hosts"]}
+
+    @property
+    def account(self):
+        """The fleet's outcomes that are not 0. Every sum in the report must add up."""
+        rows = self.report["hosts"] + self.report["databases"]
+        for part in (self.report["totals"], *rows, *(store for row in rows for store in row["stores"])):
+            if part["account"]:
+                assert sum(part["account"].values()) == 2 * part["account"]["found"], part
+        return {name: count for name, count in self.report["totals"]["account"].items() if count}
+
+    def commands(self, about):
+        """The commands of the one piece of advice that has these words."""
+        (advice,) = [advice for advice in self.report["next"] if about in advice["why"]]
+        return advice["commands"]
+
+
+class Fleet:
+    def __init__(self, home):
+        self.home = Path(home)
+        self.hosts = {}
+        self.reports = self.home / "recovery-reports"
+        self.variables = {"ansible_connection": "local", "ansible_python_interpreter": HOST_PYTHON}
+        self.env = {"ANSIBLE_HOME": str(self.home / "ansible"), "PYTHONWARNINGS": "ignore"}
+
+    def add(self, host, **variables):
+        """Variables go without their prefix `recovery_`. Returns the host's directory."""
+        self.hosts.setdefault(host, {}).update(_prefixed(variables))
+        (self.home / "hosts" / host).mkdir(parents=True, exist_ok=True)
+        return self.home / "hosts" / host
+
+    def add_journal(self, host, receiver, entries=1, **options):
+        journal = append(self.add(host) / "pending", *(mine(f"{host}-{n}", n) for n in range(entries)))
+        self.add(host, journals=[{"path": str(journal), "receiver": receiver, **options}])
+        return journal
+
+    def add_unreachable(self, host, **variables):
+        self.add(host, **variables)
+        self.hosts[host].update(ansible_connection="ssh", ansible_host="127.0.0.1", ansible_port=free_port())
+
+    def snapshot(self, hookd):
+        """Of the hosts and of hookd's state, but for the lock file in which hookd itself notes its pid."""
+        state = {path: facts for path, facts in snapshot(hookd.state).items() if path.name != "ledger.lock"}
+        return snapshot(self.home / "hosts"), state
+
+    def command(self, playbook, *options, **variables):
+        inventory = {"all": {"hosts": self.hosts, "vars": self.variables}}
+        (self.home / "inventory.json").write_text(json.dumps(inventory), encoding="utf-8")
+        playbook = f"outage.recovery.{playbook}" if isinstance(playbook, str) else playbook
+        extra = ["-e", json.dumps(_prefixed(variables))] if variables else []
+        return [BIN / "ansible-playbook", "-i", "inventory.json", playbook, *options, *extra]
+
+    def run(self, playbook, *options, status=0, report=None, **variables):
+        name = report or playbook + ("-check" if "--check" in options else "")
+        return self.execute(self.command(playbook, *options, **variables), name, status)
+
+    def paste(self, line, report="recover", status=0):
+        """Run a printed command as a person would."""
+        return self.execute(["/bin/sh", "-ec", line], report, status)
+
+    def include(self, role, *options, status=0, after=(), **keywords):
+        """Run the role from a play of the user's own, which has these keywords."""
+        task = {"ansible.builtin.include_role": {"name": f"outage.recovery.{role}"}}
+        play = {"hosts": "all", "gather_facts": False, "tasks": [task, *after], **keywords}
+        (self.home / "play.yml").write_text(json.dumps([play]), encoding="utf-8")
+        return self.run(self.home / "play.yml", *options, status=status, report=role)
+
+    def start(self, command):
+        return subprocess.Popen(
+            command,
+            cwd=self.home,
+            env=environment(**self.env),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            start_new_session=True,
+        )
+
+    def execute(self, command, report, status):
+        for stale in self.reports.glob("*.*"):
+            stale.unlink()
+        with self.start(command) as process:
+            output = process.communicate()[0]
+        assert process.returncode == status, output
+        return Run(subprocess.CompletedProcess(command, status, output), self.reports, report)
+
+
+class Service:
+    """A process that holds a ledger's lock, behind a `systemctl` on the fleet's PATH that knows only it.
+
+    The machine's own systemd is never touched. The Molecule scenario `incident` uses a real one.
+    """
+
+    def __init__(self, fleet, ledger):
+        self._home = fleet.home / "systemd"
+        self._home.mkdir()
+        script = self._home / "systemctl"
+        source = Path(__file__).with_name("systemctl.py").read_text(encoding="utf-8")
+        script.write_text(f"#!{sys.executable} -S\n{source}", encoding="utf-8")
+        script.chmod(0o755)
+        (self._home / "lock").symlink_to(f"{ledger}.lock")
+        (self._home / "log").touch()
+        fleet.env["PATH"] = f"{self._home}{os.pathsep}{environment()['PATH']}"
+
+    def do(self, verb):
+        subprocess.run([self._home / "systemctl", verb, "wake"], check=True)
+        self.take_log()
+
+    def take_log(self):
+        verbs = (self._home / "log").read_text(encoding="utf-8").split()
+        (self._home / "log").write_text("", encoding="utf-8")
+        return verbs
+
+
+def palace(receiver, **more):
+    return {"type": "palace", "url": receiver.url, **more}
+
+
+def _prefixed(variables):
+    return {f"recovery_{name}": value for name, value in variables.items()}

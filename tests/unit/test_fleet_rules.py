@@ -1,0 +1,46 @@
+"""Rules of the playbooks that are hard to stage through Ansible."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from ansible_collections.outage.recovery.plugins.module_utils._fleet.reading import Reading
+from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.notebook import ROUTE, Page, Store
+from ansible_collections.outage.recovery.plugins.plugin_utils._progress import showing_progress
+from ansible_collections.outage.recovery.plugins.plugin_utils._report.model import describe_fleet
+
+START = "2026-12-24T03:00:10Z"
+
+
+@pytest.mark.parametrize("keyword", ["no_log", "async_val", "check_mode", None])
+def test_progress_is_off_where_it_would_show_or_change_something(keyword):
+    task = SimpleNamespace(**{name: name == keyword for name in ("no_log", "async_val", "check_mode")})
+    with showing_progress(SimpleNamespace(_task=task), "label", {"path": "/srv"}) as args:
+        assert ("progress_file" in args) == (keyword is None)
+
+
+@pytest.mark.parametrize(("oldest", "stuck"), [("2026-12-24T03:00:09Z", False), ("2026-12-24T03:00:05Z", True)])
+def test_a_hook_on_its_way_is_no_reason_for_a_hold(oldest, stuck):
+    reading = Reading(time=START, backlog=1, oldest=oldest, served=True)
+    assert Store(ROUTE, "mine", 0, reading, has_work=True).is_stuck == stuck
+
+
+@pytest.mark.parametrize(
+    ("after", "remaining"),
+    [
+        ({"oldest": "2026-12-24T03:00:11Z", "served": True}, 0),
+        ({"oldest": START, "served": True}, 2),
+        ({"oldest": "2026-12-24T03:00:11Z", "served": False}, 2),
+        ({"oldest": "2026-12-24T03:00:11Z", "served": True, "held_by": ["migration"]}, 2),
+    ],
+)
+def test_only_hooks_that_came_later_and_are_flowing_are_excused(after, remaining):
+    store = Store(ROUTE, "mine", 0, Reading(time=START, backlog=5), after=Reading(backlog=2, **after))
+    report = describe_fleet([Page("web1", stores=[store])], "recover", check_mode=False)
+    account = report["totals"]["account"]
+    assert (account["delivered"], account["remaining"], report["ok"]) == (5 - remaining, remaining, not remaining)
+
+
+def test_a_fleet_of_which_nothing_is_known_has_no_totals():
+    totals = describe_fleet([Page("web1", unknown="lost")], "survey", check_mode=False)["totals"]
+    assert totals == {"before": None, "after": None, "now": None, "account": None, "unknown": 1}
