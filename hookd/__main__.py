@@ -6,20 +6,26 @@ import argparse
 import asyncio
 import logging
 import os
+import pwd
 import sys
 
 from ..plugins.module_utils._common.errors import RecoveryError
-from .config import load_config
+from .config import parse_config
 from .daemon import serve
+from .schema import read_yaml
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="hookd", description="Store hooks and forward them to their receivers.")
     parser.add_argument("--config", required=True, metavar="FILE", help="the configuration, in YAML")
     parser.add_argument("--check", action="store_true", help="check the configuration and exit")
+    parser.add_argument("--user", metavar="NAME", help="as root: become this user once the file has been read")
     arguments = parser.parse_args()
     try:
-        config = load_config(arguments.config)
+        document = read_yaml(arguments.config)
+        if arguments.user:
+            _become(arguments.user)
+        config = parse_config(document)
     except RecoveryError as error:
         print(f"hookd: {arguments.config}: {error}", file=sys.stderr)
         return 2
@@ -38,6 +44,17 @@ def main() -> int:
         print(f"hookd: {error}", file=sys.stderr)
         return 1
     return 0
+
+
+def _become(name: str) -> None:
+    """So that --check finds a certificate that the service's account cannot read."""
+    try:
+        user = pwd.getpwnam(name)
+        os.initgroups(name, user.pw_gid)
+        os.setgid(user.pw_gid)
+        os.setuid(user.pw_uid)
+    except (KeyError, PermissionError) as error:
+        raise RecoveryError(f"--user: cannot become {name}. It must exist, and only root can switch.") from error
 
 
 if __name__ == "__main__":

@@ -16,6 +16,12 @@ groups:
         annotations:
           summary: hookd on {{ $labels.instance }} refuses hooks for {{ $labels.route }}
           description: Its disk is full, or the route has reached max_bytes. Free space, or raise max_bytes.
+      - alert: HookdGetsBadHooks
+        expr: increase(hookd_hooks_total{code=~"4.."}[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: hookd on {{ $labels.instance }} answers {{ $labels.code }} to hooks for {{ $labels.route }}
+          description: They are not stored. 401 is a wrong token, 400 a body that is no JSON object, 413 one too large.
       - alert: HookdRouteBlocked
         expr: hookd_route_blocked == 1
         for: 1m

@@ -15,17 +15,17 @@ from ..plugins.module_utils._delivery.options import build_receiver, receiver_op
 from ..plugins.module_utils._delivery.receiver import Receiver
 from ..plugins.module_utils._hookd.state import ROUTE_NAME
 from ..plugins.module_utils._journal.courier import MOST_CONCURRENCY
-from .schema import checked, read_yaml
+from .schema import checked
 
 OWN_PATHS = "/_hookd/"
 _OPTIONS: dict[str, dict[str, Any]] = {
     "listen": {"type": "str", "default": "127.0.0.1:8086"},
     "state_dir": {"type": "path", "default": "/var/lib/hookd"},
-    "token": {"type": "str"},
+    "token": {"type": "str", "no_log": True},
     "passthrough": {"type": "str"},
     # Escaping can double a body, and its line must stay below the journal's limit.
     "max_body_bytes": {"type": "int", "default": 1 << 20, "most": 2_000_000},
-    "shutdown_timeout": {"type": "float", "default": 60},
+    "shutdown_timeout": {"type": "float"},
     "routes": {"type": "dict", "required": True},
 }
 _ROUTE_OPTIONS: dict[str, dict[str, Any]] = {
@@ -39,7 +39,7 @@ _ROUTE_OPTIONS: dict[str, dict[str, Any]] = {
     "dedupe_by": {"type": "list"},
     "journal": {"type": "path"},
 }
-_CREDENTIALS = ("api_key", "secret_headers", "client_cert", "login_password", "ssl_cert")
+_CREDENTIALS = ("api_key", "secret_url", "secret_headers", "client_cert", "login_password", "ssl_cert")
 
 
 @dataclass(frozen=True)
@@ -75,8 +75,8 @@ class Config:
     routes: list[Route]
 
 
-def load_config(path: str) -> Config:
-    options = checked(read_yaml(path), _OPTIONS)
+def parse_config(document: object) -> Config:
+    options = checked(document, _OPTIONS)
     routes = [_route(name, given, options["state_dir"]) for name, given in options.pop("routes").items()]
     if not routes:
         raise RecoveryError("routes is empty. Give at least one.")
@@ -93,6 +93,8 @@ def load_config(path: str) -> Config:
         options["token"] = options["token"].strip()
         if not re.fullmatch(r"[ -~]+", options["token"]):
             raise RecoveryError("token must be one line of ASCII. Leave the key out for no token.")
+    # By default, long enough for any send.
+    options["shutdown_timeout"] = options["shutdown_timeout"] or max(route.receiver.timeout for route in routes) + 5
     host, port = _address(options.pop("listen"))
     config = Config(host, port, routes=routes, **options)
     _require_token(config)
@@ -100,7 +102,9 @@ def load_config(path: str) -> Config:
 
 
 def _address(listen: str) -> tuple[str, int]:
-    found = re.fullmatch(r"(?:\[([0-9a-fA-F:.]+)\]|([\w.-]+)):([0-9]{1,5})", listen.strip())
+    found = re.fullmatch(
+        r"(?:\[([0-9a-fA-F:.]+)\]|([\w-]{1,63}(?:\.[\w-]{1,63})*)):([0-9]{1,5})", listen.strip(), re.ASCII
+    )
     if not found or not 0 < int(found[3]) < 65536:
         raise RecoveryError('listen must be a host and a port, such as 127.0.0.1:8086 or "[::1]:8086".')
     return found[1] or found[2], int(found[3])

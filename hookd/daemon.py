@@ -8,14 +8,19 @@ import os
 import signal
 import threading
 import time
+from dataclasses import replace
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from ..plugins.module_utils._common.directory import Directory
 from ..plugins.module_utils._common.errors import RecoveryError
 from ..plugins.module_utils._common.locks import acquire, find_holder
-from ..plugins.module_utils._hookd.state import route_names, write_marker
-from .config import Config
+from ..plugins.module_utils._common.route_marker import LEDGER
+from ..plugins.module_utils._hookd.state import LEDGER_PREFIX, route_names, write_marker
+from ..plugins.module_utils._ledger.info import describe_ledger
+from ..plugins.module_utils._ledger.record import QUEUED
+from .config import Config, Route
 from .intake import Intake
 from .monitor import Monitor
 from .proxy import Proxy
@@ -35,6 +40,7 @@ async def serve(config: Config) -> bool:
             raise RecoveryError(
                 f"{find_holder(state.fd) or 'Another hookd'} is running on {state.path}. Stop it first."
             )
+        config = replace(config, routes=[_as_it_may_run(route) for route in config.routes])
         _mark_routes(state, config)
         workers = [Worker(route, stopping) for route in config.routes]
         intakes = {worker.route.name: Intake(worker.route, worker.wake.set) for worker in workers}
@@ -47,14 +53,16 @@ async def serve(config: Config) -> bool:
         heartbeat = asyncio.create_task(_feed_watchdog(systemd))
 
         await signalled.wait()
-        systemd.notify("STOPPING=1")
+        systemd.notify(f"STOPPING=1\nEXTEND_TIMEOUT_USEC={(config.shutdown_timeout + 15) * 1e6:.0f}")
         end = time.monotonic() + config.shutdown_timeout
         stopping.set()
+        logging.info("stopping, once what is in flight has ended")
         for worker in workers:
             worker.wake.set()
-        await runner.cleanup()
+        # A send can take minutes, and hooks are accepted all that time.
         while any(worker.is_alive() for worker in workers) and time.monotonic() < end:
             await asyncio.sleep(0.02)
+        await runner.cleanup()
         if proxy:
             await proxy.close()
         heartbeat.cancel()
@@ -70,6 +78,22 @@ def _open_state(path: str) -> Directory:
     return state
 
 
+def _as_it_may_run(route: Route) -> Route:
+    """Making a route idempotent must not resend a request that its ledger has as uncertain or as settled."""
+    if not route.idempotent:
+        return route
+    try:
+        counts = describe_ledger(os.path.join(route.directory, LEDGER), LEDGER_PREFIX)["counts"]
+        if counts[QUEUED] == sum(counts.values()):
+            return route
+    except RecoveryError as error:
+        logging.error("%s: %s", route.name, error)
+    logging.warning(
+        "%s: its ledger has records, so it runs as a route that is not idempotent. Settle them and restart.", route.name
+    )
+    return replace(route, idempotent=False)
+
+
 def _mark_routes(state: Directory, config: Config) -> None:
     for route in config.routes:
         with Directory.make(route.directory) as directory:
@@ -82,8 +106,11 @@ def _mark_routes(state: Directory, config: Config) -> None:
 
 
 async def _listen(config: Config, server: Server) -> web.BaseRunner:
+    logging.getLogger("aiohttp.server").addFilter(_without_request_text)
     runner = web.ServerRunner(
-        web.Server(server.handle, access_log=None, auto_decompress=False, keepalive_timeout=75),
+        web.Server(
+            server.handle, access_log=None, auto_decompress=False, keepalive_timeout=75, handler_cancellation=True
+        ),
         shutdown_timeout=min(5, config.shutdown_timeout),
     )
     await runner.setup()
@@ -92,6 +119,13 @@ async def _listen(config: Config, server: Server) -> web.BaseRunner:
     except OSError as error:
         raise RecoveryError(f"listen: cannot use {config.host}:{config.port}: {error.strerror}.") from error
     return runner
+
+
+def _without_request_text(record: logging.LogRecord) -> bool:
+    """aiohttp's error for a malformed request quotes the line, which can be the one with the token."""
+    if record.exc_info and isinstance(record.exc_info[1], HttpProcessingError):
+        record.msg, record.args, record.exc_info = "refused a malformed request", (), None
+    return True
 
 
 async def _feed_watchdog(systemd: Systemd) -> None:

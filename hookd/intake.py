@@ -6,6 +6,7 @@ import asyncio
 import logging
 import math
 import os
+import re
 import time
 from bisect import bisect_right
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +16,8 @@ from typing import Callable
 
 from ..plugins.module_utils._common.directory import Directory, append_durably, explain
 from ..plugins.module_utils._common.errors import RecoveryError
-from ..plugins.module_utils._journal.files import list_files, todays_name
+from ..plugins.module_utils._journal import quarantine
+from ..plugins.module_utils._journal.files import list_files
 from .config import Route
 
 # Space comes back a whole file at a time, so files stay small.
@@ -74,6 +76,7 @@ class _Writer:
         self._route = route
         self._fd: int | None = None
         self._file = ""
+        self._serial = 0
         self._file_bytes = _FILE_BYTES
         self._below_cap = self._free = 0
         self._counted = -math.inf
@@ -97,12 +100,14 @@ class _Writer:
                 append_durably(self._fd, b"".join(lines[:count]))
         except (OSError, RecoveryError) as error:
             self._file_bytes = _FILE_BYTES  # Go on in a new file.
-            return 0, explain(error, path) if isinstance(error, OSError) else str(error)
+            return 0, explain(error, path)
         if count == len(lines):
             return count, None
         return (
             count,
-            "the disk is full" if self._free < self._below_cap else "the route's backlog has reached max_bytes",
+            "the disk is full"
+            if self._free < self._below_cap
+            else "the route's backlog and quarantine have reached max_bytes",
         )
 
     def close(self) -> None:
@@ -114,7 +119,8 @@ class _Writer:
         # A count of the files is slow with a large backlog, and is only needed once the cap is near.
         near_cap = self._below_cap < 8 * _FILE_BYTES
         if time.monotonic() - self._counted > (0.5 if near_cap else 30):
-            self._below_cap = self._route.max_bytes - sum(file.info.st_size for file in list_files(journal))
+            stored = [*(file.info for file in list_files(journal)), quarantine.stat(journal)]
+            self._below_cap = self._route.max_bytes - sum(info.st_size for info in stored if info)
             self._counted = time.monotonic()
         disk = os.fstatvfs(journal.fd)
         self._free = disk.f_bavail * disk.f_frsize - _RESERVED_BYTES if disk.f_blocks else self._below_cap
@@ -123,5 +129,14 @@ class _Writer:
         if self._file_bytes < _FILE_BYTES:
             with suppress(FileNotFoundError):  # Delivery has claimed it.
                 return journal.open(self._file, os.O_WRONLY | os.O_APPEND)
-        self._file, self._file_bytes = todays_name().replace(".", f".{time.time_ns()}."), 0
+        # Names give the order of delivery, so they go on rising when the clock is set back.
+        self._serial = max(time.time_ns(), (self._serial or _last_serial(journal)) + 1)
+        self._file = f"{time.strftime('%Y-%m-%d', time.gmtime(self._serial // 10**9))}.{self._serial}.jsonl"
+        self._file_bytes = 0
         return journal.open(self._file, os.O_WRONLY | os.O_APPEND, journal.access_beside())
+
+
+def _last_serial(journal: Directory) -> int:
+    return max(
+        (int(found[1]) for name in journal.names() if (found := re.match(r"[\d-]{10}\.(\d{19})\.", name))), default=0
+    )

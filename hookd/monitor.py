@@ -30,7 +30,7 @@ _GAUGES = {
     "quarantined_entries": "Rejected requests and damaged pieces in the route's quarantines.",
     "route_blocked": "1 if an uncertain request stops the route until ledger_resolve settles it.",
     "route_held": "1 if hookd_route holds the route.",
-    "route_failing": "1 if hookd cannot work on the route's files. Its log says why.",
+    "route_failing": "1 if hookd cannot work on all of the route's files. Its log says why.",
 }
 
 
@@ -51,7 +51,8 @@ class Monitor:
     async def health(self) -> dict[str, Any]:
         """hookd is healthy if it answers: a receiver's outage is what it is for."""
         gauges = await self._gauges()
-        return {"status": "ok", "routes": gauges}
+        failing = any(route["route_failing"] for route in gauges.values())
+        return {"status": "degraded" if failing else "ok", "routes": gauges}
 
     async def metrics(self) -> str:
         gauges = await self._gauges()
@@ -63,7 +64,7 @@ class Monitor:
 
         for name, meaning in _GAUGES.items():
             family(name, "gauge", meaning, {f'route="{r}"': of[name] for r, of in gauges.items() if name in of})
-        answers = {(route, status): 0 for route in gauges for status in (202, 503)} | self.answers
+        answers = {(route, status): 0 for route in gauges for status in (202, 400, 401, 413, 503)} | self.answers
         hooks = {f'route="{route}",code="{status}"': count for (route, status), count in answers.items()}
         family("hooks_total", "counter", "Hooks, by the status of hookd's answer.", hooks)
         attempts = {
@@ -92,7 +93,7 @@ class Monitor:
         except RecoveryError:
             return {"route_failing": 1}
         gauges["backlog_oldest_age_seconds"] = int(max(0, time.time() - oldest))
-        gauges["route_failing"] = int(bool(worker.errors))
+        gauges["route_failing"] = int(worker.failing)
         return dict(gauges)
 
     def _read_journal(self, path: str, gauges: Counter[str]) -> float:
@@ -106,7 +107,8 @@ class Monitor:
                     counts[version] = known.get(version) or _count(file, stream)
                     gauges["backlog_entries"] += counts[version].lines
                     gauges["backlog_bytes"] += file.info.st_size
-                version = (quarantine.DIRECTORY, quarantine.version(journal))
+                info = quarantine.stat(journal)
+                version = info and (info.st_ino, info.st_size, info.st_mtime_ns)
                 counts[version] = known.get(version) or _count_quarantined(journal)
                 gauges["quarantined_entries"] += counts[version].lines
         self._counts[path] = counts

@@ -34,6 +34,7 @@ class Backoff:
 class Pace(Budget):
     def __init__(self, route: Route, stopping: threading.Event) -> None:
         super().__init__(rate=route.rate)
+        self.backoff = Backoff(route.backoff_max)
         self._directory = route.directory
         self._stopping = stopping
 
@@ -49,20 +50,28 @@ class Pace(Budget):
         return stopped
 
     def postpone(self, seconds: float) -> None:
+        """A receiver gives a whole fleet the same Retry-After, so this has jitter too."""
         super().postpone(min(seconds, _LONGEST_RETRY_AFTER) * random.uniform(1, 1.2))
 
+    def back_off(self) -> None:
+        super().postpone(self.backoff.next())
 
-class RouteAttempts(Attempts):
-    """The attempts of one round, which also go into the log and the route's totals."""
 
-    def __init__(self, name: str, totals: Counter[Outcome]) -> None:
+class Round(Attempts):
+    """The attempts of one round of delivery, which also go into the log and the route's totals."""
+
+    def __init__(self, name: str, totals: Counter[Outcome], pace: Pace) -> None:
         super().__init__(max_consecutive_failures=3)
         self._name = name
         self._totals = totals
+        self._pace = pace
         self.last: Attempt | None = None
+        self.problems: list[str] = []  # What the round had to leave undone.
 
     def add(self, attempt: Attempt) -> None:
-        if attempt.outcome is not Outcome.ACCEPTED and attempt != self.last:
+        if attempt.outcome is Outcome.ACCEPTED:
+            self._pace.backoff.reset()
+        elif attempt != self.last:
             logging.warning("%s: %s: %s", self._name, attempt.outcome.value, attempt)
         self._totals[attempt.outcome] += 1
         self.last = attempt
@@ -70,7 +79,3 @@ class RouteAttempts(Attempts):
             self.streak = 0  # The receiver is up. Bad requests are no reason to keep good ones waiting.
         else:
             super().add(attempt)
-
-    @property
-    def receiver_is_down(self) -> bool:
-        return self.last is not None and self.last.outcome in (Outcome.NOT_TAKEN, Outcome.MISCONFIGURED)

@@ -30,9 +30,10 @@ class Proxy:
         keys = [palace["api_key"] for palace in palaces if palace["url"].strip().rstrip("/") == base]
         self._key = next((key.strip() for key in keys if key), None)
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, force_close=True),
+            # Bounded, so that a server that hangs cannot use up the descriptors that hooks need.
+            connector=aiohttp.TCPConnector(limit=100, force_close=True),
             cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(sock_connect=10, sock_read=600),
+            timeout=aiohttp.ClientTimeout(connect=10, sock_read=600),
             auto_decompress=False,
             skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
         )

@@ -8,6 +8,7 @@ import os
 
 from ..plugins.module_utils._common.route_marker import LEDGER
 from ..plugins.module_utils._common.text import some
+from ..plugins.module_utils._delivery.outcome import Outcome
 from ..plugins.module_utils._hookd.info import find_requests
 from ..plugins.module_utils._hookd.state import LEDGER_PREFIX
 from ..plugins.module_utils._journal.backlog import Backlog
@@ -19,9 +20,10 @@ from ..plugins.module_utils._ledger.record import CC, DELIVERED, QUEUED, UNCERTA
 from ..plugins.module_utils._ledger.sending import send
 from ..plugins.module_utils._ledger.store import LedgerFile, open_ledger
 from .config import Route
-from .pace import Pace, RouteAttempts
+from .pace import Pace, Round
 
 _LOCK_SECONDS = 2
+_WINDOW = 1000  # How many requests one round reads.
 
 
 class Relay:
@@ -35,24 +37,26 @@ class Relay:
         self._pruned = False
         self._blocked_by: list[str] = []
 
-    def deliver(self, attempts: RouteAttempts, window: int, after_outage: bool) -> bool:
-        """One round. True if the whole route should back off."""
+    def deliver(self, attempts: Round) -> None:
         self.due = math.inf
         with open_ledger(os.path.join(self._route.directory, LEDGER), LEDGER_PREFIX) as file:
             with file.locked(_LOCK_SECONDS) as ledger:
                 self._prune_leftovers(ledger)
                 if self._is_blocked(file, ledger):
-                    return False
+                    return
             with locked(self.journal, timeout=0) as workspace:
-                backlog = Backlog(workspace, Selection(), [], window)
+                backlog = Backlog(workspace, Selection(), [], _WINDOW)
                 backlog.read()
-                for bundle in backlog.plan.in_order():
+                # Nothing may overtake the requests in a file that could not be claimed.
+                for bundle in [] if workspace.passed_over else backlog.plan.as_written():
                     if self._pace.wait_turn() or not self._relay(file, backlog, bundle, attempts):
                         self.due = 0
                         break
-        return attempts.receiver_is_down
+        attempts.problems += filter(None, [workspace.passed_over, *workspace.warnings])
+        if attempts.last and attempts.last.outcome in (Outcome.NOT_TAKEN, Outcome.MISCONFIGURED):
+            self._pace.back_off()
 
-    def _relay(self, file: LedgerFile, backlog: Backlog, bundle: Bundle, attempts: RouteAttempts) -> bool:
+    def _relay(self, file: LedgerFile, backlog: Backlog, bundle: Bundle, attempts: Round) -> bool:
         """True if the request is settled, and the next one may go."""
         record_id = backlog.newest_entry(bundle).id + (f"+{bundle.twin}" if bundle.twin else "")
         with file.locked(_LOCK_SECONDS) as ledger:
@@ -79,7 +83,7 @@ class Relay:
         doubtful = ledger.ids(UNCERTAIN)
         if doubtful and doubtful != self._blocked_by:
             logging.error(
-                "%s: blocked, because nobody knows whether %s arrived. "
+                "%s: blocked by the uncertain request %s. "
                 "See the request with ledger_info, and settle it with ledger_resolve, on %s",
                 *(self._route.name, some(doubtful), file.path),
             )

@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from ..plugins.module_utils._common.errors import RecoveryError
+from ..plugins.module_utils._common.text import key_only
 
 _WORDS = {
     "str": "text (quote it)",
@@ -53,6 +54,8 @@ def read_yaml(path: str) -> object:
         ) from None
     except yaml.YAMLError as error:
         raise RecoveryError("is not text in UTF-8.") from error
+    except (KeyError, ValueError):
+        raise RecoveryError("has a value that does not fit its `!!` tag. Take the tag out.") from None
 
 
 def checked(given: object, spec: Mapping[str, Mapping[str, Any]], where: str = "") -> dict[str, Any]:
@@ -61,13 +64,15 @@ def checked(given: object, spec: Mapping[str, Mapping[str, Any]], where: str = "
         raise RecoveryError(f"{where.rstrip('.') or 'the file'} must be a mapping with the keys {', '.join(spec)}.")
     for name in given:
         if name not in spec:
-            raise RecoveryError(f"{where}{name} is not a known key. The known ones are {', '.join(spec)}.")
+            raise RecoveryError(f"{where}{key_only(name)} is not a known key. The known ones are {', '.join(spec)}.")
     options = {}
     for name, rules in spec.items():
         if given.get(name) is not None:
             options[name] = _value(given[name], rules, f"{where}{name}")
         elif rules.get("required"):
             raise RecoveryError(f"{where}{name} is required.")
+        elif name in given and rules.get("no_log"):
+            raise RecoveryError(f"{where}{name} is empty, as after a failed lookup. Give it, or leave the key out.")
         else:
             options[name] = rules.get("default")
     return options

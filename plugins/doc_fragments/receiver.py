@@ -30,7 +30,7 @@ options:
           command: >-
             A program, run without a shell as the task's user. A journal entry goes on standard input, and ledger ids
             are appended as arguments.
-          pgmq: One message for each entry or id. It needs psycopg 3.1 or newer.
+          pgmq: One message for each entry or id, with the header C(Idempotency-Key). It needs psycopg 3.1 or newer.
       timeout:
         description:
           - Seconds for one whole attempt. A command that takes longer is killed with its children.
@@ -40,6 +40,9 @@ options:
         description:
           - For V(http), where to post. For V(palace), the base URL; the default is E(PALACE_DAEMON_URL).
           - Redirects are not followed and no proxy is used.
+        type: str
+      secret_url:
+        description: In place of O(receiver.url), for a webhook whose address is a secret. It is masked.
         type: str
       api_key:
         description: For V(palace), sent as C(X-API-Key). The default is E(PALACE_API_KEY).

@@ -112,7 +112,7 @@ stopped:
   returned: success
 """
 
-from ..module_utils._common.module import long_run_options, run_module
+from ..module_utils._common.module import long_run_options, raw_params, run_module
 from ..module_utils._delivery.options import delivery_options
 from ..module_utils._journal.replay import replay
 from ..module_utils._journal.selection import FILTERS, journal_options
@@ -122,12 +122,12 @@ def main() -> None:
     options = {
         **journal_options(),
         **long_run_options(),
-        **delivery_options(),
+        **delivery_options(raw_params()),
         "dedupe_by": {"type": "list", "elements": "str"},
         "concurrency": {"type": "int", "default": 1},
         "lock_timeout": {"type": "float", "default": 30},
     }
-    run_module(replay, options, filters=("path", "dedupe_by", *FILTERS))
+    run_module(replay, options, filters=("path", "receiver", "dedupe_by", *FILTERS))
 
 
 if __name__ == "__main__":

@@ -82,7 +82,7 @@ stopped:
   returned: success
 """
 
-from ..module_utils._common.module import long_run_options, run_module
+from ..module_utils._common.module import long_run_options, raw_params, run_module
 from ..module_utils._delivery.options import delivery_options
 from ..module_utils._ledger.dispatch import dispatch
 from ..module_utils._ledger.store import ledger_options
@@ -92,7 +92,7 @@ def main() -> None:
     options = {
         **ledger_options(),
         **long_run_options(),
-        **delivery_options(),
+        **delivery_options(raw_params()),
         "batch_size": {"type": "int", "default": 20},
         "idempotent": {"type": "bool", "default": False},
     }

@@ -18,6 +18,7 @@ description:
   - Records what became of uncertain ids, and appends who, when and why to C(<path>.audit.jsonl).
   - An id that is C(delivered), or already in the state asked for, is no change. An unknown id, or one in another
     state, is an error, and then nothing is changed.
+  - While a command that a killed run left behind is still sending an id, that id is not queued or sent again.
   - Check mode neither probes nor sends, and counts every id as resolved.
 options:
   ids:
@@ -34,7 +35,7 @@ options:
     required: true
     choices:
       delivered: They did arrive.
-      requeue: They did not. Send them in their turn.
+      requeue: They did not. Send them in their turn, which is before the ids that were never sent.
       redeliver: Send them now through O(receiver), one by one. On a hookd route this means V(requeue).
       dismiss: Never send them. They become C(cc).
       probe: Ask O(probe) about each one.
@@ -130,7 +131,7 @@ stopped:
   returned: success
 """
 
-from ..module_utils._common.module import long_run_options, run_module
+from ..module_utils._common.module import long_run_options, raw_params, run_module
 from ..module_utils._delivery.options import delivery_options
 from ..module_utils._ledger.resolve import RESOLUTIONS, resolve
 from ..module_utils._ledger.store import ledger_options
@@ -140,7 +141,7 @@ def main() -> None:
     options = {
         **ledger_options(),
         **long_run_options(),
-        **delivery_options(),
+        **delivery_options(raw_params()),
         "ids": {"type": "list", "elements": "str"},
         "all_uncertain": {"type": "bool", "default": False},
         "resolution": {"type": "str", "choices": list(RESOLUTIONS), "required": True},

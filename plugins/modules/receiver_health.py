@@ -46,13 +46,13 @@ cause:
   sample: HTTP 503 (http://palace:8085)
 """
 
-from ..module_utils._common.module import run_module
+from ..module_utils._common.module import raw_params, run_module
 from ..module_utils._delivery.options import delivery_options
 from ..module_utils._fleet.health import check_health
 
 
 def main() -> None:
-    run_module(check_health, {**delivery_options(), "url": {"type": "str"}}, filters=("url",))
+    run_module(check_health, {**delivery_options(raw_params()), "url": {"type": "str"}}, filters=("url",))
 
 
 if __name__ == "__main__":

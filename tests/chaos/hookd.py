@@ -5,8 +5,6 @@ import time
 from contextlib import suppress
 from itertools import count
 
-import yaml
-
 from tests.chaos.counter import CountingReceiver
 from tests.chaos.journal import CONCURRENCY, stored_items
 from tests.chaos.trial import Trial, Verdict
@@ -24,10 +22,9 @@ class HookdTrial(Trial):
         }
         routes["again"].update(idempotent=True, concurrency=CONCURRENCY)
         self.hookd = Hookd(self.home, routes, state_dir=str(self.disk() / "state"))
-        self.hookd.file.write_text(yaml.safe_dump(self.hookd.config))
+        self.hookd.start().kill()  # It needs room once, for its directories.
         self.owed = {name: set() for name in routes}
         self.numbers = count()
-        self.live(1)  # It needs room once, for its directories.
         for route in ("again", "again", "once"):
             self.repeat(lambda own, route=route: self.post(route), 0.05)
 

@@ -45,6 +45,7 @@ class Trial:
         self.stack = ExitStack()
         self.counting = threading.Lock()
         self.calm = threading.Event()  # Set when writers and faults are to end.
+        self._ready = threading.Event()
         self._seed = seed
         self._collections = collections
         self._lifetimes = defaultdict(lambda: 0.1)
@@ -57,10 +58,12 @@ class Trial:
             self._launcher = self.new_launcher()
             try:
                 self.set_up()
+                self._ready.set()
                 while self.kills < kills:
                     self.step()
             finally:
                 self.calm.set()
+                self._ready.set()
                 for job in self._background:
                     job.result()
             return self.finish()
@@ -89,6 +92,7 @@ class Trial:
             return path
 
         def fill_for_a_while(own):
+            self._ready.wait()
             ballast = fill(path)
             self.faults["full disks"] += 1
             self.calm.wait(own.uniform(0, 0.8))

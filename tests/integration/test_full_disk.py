@@ -59,6 +59,7 @@ def test_a_ledger_that_cannot_be_saved_sends_nothing(disk, receiver):
     resolve = run_module("ledger_resolve", path=ledgers[1], ids=["a"], resolution="delivered", reason="seen")
     for result in dispatch, resolve:
         assert result["failed"] and "No space left on device" in result["msg"] and not result["changed"]
+    assert (resolve["resolved"], resolve["unresolved"], resolve["blocked"]) == ([], ["a"], True)
     assert [read_ledger(path)["a"].split()[0] for path in ledgers] == ["queued", "uncertain"]
     assert not receiver.requests
 

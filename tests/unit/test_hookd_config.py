@@ -1,7 +1,8 @@
 import pytest
 
-from ansible_collections.outage.recovery.hookd.config import load_config
+from ansible_collections.outage.recovery.hookd.config import parse_config
 from ansible_collections.outage.recovery.hookd.pace import Backoff
+from ansible_collections.outage.recovery.hookd.schema import read_yaml
 from ansible_collections.outage.recovery.plugins.module_utils._common.errors import RecoveryError
 
 RUN = "receiver: {type: command, argv: [sleep, 0123]}"
@@ -12,7 +13,7 @@ ROUTES = f"routes: {{a: {{{RUN}}}}}\n"
 def load(tmp_path):
     def loaded(text, encoding="utf-8"):
         (tmp_path / "hookd.yml").write_bytes(text.encode(encoding))
-        return load_config(tmp_path / "hookd.yml")
+        return parse_config(read_yaml(tmp_path / "hookd.yml"))
 
     return loaded
 
@@ -37,6 +38,11 @@ def test_routes_can_share_settings_through_an_anchor(load):
         ("routes: {}", "routes is empty"),
         (f"token: *s3cret\n{ROUTES}", "line 1 is not valid YAML"),
         (f"token: ''\n{ROUTES}", "token must be"),
+        (f"token:\n{ROUTES}", "token is empty"),
+        (f"token: !!bool s3cret\n{ROUTES}", "tag"),
+        (f"listen: a..b:80\n{ROUTES}", "listen must be"),
+        ("routes: {a: {receiver: {type: palace, api_key:s3cret}}}", "a space is missing"),
+        ("routes: {a: {receiver: {type: http, url: 'http://127.0.0.1', headers: {Key:s3cret}}}}", "a space is missing"),
         (f"tokn: s3cret\n{ROUTES}", "tokn is not a known key"),
         (ROUTES * 2, "'routes' occurs twice"),
         (f"listen: 8086\n{ROUTES}", "listen must be"),

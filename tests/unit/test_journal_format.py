@@ -43,6 +43,7 @@ def split(raw):
         (b'{"a": "\xff"}', [("not UTF-8", b'{"a": "\xff"}')]),
         (b"[" + A + b"]", [("JSON that is no object", b"[" + A + b"]")]),
         (b"42", [("JSON that is no object", b"42")]),
+        (b'{"a": [' + A + b', {"x": 1}, {', [("torn or not JSON", b'{"a": [' + A + b', {"x": 1}, {')]),
         (b"# " + A, [("commented out", b"# " + A)]),
         (A + b",", [A, ("torn or not JSON", b",")]),
         (b'{"event": {"ts": "x"}', [("torn or not JSON", b'{"event": {"ts": "x"}')]),

@@ -33,7 +33,10 @@ _ADVICE = {
 }
 
 
-def explain(error: OSError, path: str) -> str:
+def explain(error: OSError | RecoveryError, path: str) -> str:
+    """The message for a fault in the directory `path`."""
+    if isinstance(error, RecoveryError):
+        return str(error)
     where = os.path.join(path, error.filename) if isinstance(error.filename, str) else path
     return printable(f"{where}: {error.strerror}. {_ADVICE.get(error.errno or 0, 'Mend that and run again.')}")
 

@@ -22,6 +22,12 @@ def long_run_options() -> dict[str, Any]:
     }
 
 
+def raw_params() -> dict[str, Any]:
+    """The parameters as they were passed. AnsibleModule logs them, so which are secret must be known before it."""
+    params: dict[str, Any] = _load_params()
+    return params
+
+
 def run_module(action: Action, options: dict[str, Any], filters: Sequence[str] = (), **constraints: Any) -> None:
     """Call `action(params, check_mode)` and exit with its result.
 
@@ -30,7 +36,7 @@ def run_module(action: Action, options: dict[str, Any], filters: Sequence[str] =
     """
     module = AnsibleModule(argument_spec=options, supports_check_mode=True, **constraints)
     try:
-        _refuse_blank_filters(_load_params(), options, filters)
+        _refuse_blank_filters(module.params, raw_params(), options, filters)
         result = action(module.params, module.check_mode)
     except RecoveryError as error:
         module.fail_json(msg=str(error), **_publish(module, error.result))
@@ -38,13 +44,17 @@ def run_module(action: Action, options: dict[str, Any], filters: Sequence[str] =
         module.exit_json(**_publish(module, result))
 
 
-def _refuse_blank_filters(raw: Mapping[str, Any], options: Mapping[str, Any], filters: Sequence[str]) -> None:
+def _refuse_blank_filters(
+    params: Mapping[str, Any], raw: Mapping[str, Any], options: Mapping[str, Any], filters: Sequence[str]
+) -> None:
     """AnsibleModule makes null and absent look alike, so this reads the parameters as they were passed."""
     for option in filters:
         for name in (option, *options[option].get("aliases", ())):
             if name not in raw:
                 continue
-            values = raw[name] if isinstance(raw[name], list) else [raw[name]]
+            # The parsed form too, since "a,,b" becomes a list.
+            values = [raw[name], *(params[option] if isinstance(params[option], list) else ())]
+            values += raw[name] if isinstance(raw[name], list) else []
             if any(value is None or (isinstance(value, str) and not value.strip()) for value in values):
                 raise RecoveryError(
                     f"{name} is or holds null or an empty string, which is what a failed lookup looks like. "

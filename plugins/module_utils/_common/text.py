@@ -20,6 +20,12 @@ def some(names: Sequence[str], most: int = 10) -> str:
     return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
 
 
+def key_only(key: object) -> str:
+    """A key for a message. YAML reads `{token:secret}`, without the space, as one key."""
+    head, colon, dummy = str(key).partition(":")
+    return printable(head, 100) + (":... (a space is missing after the colon)" if colon else "")
+
+
 def tally(counts: Counter[str], label: str, amount: int = 1) -> None:
     """Count under `label`, or under `other` once there are too many labels for a bounded result."""
     counts[label if label in counts or len(counts) < MOST_GROUPS else "other"] += amount

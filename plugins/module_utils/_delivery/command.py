@@ -8,14 +8,16 @@ import subprocess
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import IO
 
 from .._common.errors import RecoveryError
-from .._common.processes import family
+from .._common.processes import all_pids, family, find_process
 from .outcome import TIMED_OUT, Attempt, Outcome
 from .receiver import Parcel, Receiver, excerpt
 
 _KEPT_OUTPUT = 280
+_TAG = "OUTAGE_RECOVERY_SEND"
 
 
 class CommandReceiver(Receiver):
@@ -35,7 +37,7 @@ class CommandReceiver(Receiver):
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                env={**os.environ, "IDEMPOTENCY_KEY": parcel.key},
+                env={**os.environ, "IDEMPOTENCY_KEY": parcel.key, _TAG: parcel.tag},
                 start_new_session=True,
             )
         except (OSError, ValueError) as error:
@@ -61,6 +63,19 @@ class CommandReceiver(Receiver):
             return Attempt(Outcome.ACCEPTED, "exit 0", code=0)
         collector.join(0.1)
         return Attempt(Outcome.UNKNOWN, f"exit {code}", excerpt(output.decode(errors="replace")), code)
+
+
+def running_commands() -> dict[str, int]:
+    """The pids of the commands that run now, by their parcels' tags."""
+    found = {}
+    for process in filter(None, map(find_process, all_pids())):
+        if process.session == process.pid:  # The command itself, and not a child that it left behind.
+            with suppress(OSError):
+                for variable in Path(f"/proc/{process.pid}/environ").read_bytes().split(b"\0"):
+                    name, dummy, tag = os.fsdecode(variable).partition("=")
+                    if name == _TAG and tag:
+                        found[tag] = process.pid
+    return found
 
 
 def _feed(stdin: IO[bytes], body: bytes) -> None:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, urlsplit
 
 from .._common.errors import RecoveryError
+from .._common.text import key_only
 from .outcome import TIMED_OUT, Attempt, Outcome
 
 _MOST_REPLY_BYTES = 16 << 20
@@ -32,7 +33,7 @@ def checked_headers(headers: Mapping[str, Any] | None, option: str) -> dict[str,
     for name, value in (headers or {}).items():
         text = str(value).strip()
         if value is None or not _HEADER_NAME.fullmatch(str(name)) or not _HEADER_VALUE.fullmatch(text):
-            raise RecoveryError(f"{option}: {name!r} is no valid header. Its name and value must be one line of ASCII.")
+            raise RecoveryError(f"{option}: {key_only(name)} is no valid header. Give one line of ASCII.")
         checked[str(name).title()] = text
     return checked
 

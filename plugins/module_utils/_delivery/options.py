@@ -10,10 +10,10 @@ from .._common.errors import RecoveryError
 from .._postgres.options import connection_options
 from .command import CommandReceiver
 from .pgmq import PgmqReceiver
-from .receiver import Receiver
+from .receiver import Receiver, checked_timeout
 from .web import HttpReceiver, PalaceReceiver
 
-_WEB = ("url", "headers", "secret_headers", "validate_certs", "ca_path", "client_cert", "client_key")
+_WEB = ("url", "secret_url", "headers", "secret_headers", "validate_certs", "ca_path", "client_cert", "client_key")
 # The options of each type. The first one is required.
 _TAKES = {
     "palace": (*_WEB, "api_key", "endpoint"),
@@ -23,20 +23,21 @@ _TAKES = {
 }
 
 
-def delivery_options() -> dict[str, Any]:
+def delivery_options(raw_params: Mapping[str, Any]) -> dict[str, Any]:
     """The argument spec of the documentation fragment `receiver`."""
     return {
-        "receiver": {"type": "dict", "options": receiver_options()},
+        "receiver": {"type": "dict", "options": receiver_options(raw_params.get("receiver"))},
         "max_consecutive_failures": {"type": "int", "default": 5},
     }
 
 
-def receiver_options() -> dict[str, Any]:
+def receiver_options(given: object = None) -> dict[str, Any]:
     """hookd checks its routes against these too."""
     return {
         "type": {"type": "str", "choices": list(_TAKES), "required": True},
         "timeout": {"type": "float"},
         "url": {"type": "str"},
+        "secret_url": {"type": "str", "no_log": True},
         "api_key": {"type": "str", "no_log": True},
         "endpoint": {"type": "str"},
         "headers": {"type": "dict"},
@@ -47,13 +48,15 @@ def receiver_options() -> dict[str, Any]:
         "client_key": {"type": "path", "no_log": False},
         "argv": {"type": "list", "elements": "str"},
         "queue": {"type": "str"},
-        **connection_options(),
+        **connection_options(given),
     }
 
 
 def with_environment(options: Mapping[str, Any]) -> dict[str, Any]:
     """The options that were given, with what a palace receiver takes from MemPalace's variables."""
     given = {name: value for name, value in options.items() if value is not None}
+    if "secret_url" in given:
+        given["url"] = given["secret_url"]
     if given["type"] == "palace":
         given.setdefault("url", os.environ.get("PALACE_DAEMON_URL"))
         given.setdefault("api_key", os.environ.get("PALACE_API_KEY"))
@@ -72,8 +75,6 @@ def build_receiver(options: Mapping[str, Any]) -> Receiver:
     if not given.get(_TAKES[kind][0]):
         otherwise = " Give it, or set PALACE_DAEMON_URL in the task's environment." if kind == "palace" else ""
         raise RecoveryError(f"receiver.{_TAKES[kind][0]} is required for type {kind}.{otherwise}")
-    if not 0 < given.get("timeout", 1) <= 86400:
-        raise RecoveryError(f"receiver.timeout is {given['timeout']}. Give seconds above 0, up to a day.")
     if not given.get("endpoint", "/").startswith("/"):
         raise RecoveryError("receiver.endpoint must be a path such as /silent-save.")
 
@@ -84,5 +85,5 @@ def build_receiver(options: Mapping[str, Any]) -> Receiver:
         receiver = PgmqReceiver({**dict.fromkeys(receiver_options()), **given})
     else:
         receiver = PalaceReceiver(given) if kind == "palace" else HttpReceiver(given)
-    receiver.timeout = given.get("timeout", receiver.timeout)
+    receiver.timeout = checked_timeout(given.get("timeout", receiver.timeout), "receiver.timeout")
     return receiver

@@ -9,7 +9,6 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
-from .._common.errors import RecoveryError
 from .._postgres.connection import Database, connect, connection_string
 from .._postgres.errors import DatabaseError
 from .outcome import Attempt, Outcome
@@ -28,10 +27,7 @@ class PgmqReceiver(Receiver):
     """Each send is a transaction of its own, so only a failure during COMMIT leaves the outcome unknown."""
 
     def __init__(self, options: Mapping[str, Any]) -> None:
-        if not options.get("queue"):
-            raise RecoveryError("A receiver of type pgmq needs `queue`.")
         connection_string(options)  # A missing psycopg or a bad dsn fails the run before anything is attempted.
-        self.timeout = options.get("timeout") or self.timeout
         self._options = options
         self._idle: deque[Database] = deque()
 
@@ -47,7 +43,7 @@ class PgmqReceiver(Receiver):
                     if _REFUSED_LOGIN.search(error.reason):
                         return Attempt(Outcome.MISCONFIGURED, "login refused", excerpt(error.reason), reached=False)
                     return Attempt(Outcome.NOT_TAKEN, "cannot connect", excerpt(error.reason), reached=False)
-            attempt = self._enqueue(database, parcel.body, max(0.001, end - time.monotonic()))
+            attempt = self._enqueue(database, parcel, max(0.001, end - time.monotonic()))
             went_stale = reused and database.closed and attempt.outcome is Outcome.NOT_TAKEN
             if attempt.outcome in (Outcome.ACCEPTED, Outcome.REJECTED):
                 self._idle.append(database)
@@ -60,15 +56,16 @@ class PgmqReceiver(Receiver):
         while self._idle:
             self._idle.pop().close()
 
-    def _enqueue(self, database: Database, body: bytes, timeout: float) -> Attempt:
+    def _enqueue(self, database: Database, parcel: Parcel, timeout: float) -> Attempt:
         sending = committing = False
         try:
             with database.cut_off_after(timeout), database.transaction(write=True):
                 database.execute(f"SET LOCAL statement_timeout = {math.ceil(timeout * 1000)}")
                 sending = True
                 database.execute(
-                    "SELECT pgmq.send(%(queue)s::text, convert_from(%(body)s, 'UTF8')::jsonb)",
-                    {"queue": self._options["queue"], "body": body},
+                    "SELECT pgmq.send(%(queue)s::text, convert_from(%(body)s, 'UTF8')::jsonb, "
+                    "jsonb_build_object('Idempotency-Key', %(key)s::text))",
+                    {"queue": self._options["queue"], "body": parcel.body, "key": parcel.key},
                 )
                 committing = True
         except DatabaseError as error:

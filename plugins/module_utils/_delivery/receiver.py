@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import NamedTuple
+from contextlib import suppress
+from typing import Any, NamedTuple
 
+from .._common.errors import RecoveryError
 from .._common.text import printable
 from .outcome import Attempt
 
@@ -16,6 +18,7 @@ class Parcel(NamedTuple):
     body: bytes  # A JSON object.
     key: str  # The same on every attempt to deliver the same thing.
     ids: tuple[str, ...] = ()  # A command gets these as arguments, instead of the body.
+    tag: str = ""  # Marks a command's process, so that it can be found if it outlives us.
 
 
 class Receiver(ABC):
@@ -28,6 +31,13 @@ class Receiver(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Give up whatever is kept between attempts."""
+
+
+def checked_timeout(given: Any, option: str) -> float:
+    with suppress(TypeError, ValueError):
+        if 0 < float(given) <= 86400:
+            return float(given)
+    raise RecoveryError(f"{option} is {given!r}. Give seconds above 0, up to a day.")
 
 
 def excerpt(output: str, secrets: Iterable[str] = ()) -> str:

@@ -23,6 +23,10 @@ LEDGER_PREFIX = "serve:"
 _HOLD = "held-by."
 
 
+class _DamagedMarker(RecoveryError):
+    """Or missing."""
+
+
 def state_options() -> dict[str, Any]:
     """The argument spec of the documentation fragment `hookd`."""
     return {"state_dir": {"type": "path", "default": "/var/lib/hookd"}}
@@ -42,9 +46,7 @@ def read_marker(route: Directory) -> dict[str, Any]:
         marker = json.loads(route.read(MARKER))
         readable = marker["format"] == FORMAT
     except (ValueError, TypeError, KeyError) as error:
-        raise RecoveryError(
-            f"{route.path}/{MARKER} is damaged. Delete it and restart hookd, which rewrites it."
-        ) from error
+        raise _DamagedMarker(f"{route.path}/{MARKER} is damaged. Restart hookd, which rewrites it.") from error
     if not readable:
         raise RecoveryError(f"{route.path} was written by a newer release of outage.recovery. Upgrade to read it.")
     return {"idempotent": False, "journal": None, "configured": True, **marker}
@@ -52,7 +54,10 @@ def read_marker(route: Directory) -> dict[str, Any]:
 
 def write_marker(route: Directory, **facts: Any) -> None:
     """Writes only a change, so that hookd can start on a full disk."""
-    known = read_marker(route) if route.stat(MARKER) else {}
+    try:
+        known = read_marker(route)
+    except _DamagedMarker:
+        known = {}
     marker = {**known, "format": FORMAT, **facts}
     if marker != known:
         route.replace(MARKER, [json.dumps(marker, sort_keys=True).encode() + b"\n"])

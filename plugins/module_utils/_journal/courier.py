@@ -43,6 +43,8 @@ class Courier:
                 if waiting and not stopped:
                     stopped = self._budget.exhausted()
                 may_start = bool(waiting) and not stopped and len(flying) < concurrency
+                # Twins go one at a time, for the reason in `_start`.
+                may_start = may_start and all(bundle.key != waiting[0].key for bundle in flying.values())
                 pause = min(self._budget.delay(), 0.2) if may_start else 1.0
                 if not pause:
                     self._start(pool, waiting.popleft(), flying)
@@ -73,7 +75,8 @@ class Courier:
             self._failures.forget(bundle.key)
         else:
             self._failed_now.add(bundle.key)
-            if attempt.reached and attempt.outcome is not Outcome.MISCONFIGURED:
+            # A wrong key is never one entry's fault, but a firewall's 403 may be.
+            if attempt.reached and attempt.code != 401:
                 self._failures.add(bundle.key)
                 self._backlog.changed = True
         self._budget.postpone(attempt.retry_after)

@@ -102,8 +102,7 @@ class _Census:
             self._group_oldest[group] = min(self._group_oldest.get(group, oldest), oldest)
 
     def add_quarantined(self, record: dict[str, Any]) -> None:
-        entry = quarantine.entry_of(record)
-        if self._selection.takes_all or (entry and self._selection.takes(entry, entry.time or 0)):
+        if self._selection.takes_all or quarantine.selected_entry(record, self._selection):
             self._counts["quarantined"] += 1
             tally(self._reasons, printable(str(record.get("reason")).partition(" (")[0], 200))
 

@@ -31,9 +31,9 @@ def read_lines(stream: BinaryIO, end: int) -> Iterator[tuple[int, bytes | Damage
         length = len(line)
         if length <= LINE_LIMIT or len(line.rstrip(b"\r\n")) <= LINE_LIMIT < length <= LINE_LIMIT + 2 * _ends(line):
             yield offset, line
-        elif line[0] in b"\0 ":
-            # Padding does not count against the entry behind it.
-            length -= len(line.lstrip(b"\0 "))
+        elif line.startswith(b" ") or b"\0" in line:
+            # No entry holds a NUL or starts with a space, so what is behind these is measured by itself.
+            length = line.rfind(b"\0") + 1 or length - len(line.lstrip(b" "))
             stream.seek(offset + length)
             yield offset, line[:length]
         else:

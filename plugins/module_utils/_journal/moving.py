@@ -60,8 +60,8 @@ class _Mover:
         return total
 
     def count_quarantined(self, directory: Directory) -> int:
-        entries = filter(None, map(quarantine.entry_of, quarantine.records(directory)))
-        return sum(map(self._wanted_back, entries))
+        records = quarantine.records(directory)
+        return sum(bool(quarantine.selected_entry(record, self._selection)) for record in records)
 
     def set_aside(self, lock_timeout: float, reason: str) -> None:
         with locked(self.path, lock_timeout) as workspace:
@@ -69,21 +69,20 @@ class _Mover:
                 for batch in in_batches(self._chosen(claim.file, _counted(claim))):
                     quarantine.set_aside(claim, batch, reason)
                     self.moved += len(batch)
+        if workspace.passed_over:
+            raise RecoveryError(workspace.passed_over)
 
     def put_back(self, lock_timeout: float) -> None:
         with locked(self.path, lock_timeout) as workspace:
             count = self.count_quarantined(workspace.directory)
             if count:
-                quarantine.put_back(workspace.directory, self._wanted_back)
+                quarantine.put_back(workspace.directory, self._selection)
                 self.moved = count
                 workspace.recover()
 
     def _chosen(self, file: JournalFile, pieces: Iterable[Piece]) -> Iterator[Entry]:
         entries, file_time = (piece for piece in pieces if isinstance(piece, Entry)), file.time
         return (entry for entry in entries if self._selection.takes(entry, entry.time or file_time))
-
-    def _wanted_back(self, entry: Entry) -> bool:
-        return self._selection.takes(entry, entry.time or 0)
 
     def result(self, moved: int, aside: bool) -> dict[str, Any]:
         before, after = {"journal": moved, "quarantine": 0}, {"journal": 0, "quarantine": moved}

@@ -91,16 +91,18 @@ def _whole_objects(text: str) -> Iterator[tuple[int, int, dict[str, Any]]]:
             position = start + 1
             false_starts += 1
             continue
-        if _stands_alone(parsed, text, fragment, start):
+        if _stands_alone(parsed, text, fragment, start, position):
             yield start, position, parsed
             fragment = position
 
 
-def _stands_alone(parsed: dict[str, Any], text: str, fragment: int, start: int) -> bool:
+def _stands_alone(parsed: dict[str, Any], text: str, fragment: int, start: int, end: int) -> bool:
     """Tell an entry that is glued to a torn one from an object nested inside the torn one."""
     before = text[max(fragment, start - 200) : start].rstrip()
     if not before.endswith((":", ",", "[")) or before == ",":
         return True
+    if text[end : end + 20].lstrip().startswith((",", "]", "}")):
+        return False
     # It sits where a value could. Only something that looks like the torn entry's sibling is taken for one.
     first_key = _FIRST_KEY.search(text, fragment, min(start, fragment + 200))
     sibling = all(name in parsed for name in TARGET_FIELDS) or (first_key is not None and first_key[1] in parsed)

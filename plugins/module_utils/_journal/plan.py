@@ -74,19 +74,18 @@ class Plan(Generic[Source]):
                 self._room -= 1
                 self._add(item, file_time)
 
-    def in_order(self, failures: Failures | None = None) -> list[Bundle]:
+    def in_order(self, failures: Failures) -> list[Bundle]:
         """Oldest first. Those that failed before come last, and take turns: the longest untried is first."""
 
         def turn(bundle: Bundle) -> tuple[float, float, int, int]:
             first = min((place.file, place.offsets[0]) for place in bundle.places)
-            return failures.last(bundle.key) if failures else 0, bundle.oldest, *first
+            return failures.last(bundle.key), bundle.oldest, *first
 
-        ordered = sorted(self.bundles, key=turn)
-        later: Counter[bytes] = Counter()
-        for bundle in reversed(ordered):
-            bundle.twin = later[bundle.key]
-            later[bundle.key] += 1
-        return ordered
+        return _with_twins_counted(sorted(self.bundles, key=turn))
+
+    def as_written(self) -> list[Bundle]:
+        """In the order of the files and their lines, whatever the clock did. Only for a plan that merges nothing."""
+        return _with_twins_counted(self.bundles)
 
     def _may_stack(self, entry: Entry) -> bool:
         if self._selection.tells_times_apart or "ts" in (self._dedupe_by or ()):
@@ -108,3 +107,11 @@ class Plan(Generic[Source]):
                 self._merged[key] = bundle
         newest = oldest if len(stack.offsets) == 1 else entry.time or file_time
         bundle.add(Place(len(self.sources) - 1, stack.offsets, entry.length), oldest, newest)
+
+
+def _with_twins_counted(ordered: list[Bundle]) -> list[Bundle]:
+    later: Counter[bytes] = Counter()
+    for bundle in reversed(ordered):
+        bundle.twin = later[bundle.key]
+        later[bundle.key] += 1
+    return ordered

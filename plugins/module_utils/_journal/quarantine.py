@@ -6,15 +6,16 @@ import base64
 import json
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any, Callable
+from typing import Any
 
 from .._common.directory import Directory
 from .._common.errors import RecoveryError
 from .._common.times import format_time, now
 from .claim import Claim
-from .entry import Entry
+from .entry import Entry, stamp_seconds
 from .files import claim_name, todays_name
 from .parsing import NUL_BYTES, Piece, parse_line
+from .selection import Selection
 
 FORMAT = 1
 DIRECTORY = "quarantine"
@@ -30,10 +31,8 @@ def records(journal: Directory) -> Iterator[dict[str, Any]]:
             yield from filter(None, (_parse(quarantine, line) for line in quarantine.lines(_RECORDS)))
 
 
-def version(journal: Directory) -> object:
-    """Differs whenever the records do."""
-    info = journal.stat(f"{DIRECTORY}/{_RECORDS}")
-    return info and (info.st_ino, info.st_size, info.st_mtime_ns)
+def stat(journal: Directory) -> os.stat_result | None:
+    return journal.stat(f"{DIRECTORY}/{_RECORDS}")
 
 
 def holds_data(record: dict[str, Any]) -> bool:
@@ -45,6 +44,13 @@ def entry_of(record: dict[str, Any]) -> Entry | None:
     text = record.get("entry")
     pieces = parse_line(0, text.encode("utf-8", "replace")) if isinstance(text, str) else []
     return pieces[0] if len(pieces) == 1 and isinstance(pieces[0], Entry) else None
+
+
+def selected_entry(record: dict[str, Any], selection: Selection) -> Entry | None:
+    """As in the journal, an entry without a time has the date of the file that it was in."""
+    entry = entry_of(record)
+    file_time = stamp_seconds(str(record.get("file"))[:10]) or stamp_seconds(record.get("when"))
+    return entry if entry and selection.takes(entry, entry.time or file_time or 0) else None
 
 
 def set_aside(claim: Claim, pieces: Sequence[Piece], reason: str = "") -> None:
@@ -77,18 +83,21 @@ def set_aside(claim: Claim, pieces: Sequence[Piece], reason: str = "") -> None:
     claim.erase((piece.offset, piece.length) for piece in pieces)
 
 
-def finish_setting_aside(claim: Claim) -> None:
+def finish_setting_aside(journal: Directory, claims: Sequence[Claim]) -> None:
     """Erase what a killed run had put in the quarantine already, so that it is not in two places."""
-    claim.erase(
-        (record["offset"], record["length"])
-        for record in records(claim.directory)
-        if record.get("claim") == claim.identity
-        and all(isinstance(record.get(name), int) for name in ("offset", "length"))
-        and 0 <= record["offset"] <= record["offset"] + record["length"] <= claim.file.info.st_size
-    )
+    by_identity = {claim.identity: claim for claim in claims}
+    for record in records(journal) if claims else ():
+        claim, offset, length = by_identity.get(str(record.get("claim"))), record.get("offset"), record.get("length")
+        if (
+            claim
+            and isinstance(offset, int)
+            and isinstance(length, int)
+            and 0 <= offset <= claim.file.info.st_size - length
+        ):
+            claim.erase([(offset, length)])
 
 
-def put_back(journal: Directory, wanted: Callable[[Entry], bool]) -> None:
+def put_back(journal: Directory, selection: Selection) -> None:
     """Move entries into a new claim, for the caller to adopt and hand back.
 
     The records without them are written first, under a name that points at the claim. Renaming that file over
@@ -100,8 +109,7 @@ def put_back(journal: Directory, wanted: Callable[[Entry], bool]) -> None:
 
     def split() -> Iterator[tuple[bytes, Entry | None]]:
         for line in quarantine.lines(_RECORDS):
-            entry = entry_of(_parse(quarantine, line) or {})
-            yield line, entry if entry and wanted(entry) else None
+            yield line, selected_entry(_parse(quarantine, line) or {}, selection)
 
     with quarantine:
         name, access = claim_name(todays_name()), quarantine.access_beside(_RECORDS)

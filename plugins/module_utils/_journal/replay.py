@@ -63,6 +63,7 @@ def _perform(
                 failures.keep_only({bundle.key for bundle in backlog.plan.bundles})
             stopped = courier.deliver(backlog.plan.in_order(failures), params["concurrency"])
             failures.tidy()
+            problem = workspace.passed_over
     except RecoveryError as error:
         if courier is None:
             raise
@@ -93,7 +94,10 @@ def _count_theirs(directory: Directory, warnings: list[str]) -> int:
     for file, stream in read_files(directory):
         if file.kind is Kind.THEIRS:
             total += count_entries(file, stream)
-            warnings.append(f"{directory.path}: {file.name!r} was left alone, as the process that claimed it runs.")
+            warnings.append(
+                f"{directory.path}: {file.name!r} was left alone, as a process with that pid runs. If that is no "
+                "replay, as when the claim was made in a container, rename the file to a free name ending in .jsonl."
+            )
     return total
 
 

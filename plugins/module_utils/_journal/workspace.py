@@ -6,12 +6,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from .._common.directory import Directory
+from .._common.directory import Directory, explain
 from .._common.errors import RecoveryError
 from .._common.locks import acquire, find_holder
 from . import quarantine
 from .claim import Claim
-from .files import JournalFile, Kind, list_files
+from .files import Kind, list_files
 
 
 class JournalBusy(RecoveryError):
@@ -23,6 +23,7 @@ class Workspace:
         self.directory = directory
         self.claims: list[Claim] = []
         self.warnings: list[str] = []
+        self.passed_over: str | None = None  # Why a file could not be claimed.
         self.adopted = 0
         self.files_drained = 0
         self._sync_due = 0.0
@@ -30,7 +31,11 @@ class Workspace:
     def claim_files(self) -> Iterator[Claim]:
         """Claim the files one by one, oldest first, for as long as the caller wants more."""
         for file in list_files(self.directory, self.warnings):
-            claim = None if file.kind is Kind.THEIRS else Claim.take(self.directory, file)
+            try:
+                claim = None if file.kind is Kind.THEIRS else Claim.take(self.directory, file)
+            except OSError as error:  # The other files need not wait for this one.
+                self.passed_over = f"{explain(error, self.directory.path)} That file was passed over, and not counted."
+                continue
             if claim:
                 self.claims.append(claim)
                 self.adopted += file.kind is Kind.ABANDONED
@@ -41,20 +46,19 @@ class Workspace:
         quarantine.undo_putting_back(self.directory)
         files = list_files(self.directory)
         live = {file.info.st_ino for file in files if file.kind is not Kind.OURS}
+        claims = []
         for file in files:
             if file.kind is Kind.OURS:
                 self.adopted += 1
-                self._recover_claim(file, handed_back=file.info.st_ino in live)
-
-    def _recover_claim(self, file: JournalFile, handed_back: bool) -> None:
-        self.directory.discard_unfinished(file.name)
-        if handed_back:
-            self.directory.remove(file.name)
-            return
-        claim = Claim(self.directory, file, file.name)
-        quarantine.finish_setting_aside(claim)
-        claim.sweep()
-        claim.release()
+                self.directory.discard_unfinished(file.name)
+                if file.info.st_ino in live:  # It has its old name back already.
+                    self.directory.remove(file.name)
+                else:
+                    claims.append(Claim(self.directory, file, file.name))
+        quarantine.finish_setting_aside(self.directory, claims)
+        for claim in claims:
+            claim.sweep()
+            claim.release()
 
     def sync(self, now: bool = False) -> None:
         """Make erasures survive a power loss, spending at most a tenth of the run on it. A kill never undoes them."""

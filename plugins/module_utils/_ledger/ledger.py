@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import codecs
 from collections import Counter
+from datetime import timedelta
 from typing import Any
 
 from .._common.errors import RecoveryError
 from .._common.text import printable
+from .._common.times import format_time, parse_stamp
 from .codec import compose, decompose
 from .record import DISPATCHING, QUEUED, STATES, UNCERTAIN, Record
 
@@ -81,6 +83,13 @@ class Ledger:
         for record_id in interrupted:
             self.put(record_id, self.records[record_id].moved_to(UNCERTAIN))
         return interrupted
+
+    def front_of_queue(self) -> str | None:
+        """A stamp just before those of the ids that were never sent, or None if there are none."""
+        stamps = [
+            record.stamp for record in self.records.values() if record.state == QUEUED and record.next_attempt == 1
+        ]
+        return format_time(parse_stamp(min(stamps)) - timedelta(seconds=1)) if stamps else None
 
     def counts(self) -> dict[str, int]:
         found = Counter(record.state for record in self.records.values())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from .._common.text import printable
@@ -16,7 +17,14 @@ DELIVERED = "delivered"
 UNCERTAIN = "uncertain"
 STATES = (QUEUED, CC, DISPATCHING, DELIVERED, UNCERTAIN)
 # The only form that the owner writes. Stamps of this form sort as text.
-_STAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", re.ASCII)
+_STAMP = re.compile(r"[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\dZ", re.ASCII)
+
+
+def _is_stamp(text: str) -> bool:
+    try:
+        return bool(_STAMP.fullmatch(text) and datetime.fromisoformat(text[:-1]))
+    except ValueError:
+        return False
 
 
 class Record(NamedTuple):
@@ -29,7 +37,7 @@ class Record(NamedTuple):
         state, *rest = decompose(value)
         if state not in STATES or not rest:
             raise ValueError(f"its value starts with {printable(state, 40)!r} instead of a known state and a stamp")
-        if not _STAMP.fullmatch(rest[0]):
+        if not _is_stamp(rest[0]):
             raise ValueError(f"its stamp {printable(rest[0], 40)!r} is not of the form 2026-12-24T03:00:00Z")
         return cls(state, rest[0], tuple(rest[1:]))
 
@@ -58,7 +66,7 @@ class Record(NamedTuple):
         return None
 
     def moved_to(self, state: str) -> Record:
-        """The same stamp and attempt in another state, so that a requeued id keeps its turn."""
+        """The same stamp and attempt in another state."""
         return Record(state, self.stamp, (f"attempt={self.attempt}",))
 
     def delivered(self) -> Record:

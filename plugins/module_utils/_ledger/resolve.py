@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import time
 from contextlib import ExitStack, closing
 from typing import Any
 
+from .._common.directory import explain
 from .._common.errors import RecoveryError
 from .._common.identity import default_operator
 from .._common.route_marker import route_of
@@ -16,11 +18,13 @@ from .._delivery.receiver import Receiver
 from .audit import Audit
 from .ledger import Ledger
 from .record import CC, DELIVERED, DISPATCHING, QUEUED, UNCERTAIN, Record
-from .sending import id_parcel, id_receiver, send
+from .sending import id_parcel, id_receiver, send, still_sending
 from .store import LedgerFile, edit, open_ledger
 
 # Each resolution, and the state in which an id needs it no more (besides `delivered`).
 RESOLUTIONS = {"delivered": DELIVERED, "requeue": QUEUED, "redeliver": DELIVERED, "dismiss": CC, "probe": QUEUED}
+_IN_DOUBT = (UNCERTAIN, DISPATCHING)
+_PROBES_SAVED_EVERY = 1.0  # Seconds.
 
 
 def resolve(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
@@ -47,6 +51,8 @@ class _Resolution:
         self._on_route = route_of(params["path"]) is not None
         self._attempts = Attempts(params["max_consecutive_failures"])
         self._warnings: list[str] = []
+        self._front: str | None = None
+        self._in_flight: dict[str, int] = {}
         self.resolution: str = params["resolution"]
         self.probe: Probe | None = None
         self.receiver: Receiver | None = None
@@ -69,9 +75,9 @@ class _Resolution:
             if self.receiver:
                 stopped = self._redeliver(file, ledger, ids, audit, self.receiver)
             else:
-                stopped = self._decide(ledger, ids, audit)
-        except RecoveryError as error:
-            raise RecoveryError(str(error), self._result(ledger, ids, None)) from error
+                stopped = self._decide(file, ledger, ids, audit)
+        except (RecoveryError, OSError) as error:
+            raise RecoveryError(explain(error, file.directory.path), self._result(ledger, ids, None)) from error
         if self._attempts.fatal:
             raise RecoveryError(f"{file.path}: {self._attempts.fatal}", self._result(ledger, ids, "receiver"))
         return self._result(ledger, ids, stopped)
@@ -98,6 +104,13 @@ class _Resolution:
                     f"{ledger.path}: {some([record_id])} is at attempt {record.attempt}, but expected_attempt is "
                     f"{expected}. Nothing was changed. Find out what became of attempt {record.attempt}, then decide."
                 )
+        self._front = ledger.front_of_queue()
+        self._in_flight = still_sending(ledger, ids)
+        if self._in_flight and self.resolution in ("requeue", "redeliver"):
+            raise RecoveryError(
+                f"{ledger.path}: the command that was sending {some(list(self._in_flight))} has outlived its run, as "
+                f"pid {min(self._in_flight.values())}. Nothing was changed. Let it end or kill it, then decide again."
+            )
         return ids
 
     def _refuse_unknown(self, ledger: Ledger, missing: list[str]) -> None:
@@ -114,35 +127,51 @@ class _Resolution:
 
     def _decided(self, record: Record) -> Record:
         if self.resolution == "requeue":
-            return record.moved_to(QUEUED)
+            return self._requeued(record)
         if self.resolution == "dismiss":
             return Record.new(CC)
         return Record.new(DELIVERED, rc=0, redelivered=1) if self.resolution == "redeliver" else record.delivered()
 
-    def _decide(self, ledger: Ledger, ids: list[str], audit: Audit) -> str | None:
-        """However many ids there are, this makes one audit write and leaves one save."""
-        changes = []
+    def _decide(self, file: LedgerFile, ledger: Ledger, ids: list[str], audit: Audit) -> str | None:
+        """A person's decisions are one save, however many. Probes take time, so theirs are saved as they come."""
+        decided: dict[str, Record] = {}
+        saved_at = time.monotonic()
         stopped = None
+
+        def save() -> None:
+            audit.write((record_id, ledger.records[record_id], after) for record_id, after in decided.items())
+            file.commit(ledger, decided)
+            decided.clear()
+
         for done, record_id in enumerate(ids):
             stopped = self._take_turn(done, len(ids))
             if stopped:
                 break
-            before = ledger.records[record_id]
-            after = self._ask(self.probe, record_id, before) if self.probe else self._decided(before)
+            record = ledger.records[record_id]
+            after = self._ask(self.probe, record_id, record) if self.probe else self._decided(record)
             if after:
-                changes.append((record_id, before, after))
-        audit.write(changes)
-        for record_id, dummy, after in changes:
-            ledger.put(record_id, after)
+                decided[record_id] = after
+            else:
+                self._budget.spent -= 1  # Else `limit` would stop every run at the same ids.
+            if self.probe and decided and time.monotonic() > saved_at + _PROBES_SAVED_EVERY:
+                save()
+                saved_at = time.monotonic()
+        save()
         return stopped
 
     def _ask(self, probe: Probe, record_id: str, record: Record) -> Record | None:
         arrived, answer = probe.ask(record_id, min(probe.timeout, self._budget.seconds_left()))
+        if arrived is False and record_id in self._in_flight:
+            arrived, answer = None, f"not yet, but its command still runs as pid {self._in_flight[record_id]}"
         if arrived is None:
             if len(self._warnings) < 5:
                 self._warnings.append(f"The probe said neither yes nor no about {some([record_id])}: {answer}.")
             return None
-        return record.delivered() if arrived else record.moved_to(QUEUED)
+        return record.delivered() if arrived else self._requeued(record)
+
+    def _requeued(self, record: Record) -> Record:
+        """It was sent because it was next, so its turn is before the ids that still wait."""
+        return record.moved_to(QUEUED)._replace(stamp=min(record.stamp, self._front or record.stamp))
 
     def _redeliver(
         self, file: LedgerFile, ledger: Ledger, ids: list[str], audit: Audit, receiver: Receiver
@@ -170,8 +199,10 @@ class _Resolution:
 
     def _result(self, ledger: Ledger, ids: list[str], stopped: str | None) -> dict[str, Any]:
         return {
-            "resolved": [printable(name) for name in ids if ledger.records[name].state != UNCERTAIN],
-            "unresolved": [printable(name) for name in ids if ledger.records[name].state == UNCERTAIN],
+            # Even a redelivery that was not taken is in the audit file.
+            **({"changed": True} if self._attempts.total else {}),
+            "resolved": [printable(name) for name in ids if ledger.records[name].state not in _IN_DOUBT],
+            "unresolved": [printable(name) for name in ids if ledger.records[name].state in _IN_DOUBT],
             "causes": self._attempts.causes(),
             "stopped": stopped,
             "warnings": self._warnings + self._attempts.warnings(),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 import socket
 import time
 from collections.abc import Mapping, Sequence
@@ -12,6 +13,8 @@ from typing import Any
 from .._common.directory import explain
 from .._common.errors import RecoveryError
 from .._common.text import some
+from .._common.times import format_time, now
+from .._delivery.command import running_commands
 from .._delivery.options import build_receiver
 from .._delivery.outcome import Attempt, Outcome
 from .._delivery.pacing import Budget
@@ -33,8 +36,8 @@ def id_receiver(options: Mapping[str, Any] | None) -> Receiver:
 
 def id_parcel(ledger: Ledger, ids: Sequence[str]) -> Parcel:
     """Only a command gets several ids at once. Others get one, so that its key never depends on its batch."""
-    identity = json.dumps([socket.gethostname(), ledger.path, ledger.prefix, *ids])
-    return Parcel(json.dumps({"id": ids[0]}).encode(), hashlib.sha256(identity.encode()).hexdigest()[:32], tuple(ids))
+    key = _digest(socket.gethostname(), os.path.realpath(ledger.path), ledger.prefix, *ids)
+    return Parcel(json.dumps({"id": ids[0]}).encode(), key, tuple(ids))
 
 
 def send(
@@ -42,31 +45,44 @@ def send(
 ) -> Attempt:
     """Save `dispatching`, send, and save the outcome. The caller holds the lock throughout."""
     before = {record_id: ledger.records[record_id] for record_id in ids}
-    for record_id, record in before.items():
-        ledger.put(record_id, Record.new(DISPATCHING, attempt=record.next_attempt))
+    stamp = format_time(now())
+    sent = {name: Record(DISPATCHING, stamp, (f"attempt={record.next_attempt}",)) for name, record in before.items()}
     try:
-        file.save(ledger)
+        file.commit(ledger, sent)
     except OSError as error:
-        for record_id, record in before.items():
-            ledger.put(record_id, record)
-        raise RecoveryError(f"{explain(error, file.directory.path)} {some(ids)} were not sent.") from error
+        raise RecoveryError(f"{explain(error, file.directory.path)} Not sent: {some(ids)}.") from error
 
     started = time.monotonic()
-    attempt = receiver.send(parcel, min(receiver.timeout, budget.seconds_left()))
+    attempt = receiver.send(parcel._replace(tag=_tag(ledger, stamp)), min(receiver.timeout, budget.seconds_left()))
     budget.expect(time.monotonic() - started)
-    for record_id, record in before.items():
-        sent = ledger.records[record_id]
-        if attempt.outcome is Outcome.ACCEPTED:
-            ledger.put(record_id, sent.delivered())
-        elif attempt.outcome in (Outcome.NOT_TAKEN, Outcome.MISCONFIGURED):
-            ledger.put(record_id, record)
-        else:
-            ledger.put(record_id, Record.new(UNCERTAIN, attempt=sent.attempt, rc=attempt.code))
+    if attempt.outcome is Outcome.ACCEPTED:
+        after = {name: record.delivered() for name, record in sent.items()}
+    elif attempt.outcome in (Outcome.NOT_TAKEN, Outcome.MISCONFIGURED):
+        after = before
+    else:
+        after = {name: Record.new(UNCERTAIN, attempt=record.attempt, rc=attempt.code) for name, record in sent.items()}
     try:
-        file.save(ledger)
+        file.commit(ledger, after)
     except OSError as error:
         raise RecoveryError(
             f"{explain(error, file.directory.path)} The outcome of {some(ids)} was {attempt.outcome.value!r} and "
             "could not be saved, so they will show as uncertain. Settle them with ledger_resolve."
         ) from error
     return attempt
+
+
+def still_sending(ledger: Ledger, ids: Sequence[str]) -> dict[str, int]:
+    """The interrupted ids whose command has outlived its run, each with that command's pid."""
+    interrupted = [record_id for record_id in ids if ledger.records[record_id].number("rc") is None]
+    running = running_commands() if interrupted else {}
+    tags = {record_id: _tag(ledger, ledger.records[record_id].stamp) for record_id in interrupted if running}
+    return {record_id: running[tag] for record_id, tag in tags.items() if tag in running}
+
+
+def _tag(ledger: Ledger, stamp: str) -> str:
+    """An interrupted record keeps the stamp of its `dispatching`, so nothing more has to be stored."""
+    return _digest(os.path.realpath(ledger.path), stamp)
+
+
+def _digest(*parts: str) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, Callable
 
 from .._common.directory import Directory, explain
 from .._common.errors import RecoveryError
 from .._common.locks import Holder, acquire, find_holder
+from .._common.text import some
 from .ledger import Ledger
-from .record import DISPATCHING
+from .record import DISPATCHING, Record
 
 MOST_BYTES = 256 << 20
 
@@ -44,6 +45,18 @@ class LedgerFile:
         if ledger.unsaved:
             self.directory.replace(self.name, [ledger.content()])
             ledger.unsaved = False
+
+    def commit(self, ledger: Ledger, records: Mapping[str, Record]) -> None:
+        """Set records and save. If the save fails, `ledger` has them as they were."""
+        before = {record_id: ledger.records[record_id] for record_id in records}
+        for record_id, record in records.items():
+            ledger.put(record_id, record)
+        try:
+            self.save(ledger)
+        except OSError:
+            for record_id, record in before.items():
+                ledger.put(record_id, record)
+            raise
 
     def holder(self) -> Holder | None:
         with suppress(FileNotFoundError), self.directory.opened(f"{self.name}.lock") as fd:
@@ -116,10 +129,8 @@ def edit(
             if check_mode or not (holder and ledger.ids(DISPATCHING)):
                 raise
         else:
-            if check_mode and holder and result["changed"]:
-                result["warnings"] = [*result.get("warnings", ()), refusal(file.path, holder)]
             if check_mode or not result["changed"]:
-                return result
+                return {**result, "warnings": [*result.get("warnings", ()), *_about_holder(ledger, holder)]}
         with file.locked(min(params["lock_timeout"], params.get("deadline") or params["lock_timeout"])) as ledger:
             recovered = len(ledger.recover())
             version = file.version()
@@ -127,11 +138,22 @@ def edit(
                 result = perform(file, ledger)
                 file.save(ledger)
             except (RecoveryError, OSError) as error:
-                message = explain(error, file.directory.path) if isinstance(error, OSError) else str(error)
-                failed = _result(ledger, recovered, getattr(error, "result", {}))
-                failed["changed"] = version != file.version()
-                raise RecoveryError(message, failed) from error
+                saved = {"changed": version != file.version() and bool(ledger.changed_ids())}
+                ledger.recover()  # What could not be saved blocks the next run.
+                failed = _result(ledger, recovered, {**saved, **getattr(error, "result", {})})
+                raise RecoveryError(explain(error, file.directory.path), failed) from error
             return _result(ledger, recovered, result)
+
+
+def _about_holder(ledger: Ledger, holder: Holder | None) -> list[str]:
+    if holder and ledger.changed_ids():
+        return [refusal(ledger.path, holder)]
+    if holder and ledger.ids(DISPATCHING):
+        return [
+            f"{ledger.path}: {some(ledger.ids(DISPATCHING))} count as in flight, because {holder} holds the lock. "
+            "If that process is not sending them, they are uncertain. Run again once it has let go."
+        ]
+    return []
 
 
 def _result(ledger: Ledger, recovered: int, particulars: dict[str, Any]) -> dict[str, Any]:

@@ -8,7 +8,15 @@ from urllib.parse import unquote
 
 from ...module_utils._postgres.options import SECRET_KEYWORDS
 
-_SECRET_OPTIONS = ("api_key", "secret_headers", "probe_secret_headers", "login_password", *SECRET_KEYWORDS)
+_SECRET_OPTIONS = (
+    "api_key",
+    "secret_url",
+    "secret_url",
+    "secret_headers",
+    "probe_secret_headers",
+    "login_password",
+    *SECRET_KEYWORDS,
+)
 _PASSWORDS_IN_DSN = (r"://[^:/@]*:(.+)@", r"password\s*=\s*'((?:\\.|[^'])+)'", r"password\s*=\s*([^\s&']+)")
 
 

@@ -9,7 +9,7 @@ hook_daemon_state_dir: "{{ recovery_hookd | default('/var/lib/hookd') }}"
 hook_daemon_token: null
 hook_daemon_passthrough: null
 hook_daemon_max_body_bytes: null
-hook_daemon_shutdown_timeout: 60
+hook_daemon_shutdown_timeout: null
 
 hook_daemon_user: hookd
 hook_daemon_writable_paths: []

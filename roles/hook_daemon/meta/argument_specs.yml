@@ -71,10 +71,9 @@ argument_specs:
         type: int
       hook_daemon_shutdown_timeout:
         description:
-          - Seconds that hookd may take to finish what is in flight when it is stopped. systemd kills it 15 seconds later.
-          - Keep it above the longest C(timeout) of a receiver, or a restart can leave a request uncertain.
+          - Seconds that hookd may take to finish what is in flight when it is stopped. It accepts hooks meanwhile.
+          - By default it is just over the longest C(timeout) of a receiver. With less, a restart can leave a request uncertain.
         type: float
-        default: 60
       hook_daemon_user:
         description:
           - The account that hookd and its C(command) receivers run as. To drain a user's journal, name that user.

@@ -28,7 +28,8 @@
     owner: "{{ omit if __hook_daemon_check_mode and __hook_daemon_host.user is none else hook_daemon_user }}"
     group: root
     mode: "0400"
-    validate: env --chdir={{ __hook_daemon_code }} {{ __hook_daemon_command }} --check --config %s
+    validate: >-
+      env --chdir={{ __hook_daemon_code }} {{ __hook_daemon_command }} --check --user {{ hook_daemon_user | quote }} --config %s
   diff: false
   register: __hook_daemon_config_file
 

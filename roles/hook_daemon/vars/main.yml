@@ -22,7 +22,7 @@ __hook_daemon_settings:
   token: "{{ hook_daemon_token }}"
   passthrough: "{{ hook_daemon_passthrough }}"
   max_body_bytes: "{{ none if hook_daemon_max_body_bytes is none else hook_daemon_max_body_bytes | int }}"
-  shutdown_timeout: "{{ hook_daemon_shutdown_timeout | float }}"
+  shutdown_timeout: "{{ none if hook_daemon_shutdown_timeout is none else hook_daemon_shutdown_timeout | float }}"
   routes: "{{ hook_daemon_routes }}"
 
 # A route that makes no sense is passed over here, and hookd's own check names the key.

@@ -45,7 +45,7 @@ def check_both(tmp_path, options, outcome):
     state = EFFECTS[outcome][2]
     assert read_ledger(ledger)["a"].split()[0] == state
     assert result["stopped"] == {"delivered": None, "queued": "receiver", "uncertain": "blocked"}[state]
-    assert result["failed"] == (state == "queued")
+    assert result["failed"] == (state == "queued") != result["changed"]
 
 
 @pytest.mark.parametrize(("outcome", "status"), [(name, code) for name, codes in STATUSES.items() for code in codes])

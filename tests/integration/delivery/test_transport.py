@@ -122,11 +122,41 @@ def test_the_key_is_the_same_on_every_attempt_and_differs_between_requests(tmp_p
     assert len(set(keys)) == 4 and failed < set(keys[:3])
 
 
+def test_equal_entries_never_inherit_each_others_key(tmp_path, receiver):
+    journal, statuses, accepted = append(tmp_path, *[{"pay": 1}] * 3), iter([503, 200, 503, 200, 200]), []
+
+    def reply(request):
+        status = next(statuses)
+        accepted.extend([request.headers["Idempotency-Key"]] * (status == 200))
+        return status, {}
+
+    receiver.reply = reply
+    for dummy in range(3):
+        run_module("journal_replay", path=journal, receiver=http(receiver), concurrency=3)
+    assert len(set(accepted)) == 3
+
+
+@pytest.mark.parametrize("module", ["journal_replay", "ledger_dispatch"])
+def test_a_password_among_the_connect_params_is_shown_nowhere(tmp_path, module):
+    options = {"type": "pgmq", "queue": "q", "login_unix_socket": tmp_path, "connect_params": {"password": "s3cret"}}
+    result = run_module(module, path=tmp_path / "missing", receiver=options)
+    assert not result["failed"] and "s3cret" not in str(result)
+
+
+def test_a_secret_url_is_shown_nowhere(tmp_path, receiver):
+    receiver.reply = (500, {})
+    options = {"type": "http", "secret_url": f"{receiver.url}/s3cret"}
+    result = run_module("journal_replay", path=append(tmp_path, mine("a")), receiver=options)
+    assert receiver.requests[0].path == "/s3cret" and "s3cret" not in str(result)
+
+
 def test_an_ids_key_is_the_same_on_a_redelivery(tmp_path, receiver):
     ledger = write_ledger(tmp_path / "state", queued("a", "b"))
     receiver.reply = (500, {})
     run_module("ledger_dispatch", path=ledger, receiver=http(receiver))
     receiver.reply = (200, {})
+    (tmp_path / "link").symlink_to(".")
+    ledger = tmp_path / "link/state"
     run_module("ledger_resolve", path=ledger, ids=["a"], resolution="redeliver", reason="r", receiver=http(receiver))
     run_module("ledger_dispatch", path=ledger, receiver=http(receiver))
     first, again, other = (request.headers["Idempotency-Key"] for request in receiver.requests)

@@ -90,6 +90,15 @@ def test_past_the_cap_new_hooks_are_refused_and_old_ones_kept(start, receiver, r
     wait_for(lambda: hookd.post(f"/{route}", {}) == 202)
 
 
+def test_the_quarantine_counts_towards_the_cap(start, receiver):
+    receiver.reply = (422, {})
+    hookd = start(route={"max_bytes": 1000})
+    hookd.post("/again", {"pad": "x" * 800})
+    wait_for(lambda: hookd.gauge("quarantined_entries", "again") and not hookd.gauge("backlog_bytes", "again"))
+    hookd.kill()
+    assert hookd.start().post("/again", {}) == 503
+
+
 @pytest.mark.parametrize("route", ["again", "once"])
 def test_hooks_that_fill_the_disk_leave_room_to_deliver_them(start, receiver, disk, route):
     receiver.stop()

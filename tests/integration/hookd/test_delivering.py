@@ -1,3 +1,4 @@
+import itertools
 import json
 import threading
 
@@ -123,6 +124,59 @@ def test_a_rate_and_retry_after_slow_only_their_own_route(start, receiver, tmp_p
     assert len(receiver.requests) == 1
     hookd.process.terminate()
     assert hookd.process.wait(30) == 0
+
+
+@pytest.mark.parametrize(("status", "bad"), [(404, 1), (500, 100), (503, 300)])
+def test_a_good_request_gets_past_bad_ones_without_waiting_out_their_back_off(start, receiver, status, bad):
+    receiver.reply = lambda request: (request.body["status"], {})
+    hookd = start(route={"backoff_max": 600})
+    run_module("hookd_route", state_dir=hookd.state, state="held")
+    for answer in [status] * bad + [200]:
+        hookd.post("/again", {"status": answer})
+    run_module("hookd_route", state_dir=hookd.state, state="running")
+    wait_for(lambda: {"status": 200} in receiver.bodies)
+    assert receiver.bodies.index({"status": 200}) <= 3
+
+
+@pytest.mark.parametrize("route", ["again", "once"])
+def test_back_off_does_not_grow_while_some_requests_are_accepted(start, receiver, route):
+    answers = itertools.cycle([200, 200, 429, 429, 429] if route == "again" else [200, 200, 429])
+    receiver.reply = lambda request: (next(answers), {})
+    hookd = start(route={"backoff_max": 600})
+    for n in range(20):
+        hookd.post(f"/{route}", {"n": n})
+    drained(hookd, route)  # Nine pauses that doubled would take minutes.
+
+
+def test_a_clock_that_is_set_back_changes_no_order(start, receiver):
+    hookd = start()
+    hookd.kill()
+    stored = (
+        {"hookd": 1, "id": str(n), "ts": f"209{9 - n}-01-01T00:00:00Z", "body": f'{{"n": {n}}}'} for n in range(2)
+    )
+    append(hookd.state / "once/journal", *stored, name="2099-01-01.4070908800000000000.jsonl")
+    run_module("hookd_route", state_dir=hookd.state, state="held")
+    hookd.start().post("/once", {"n": 2})
+    run_module("hookd_route", state_dir=hookd.state, state="running")
+    drained(hookd, "once")
+    assert [body["n"] for body in receiver.bodies] == [0, 1, 2]
+
+
+def test_a_mistyped_journal_is_reported_and_stops_no_hook(start, receiver, tmp_path):
+    hookd = start({"mine": {"idempotent": True, "journal": f"{tmp_path}/typo/pending", "receiver": http(receiver)}})
+    wait_for(lambda: json.loads(hookd.request("GET", "/_hookd/health")[1])["status"] == "degraded")
+    hookd.post("/mine", {})
+    wait_for(lambda: receiver.requests)
+    assert hookd.log.read_text().count("typo does not exist") == 1
+
+
+def test_a_pgmq_route(start, cluster):
+    database = cluster.create_database()
+    database.sql("SELECT pgmq.create('hooks')")
+    hookd = start({"queue": {"receiver": {"type": "pgmq", "queue": "hooks", "dsn": database.dsn}}})
+    hookd.post("/queue", {"n": 1}, {"Idempotency-Key": "k"})
+    drained(hookd, "queue")
+    assert database.sql("SELECT message, headers FROM pgmq.q_hooks") == [({"n": 1}, {"Idempotency-Key": "k"})]
 
 
 def test_a_route_drains_another_programs_journal(start, receiver, tmp_path):

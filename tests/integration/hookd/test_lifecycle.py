@@ -22,7 +22,7 @@ def test_it_tells_systemd_and_its_commands_cannot(start, tmp_path):
         hookd.post("/env", {})
         wait_for(lambda: systemd.recv(99) and (tmp_path / "env").exists())
         hookd.process.terminate()
-        wait_for(lambda: systemd.recv(99) == b"STOPPING=1")
+        wait_for(lambda: systemd.recv(99) == b"STOPPING=1\nEXTEND_TIMEOUT_USEC=320000000")
     assert "NOTIFY_SOCKET" not in (tmp_path / "env").read_text()
 
 
@@ -35,13 +35,14 @@ def test_sigterm_finishes_what_is_in_flight_and_starts_no_more(start, receiver, 
         hookd.post(f"/{route}", {})
     wait_for(lambda: len(receiver.requests) == 2)
     hookd.process.terminate()
-    wait_for(lambda: socket.socket().connect_ex(("127.0.0.1", hookd.port)))
+    wait_for(lambda: "stopping" in hookd.log.read_text())
     if patient:
+        assert (hookd.post("/again", {}), hookd.post("/once", {})) == (202, 202)
         release.set()
     assert hookd.process.wait() == (0 if patient else 1)
     release.set()
     routes = run_module("hookd_info", state_dir=hookd.state)["routes"]
-    assert [route["pending"] for route in routes.values()] == [1 if patient else 2] * 2
+    assert [route["pending"] for route in routes.values()] == [2, 2]
     assert len(read_ledger(hookd.state / "once/ledger")) == routes["once"]["blocked"] == (not patient)
 
 
@@ -65,6 +66,28 @@ def test_a_route_that_is_taken_out_keeps_its_requests_and_says_so(start, receive
     del hookd.config["routes"]["again"]
     route = run_module("hookd_info", state_dir=hookd.start().state)["routes"]["again"]
     assert (route["configured"], route["pending"]) == (False, 1) and "not configured" in hookd.log.read_text()
+
+
+def test_making_a_blocked_route_idempotent_resends_nothing(start, receiver):
+    receiver.reply = (500, {})
+    hookd = start()
+    hookd.post("/once", {})
+    wait_for(lambda: hookd.gauge("route_blocked", "once"))
+    hookd.kill()
+    hookd.config["routes"]["once"]["idempotent"] = True
+    (hookd.state / "again/hookd-route.json").write_text("{")
+    hookd.start()
+    wait_for(lambda: "blocked by" in hookd.log.read_text().partition("not idempotent")[2])
+    assert (hookd.gauge("route_blocked", "once"), len(receiver.requests)) == (1, 1)
+    assert run_module("hookd_info", state_dir=hookd.state)["routes"]["again"]["idempotent"]
+
+
+def test_a_malformed_request_leaves_no_token_in_the_log(start):
+    hookd = start(token="s3cret")
+    with socket.create_connection(("127.0.0.1", hookd.port)) as client:
+        client.sendall(b"POST /once HTTP/1.1\r\nHost: x\r\nX-API-Key: s3cret\n\r\n\r\n")
+        assert b" 400 " in client.recv(99)
+    assert "s3cret" not in hookd.log.read_text()
 
 
 def test_check_starts_nothing(tmp_path):

@@ -89,6 +89,12 @@ def test_only_what_matches_is_put_back(tmp_path):
     assert (owners_view(tmp_path), len(quarantined(tmp_path))) == ([mine("b")], 1)
 
 
+def test_an_entry_without_a_time_comes_back_by_the_filter_that_set_it_aside(tmp_path):
+    append(tmp_path, {"n": 1})
+    for state in ("present", "absent"):
+        assert run_forked("journal_quarantine", path=tmp_path, state=state, queued_after="2026-12-23")["moved"] == 1
+
+
 def test_a_quarantine_of_a_newer_release_is_refused(tmp_path):
     (tmp_path / "quarantine").mkdir()
     (tmp_path / "quarantine/records.ndjson").write_text('{"format": 2}\n')

@@ -13,7 +13,7 @@ COUNTS = ("found", "attempted", "succeeded", "merged", "quarantined", "files_dra
 
 @pytest.fixture
 def replay(tmp_path, receiver):
-    return lambda **options: run_forked("journal_replay", path=tmp_path, receiver=http(receiver), **options)
+    return lambda **options: run_forked("journal_replay", path=tmp_path, **{"receiver": http(receiver), **options})
 
 
 def test_the_sample_through_ansible(tmp_path, receiver):
@@ -64,6 +64,20 @@ def test_a_line_over_the_limit_is_set_aside_whole(tmp_path, receiver, replay):
     assert names(receiver.bodies) == ["a", "b"]
 
 
+def test_an_entry_behind_a_torn_line_and_megabytes_of_nuls_is_delivered(tmp_path, receiver, replay):
+    append(tmp_path, b'{"dir": "/to', bytes(9 << 20), mine("a"))
+    assert (replay()["damaged"], names(receiver.bodies)) == (1, ["a"])
+
+
+def test_a_file_that_cannot_be_written_holds_up_no_other(as_root, tmp_path, receiver):
+    append(append(tmp_path, mine("a"), name="1.jsonl"), mine("b"), name="2.jsonl")
+    (tmp_path / "1.jsonl").chmod(0o444)
+    unprivileged = ["setpriv", "--bounding-set=-dac_override"]
+    result = run_module("journal_replay", path=tmp_path, receiver=http(receiver), prefix=unprivileged)
+    assert result["failed"] and "1.jsonl: Permission denied" in result["msg"]
+    assert (names(receiver.bodies), names(owners_view(tmp_path))) == (["b"], ["a"])
+
+
 def test_an_editors_crlf_mark_and_blank_lines_change_nothing(tmp_path, receiver, replay):
     entries = [mine("a"), mine("a", 1), mine("a", 2), mine("b\u2028c", 3), mine("d", 4)]
     append(tmp_path, b"\xef\xbb\xbf" + b"\r\n\r\n".join(line(entry).rstrip() for entry in entries))
@@ -102,13 +116,13 @@ def test_every_line_of_a_rejected_target_is_kept(tmp_path, receiver, replay):
     assert owners_view(tmp_path) == entries
 
 
-@pytest.mark.parametrize("status", [500, 503])
+@pytest.mark.parametrize("status", [403, 500, 503])
 def test_entries_that_keep_failing_starve_nobody(tmp_path, receiver, replay, status):
     append(tmp_path, *(mine(f"bad{n}", n) for n in range(6)), mine("good", 10), mine("flaky", 11))
     flaky = iter([status, 200])
     answers = {"good": lambda: 200, "flaky": lambda: next(flaky)}
     receiver.reply = lambda request: (answers.get(names([request.body])[0], lambda: status)(), {})
-    for dummy in range(8):
+    for dummy in range(20):
         replay(max_consecutive_failures=2)
     assert names(owners_view(tmp_path)) == [f"bad{n}" for n in range(6)]
     receiver.reply = (200, {})
@@ -162,7 +176,14 @@ def test_filters(tmp_path, replay, filters, left):
     "options",
     [
         *({"match": None}, {"match": {"wing": ""}}, {"match": {"wing": None}}, {"queued_after": ""}),
-        *({"queued_before": "soon"}, {"concurrency": 0}, {"limit": -1}, {"rate": 0}, {"deadline": -1}),
+        *(
+            {"queued_before": "soon"},
+            {"receiver": None},
+            {"concurrency": 0},
+            {"limit": -1},
+            {"rate": 0},
+            {"deadline": -1},
+        ),
     ],
 )
 def test_bad_options_send_nothing(tmp_path, receiver, replay, options):

@@ -65,8 +65,14 @@ def test_a_dispatch_is_live_until_it_is_killed_and_its_command_holds_no_lock(tmp
         command = int(wait_for(lambda: pid.exists() and pid.read_text()))
         assert (tmp_path / "state.lock").read_text() == f"{dispatch.pid}\n"
         assert seen() == (False, False, 0, 1)
+        assert "count as in flight" in run_module("ledger_dispatch", path=ledger, receiver=shell("true"))["warnings"][0]
         dispatch.kill()
     assert seen() == (True, True, 1, 0)
     assert run_module("ledger_dispatch", path=ledger, receiver=shell("true"), lock_timeout=0)["stopped"] == "blocked"
     assert read_ledger(ledger) == {"a": "uncertain attempt=1"}
+
+    resolve = {"path": ledger, "ids": ["a"], "reason": "not in the log"}
+    assert f"as pid {command}" in run_module("ledger_resolve", resolution="requeue", **resolve)["msg"]
+    assert run_module("ledger_resolve", resolution="probe", probe=["false"], **resolve)["unresolved"] == ["a"]
     os.kill(command, 9)
+    wait_for(lambda: run_module("ledger_resolve", resolution="probe", probe=["false"], **resolve)["resolved"])

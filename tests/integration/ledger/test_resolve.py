@@ -50,6 +50,28 @@ def test_a_requeued_id_goes_in_its_turn_as_the_next_attempt(ledger, tmp_path):
     assert (recorder.calls, read_ledger(ledger)["a"]) == ([["a", "0"]], "delivered rc=0 redelivered=1")
 
 
+def test_an_id_that_was_sent_first_is_requeued_first(tmp_path):
+    ledger = write_ledger(tmp_path / "state", {"z": "queued|2026-12-24T01:00:00Z", **queued("a")})
+    recorder = Recorder(tmp_path)
+    run_forked("ledger_dispatch", path=ledger, receiver=shell("false"), batch_size=1)
+    resolve(ledger, "requeue", ids=["z"])
+    run_forked("ledger_dispatch", path=ledger, receiver=recorder.receiver)
+    assert recorder.calls == [["z", "a"]]
+
+
+def test_probes_go_on_after_a_limit_or_a_kill(tmp_path):
+    ledger = write_ledger(tmp_path / "state", doubtful("a", "b", "c", "d"))
+    script = "case $0 in a) exit 2;; c) sleep 1.1;; d) kill -9 $PPID;; esac"
+    options = {"all_uncertain": True, "probe": ["sh", "-c", script]}
+    assert resolve(ledger, "probe", limit=1, **options)["resolved"] == ["b"]
+    assert resolve(ledger, "probe", **options) is None
+    assert [value.split()[0] for value in read_ledger(ledger).values()] == [
+        "uncertain",
+        *["delivered"] * 2,
+        "uncertain",
+    ]
+
+
 def test_a_failed_redelivery_is_not_repeated_by_a_retried_pipeline(ledger, tmp_path):
     options = {"receiver": shell(f"echo >> {tmp_path}/calls; exit 3"), "expected_attempt": 1}
     assert resolve(ledger, "redeliver", **options)["unresolved"] == ["a"]
@@ -109,6 +131,10 @@ def test_no_clear_answer_leaves_it_uncertain(ledger, receiver, probe):
         ("redeliver", {"receiver": {"type": "palace", "url": "http://127.0.0.1"}}, "holds only ids"),
         ("probe", {}, "go together"),
         ("probe", {"probe": "grep -q"}, "not a URL"),
+        ("probe", {"probe": "http://127.0.0.1/seen?token=x"}, "where the id goes"),
+        ("probe", {"probe": ["grep", None]}, "failed lookup"),
+        ("probe", {"probe": {"argv": ["true"], "timeout": 1e10}}, "probe.timeout"),
+        ("delivered", {"ids": "a,,b"}, "failed lookup"),
         ("probe", {"probe": {"cmd": "x"}}, "probe must be"),
         ("probe", {"probe": ["/no/such/program"]}, "cannot start"),
     ],
