@@ -44,7 +44,7 @@ class JournalTrial(Trial):
 
     def write_item(self, own):
         item = f"written-{next(self.numbers)}"
-        if self.append({"item": item, "ts": datetime.now(timezone.utc).isoformat()}, own):
+        if self.append({"dir": "/srv", "item": item, "ts": datetime.now(timezone.utc).isoformat()}, own):
             self.owed.add(item)
 
     def write_target(self, own):

@@ -27,7 +27,10 @@ class Verdict:
     def of(cls, owed, arrivals, stored, may_repeat=0):
         """`owed` was accepted for delivery, `arrivals` counts what the receiver got, `stored` is left at the end."""
         repeated = sum(times - 1 for times in arrivals.values() if times)
-        return cls(len(owed), len(set(owed) - set(+arrivals) - set(stored)), len(stored), repeated, may_repeat)
+        lost = sorted(set(owed) - set(+arrivals) - set(stored))
+        if lost:
+            print("Lost, among others:", *lost[:5])
+        return cls(len(owed), len(lost), len(stored), repeated, may_repeat)
 
     @property
     def kept(self):

@@ -82,31 +82,33 @@ def _salvage(offset: int, raw: bytes) -> Iterator[Piece]:
 
 
 def _whole_objects(text: str) -> Iterator[tuple[int, int, dict[str, Any]]]:
-    position = fragment = false_starts = 0
+    """The objects that are entries, as opposed to values inside a torn entry."""
+    position = taken = false_starts = 0
+    torn, torn_reaches = 0, 0  # Where the last torn object starts, and how far it is valid JSON.
     while false_starts < _MOST_FALSE_STARTS and (found := _OBJECT_START.search(text, position)):
         start = found.start()
         try:
             parsed, position = _decoder.raw_decode(text, start)
-        except (ValueError, RecursionError):
+        except (ValueError, RecursionError) as error:
+            if start >= torn_reaches:
+                torn = start
+            torn_reaches = max(torn_reaches, getattr(error, "pos", len(text)))
             position = start + 1
             false_starts += 1
             continue
-        if _stands_alone(parsed, text, fragment, start, position):
+        follows_an_entry = start - taken < 20 and text[taken:start].strip() in ("", ",")
+        if not follows_an_entry and text[position : position + 20].lstrip().startswith((",", "]", "}")):
+            continue
+        if position > torn_reaches or _is_sibling(parsed, text[torn : torn + 200]):
             yield start, position, parsed
-            fragment = position
+            taken = position
 
 
-def _stands_alone(parsed: dict[str, Any], text: str, fragment: int, start: int, end: int) -> bool:
-    """Tell an entry that is glued to a torn one from an object nested inside the torn one."""
-    before = text[max(fragment, start - 200) : start].rstrip()
-    if not before.endswith((":", ",", "[")) or before == ",":
-        return True
-    if text[end : end + 20].lstrip().startswith((",", "]", "}")):
-        return False
-    # It sits where a value could. Only something that looks like the torn entry's sibling is taken for one.
-    first_key = _FIRST_KEY.search(text, fragment, min(start, fragment + 200))
-    sibling = all(name in parsed for name in TARGET_FIELDS) or (first_key is not None and first_key[1] in parsed)
-    return sibling and "ts" in parsed
+def _is_sibling(parsed: dict[str, Any], torn: str) -> bool:
+    """An object where the torn entry could have a value is taken for the next entry only if it looks like one."""
+    first_key = _FIRST_KEY.match(torn)
+    alike = all(name in parsed for name in TARGET_FIELDS) or (first_key is not None and first_key[1] in parsed)
+    return alike and "ts" in parsed
 
 
 def _damage(offset: int, gap: bytes) -> Iterator[Damage]:
