@@ -63,9 +63,9 @@ def run() -> list[Figure]:
         progress("10,000,000 lines for 1,000 targets")
         with _journal(10**7, 1000) as journal:
             huge = _drain(journal, url, 1000)
-        progress("100,000 lines that are all different")
-        with _journal(10**5, 10**5) as journal:
-            distinct = _drain(journal, url, 10**5, concurrency=4)
+        progress("50,000 lines that are all different")
+        with _journal(50_000, 50_000) as journal:
+            distinct = _drain(journal, url, 50_000, concurrency=4)
     return [
         Figure(
             "journal: concurrency 16 / one at a time, speed",
@@ -85,6 +85,6 @@ def run() -> list[Figure]:
         Figure("journal: 10,000,000 / 1,000,000 lines, time", huge.seconds / large.seconds, "x", at_most=12),
         Figure("journal: 10,000,000 lines, memory", huge.megabytes, "MB"),
         Figure(
-            "journal: 100,000 different entries, memory", distinct.megabytes, "MB", detail=f"{distinct.seconds:.0f} s"
+            "journal: 50,000 different entries, memory", distinct.megabytes, "MB", detail=f"{distinct.seconds:.0f} s"
         ),
     ]

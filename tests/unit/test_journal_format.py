@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from ansible_collections.outage.recovery.plugins.module_utils._journal.entry import Entry, envelope_line
 from ansible_collections.outage.recovery.plugins.module_utils._journal.lines import LINE_LIMIT, read_lines
 from ansible_collections.outage.recovery.plugins.module_utils._journal.parsing import Damage, parse_line
+from ansible_collections.outage.recovery.plugins.module_utils._journal.scan import scan
 from tests.support.stores import line, mine
 
 A, B = line(mine("a")).strip(), line(mine("é\u2028b")).strip()
@@ -81,6 +82,11 @@ def test_the_line_limit_is_exact_with_any_line_ending(ending, excess):
     raw = json.dumps({"a": "x" * (LINE_LIMIT - 9 + excess)}).encode() + ending
     ((dummy, found),) = read_lines(io.BytesIO(raw), len(raw))
     assert isinstance(found, Damage) if excess else found == raw
+
+
+def test_offsets_beyond_four_gigabytes():
+    (stack,) = scan([(0, A + b"\n"), (5 << 30, A + b"\n")], lambda entry: True)
+    assert list(stack.offsets) == [0, 5 << 30]
 
 
 def test_a_long_line_is_skipped_without_being_held(tmp_path):

@@ -29,7 +29,7 @@ class _Growing:
     __slots__ = ("last_line", "offsets", "oldest_clock", "zone")
 
     def __init__(self, offset: int, line: bytes, clock: bytes, zone: str) -> None:
-        self.offsets = array("Q", [offset])
+        self.offsets = array("I" if offset < 1 << 32 else "Q", [offset])  # Half the memory, for all but huge files.
         self.last_line = line
         self.oldest_clock = clock
         self.zone = zone
@@ -57,7 +57,10 @@ def scan(
             key = line[:start] + line[end:]
             stack = growing.get(key)
             if stack:
-                stack.offsets.append(offset)
+                try:
+                    stack.offsets.append(offset)
+                except OverflowError:
+                    stack.offsets = array("Q", [*stack.offsets, offset])
                 stack.last_line = line
                 clock = line[start:end]
                 if clock < stack.oldest_clock:
