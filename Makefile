@@ -22,6 +22,8 @@ lint: setup
 	ruff check .
 	ruff format --check .
 	mypy -p ansible_collections.outage.recovery.plugins -p ansible_collections.outage.recovery.hookd
+	mypy benchmarks demo roles/hook_daemon/files
+	antsibull-docs lint-collection-docs --plugin-docs .
 	ansible-lint
 
 sanity: setup

@@ -3,8 +3,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support.postgres import Cluster
 from tests.support.disks import small_disk
+from tests.support.postgres import Cluster
 from tests.support.receiver import Receiver
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
