@@ -62,8 +62,9 @@ class Remote:
         return {**plain(result), "error": self._error(result) if result.get("failed") else None}
 
     def _error(self, result: Mapping[str, Any]) -> str:
-        crash = str(result.get("module_stderr") or result.get("module_stdout") or "").strip().rpartition("\n")[2]
-        return printable(self._secrets.mask(" ".join(f"{result.get('msg', 'It failed.')} {crash}".split())), 1000)
+        crash = str(result.get("module_stderr") or result.get("module_stdout") or "")
+        message = f"{self._secrets.mask(str(result.get('msg', 'It failed.')))} {self._secrets.mask(crash)[-500:]}"
+        return printable(" ".join(message.split()), 1500)
 
     def _on_controller(self) -> tuple[ActionBase, dict[str, Any]]:
         """Like `delegate_to: localhost`, but always as this user and with Ansible's own Python."""

@@ -128,6 +128,8 @@ def _databases(step: Step, kinds: list[str], where: str) -> dict[int, Entry]:
 
 def _database(step: Step, index: int, entry: Entry, facts: dict[str, Any]) -> Store:
     reading = _reading(step, facts)
+    if reading.error:
+        reading.error = reading.error.replace("`delegate_to: localhost`", "`run_on: controller` in its entry")
     queues = ", ".join(entry.get("queues", ["all queues"]))
     store = Store(DATABASE, f"{reading.address or f'recovery_databases[{index}]'} ({queues})", index, reading)
     if reading.instance:

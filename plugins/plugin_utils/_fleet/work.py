@@ -36,7 +36,10 @@ def _has_work(step: Step, store: Store) -> bool:
         settles = bool(named & set(reading.blocked_by) if listed_all else named)
         return settles or "probe" in entry or bool(entry.get("idempotent"))
     if store.kind == LEDGER:
-        return bool(reading.backlog) and ("receiver" in entry or reading.served or reading.stopped_by_recover)
+        has_sender = "receiver" in entry or reading.served or reading.stopped_by_recover
+        if reading.backlog and not has_sender:
+            store.actions.append("nothing sends its ids, so give it a `receiver` or start its service")
+        return bool(reading.backlog) and has_sender
     return bool(reading.backlog) and reading.served and set(reading.held_by) <= {HOLDER}
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from jinja2 import Environment, StrictUndefined
 
 from .model import Data
-from .table import eventful, findings, headline, worst_first
+from .table import eventful, findings, headline, state_of, worst_first
 from .text import few, one_line, span
 
 
@@ -19,7 +19,7 @@ def render_page(report: Data) -> str:
         lstrip_blocks=True,
         finalize=lambda value: one_line(value) if type(value) is str else value,  # pylint: disable=unidiomatic-typecheck
     )
-    environment.filters.update(few=few, span=span, findings=findings)
+    environment.filters.update(few=few, span=span, findings=findings, state=state_of)
     environment.tests.update(eventful=eventful)
     rows = worst_first(report["databases"]) + worst_first(report["hosts"])
     sizes = [state["backlog"] + state["damaged"] for row in rows for state in (row["before"], row["now"]) if state]

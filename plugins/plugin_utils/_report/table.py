@@ -87,7 +87,7 @@ def _cells(report: Data, rows: Sequence[Data]) -> list[list[str]]:
         kinds = [kind for kind in _KINDS if any(store["kind"] == kind for store in stores)]
         heads = [*(_KINDS[kind] for kind in kinds), "QUARANTINED", "OLDEST"]
         body = [[*(_backlog(row, kind) for kind in kinds), *_quarantined_and_age(row)] for row in shown]
-    return [["", *heads, "STATE"], *([row["name"], *cells, _state(row)] for row, cells in zip(shown, body))]
+    return [["", *heads, "STATE"], *([row["name"], *cells, state_of(row)] for row, cells in zip(shown, body))]
 
 
 def _blank(row: Data) -> str:
@@ -109,7 +109,7 @@ def _quarantined_and_age(row: Data) -> list[str]:
     return [str(now["quarantined"] + now["damaged"]), "-" if now["age"] is None else span(now["age"])]
 
 
-def _state(row: Data) -> str:
+def state_of(row: Data) -> str:
     if not row["status"]:
         return ""
     flags = ([row["status"].upper()] if row["status"] != "ok" else []) + _obstacles(row)

@@ -1,6 +1,7 @@
 """The two playbooks that only read."""
 
 import re
+import venv
 from xml.etree import ElementTree
 
 from tests.support.ansible import run_module
@@ -41,12 +42,15 @@ def test_what_cannot_be_read_is_unknown_and_never_zero(fleet, billing):
         "no-hookd": ({"hookd": f"{home}/hookd"}, "Is hookd installed"),
         "no-server": ({"databases": [{"dsn": f"host=127.0.0.1 port={free_port()}"}]}, "Cannot connect"),
         "no-queue": ({"databases": [{"dsn": billing.database.dsn, "queues": ["biling"]}]}, "biling"),
+        "no-psycopg": ({"databases": [{"dsn": billing.database.dsn}]}, "`run_on: controller`"),
         "relative": ({"journals": [{"path": "~/pending"}]}, "absolute path"),
         "blank": ({"databases": [{"dsn": billing.database.dsn, "status": None}]}, "failed lookup"),
         "no-list": ({"journals": 7}, "before it was surveyed"),
     }
     for host, (variables, dummy) in troubles.items():
         fleet.add(host, **variables)
+    venv.create(home / "bare")
+    fleet.hosts["no-psycopg"]["ansible_python_interpreter"] = f"{home}/bare/bin/python"
     fleet.add_unreachable("lost", hookd="/var/lib/hookd")
 
     run = fleet.run("survey", status=2)
@@ -57,7 +61,7 @@ def test_what_cannot_be_read_is_unknown_and_never_zero(fleet, billing):
         assert troubles.get(row["name"], ((), "Connection refused"))[1] in str(row)
         assert not re.search(rf"^{row['name']} .* 0 .*UNKNOWN", run.output, re.MULTILINE)
     suites = ElementTree.fromstring(run.xml)
-    assert (suites.get("errors"), suites.get("failures")) == ("10", "0")
+    assert (suites.get("errors"), suites.get("failures")) == ("11", "0")
 
 
 def test_an_inventory_without_stores_or_hosts_is_an_error(fleet):
