@@ -11,6 +11,7 @@ options:
     description:
       - A libpq connection string, as a URI or as keywords. The other connection options override its parts.
       - It can hold a password, so it is never logged.
+      - An empty string is an error, so that a failed lookup does not send the task to libpq's default database.
     type: str
   login_host:
     description: The server's name or address.

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from .._common.errors import RecoveryError
 from .errors import DatabaseError, explain, reason_of
-from .options import LIBPQ_NAMES
+from .options import LIBPQ_NAMES, SECRET_KEYWORDS
 
 if TYPE_CHECKING:
     import psycopg
@@ -33,6 +33,7 @@ _SETTINGS = (
     "SET LOCAL DateStyle = ISO",
     "SET LOCAL jit = off",
 )
+_HOLDS_SECRET = re.compile(rf"(?:{'|'.join(SECRET_KEYWORDS)}|pwd)\s*=|://[^/@]*:.*@", re.IGNORECASE)
 
 
 def identifier(name: str) -> str:
@@ -141,12 +142,19 @@ def connection_string(options: Mapping[str, Any], connect_timeout: float | None 
     from psycopg import ProgrammingError
     from psycopg.conninfo import make_conninfo
 
+    if options.get("dsn") is not None and not options["dsn"].strip():
+        raise RecoveryError(
+            "dsn is an empty string, which is what a failed lookup looks like, and would mean libpq's default "
+            "database. Give it a value, or leave the option out."
+        )
     keywords = {"fallback_application_name": "outage.recovery", **_parse_dsn(options.get("dsn") or "")}
     keywords.update({name: options[option] for option, name in LIBPQ_NAMES.items() if options.get(option)})
     keywords.update(options.get("connect_params") or {})
     keywords["client_encoding"] = "UTF8"
     if connect_timeout is not None:
         keywords["connect_timeout"] = math.ceil(connect_timeout)
+    if "conninfo" in keywords:  # psycopg's name for the whole string.
+        raise RecoveryError("connect_params: conninfo is not one of libpq's parameter names. Use the option dsn.")
     try:
         return make_conninfo(
             "", **{name: int(value) if isinstance(value, bool) else value for name, value in keywords.items()}
@@ -162,13 +170,24 @@ def _parse_dsn(dsn: str) -> dict[str, Any]:
 
     with suppress(ProgrammingError, UnicodeError):
         keywords: dict[str, Any] = conninfo_to_dict(dsn)
-        # A bare @ or / in a URI's password makes a piece of it the host, the port or the database.
-        misread = re.search(r"(?:^|,)[^/,]+@", keywords.get("host", "")) or re.match(r"\w+://[^@/]*:[^@]*/[^?]*@", dsn)
-        if not misread and re.fullmatch(r"[\d,]*", keywords.get("port", "")):
+        if not _misplaces_password(dsn, keywords):
             return keywords
     raise RecoveryError(
         "dsn is not a valid connection string. Write it as postgresql://user@host:5432/database or as "
-        "'host=... dbname=...'. In a URI, percent-encode @, / and % in the password, or use login_password."
+        "'host=... dbname=...', with spaces between the keywords and a value for each. In a URI, percent-encode "
+        "@, / and % in the password, or use login_password."
+    )
+
+
+def _misplaces_password(dsn: str, keywords: Mapping[str, str]) -> bool:
+    """Whether libpq took a piece of the password for a host, a port, a role or a database, which errors quote."""
+    return bool(
+        # A bare @ or / in a URI's password.
+        re.match(r"\w+://[^@/]*(?::[^@]*/|@)[^?]*@", dsn)
+        or re.search(r"(?:^|,)[^/,]+@", keywords.get("host", ""))
+        or not re.fullmatch(r"[\d,]*", keywords.get("port", ""))
+        # A keyword with no value takes the next one as its value, and only a space ends a value.
+        or any(_HOLDS_SECRET.search(value) for name, value in keywords.items() if name not in SECRET_KEYWORDS)
     )
 
 

@@ -36,6 +36,13 @@ def test_the_more_specific_option_wins():
         "postgresql://ops:SECRET/top@db/app",
         "postgresql://ops:123/SECRET@db/app",
         "postgresql://ops:SECRET%zz@db/app",
+        "postgresql://ops:top@SECRET/more@db/app",
+        "postgresql://ops:top@SECRET:1/more@db/app",
+        "postgresql://db/app&password=SECRET",
+        "host=db user= password=SECRET",
+        "host=db;user=ops;Password=SECRET",
+        "host=db,user=ops,password=SECRET",
+        "dbname=postgresql://ops:SECRET@db/app",
         "password=top SECRET",
         "postgresql+psycopg://ops:SECRET@db/app",
     ],
@@ -53,7 +60,22 @@ def test_a_dsn_that_would_leak_its_password_is_refused_without_quoting_it(dsn):
         "postgresql://ops%40example.org@one:5432,two:5433/app",
         "postgresql://[::1]:5432/app",
         "host=@abstract dbname=app",
+        "dbname=app password='password=a://b:c@d'",
+        "postgresql://ops:pw@db/app?application_name=ops@bastion",
     ],
 )
 def test_unusual_but_valid_dsns(dsn):
     assert conninfo_to_dict(connection_string({"dsn": dsn}))["dbname"] == "app"
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"dsn": ""}, "failed lookup"),
+        ({"dsn": " "}, "failed lookup"),
+        ({"connect_params": {"conninfo": "host=db"}}, "Use the option dsn"),
+    ],
+)
+def test_options_that_name_no_database_are_refused(options, words):
+    with pytest.raises(RecoveryError, match=words):
+        connection_string(options)
