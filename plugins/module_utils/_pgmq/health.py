@@ -26,11 +26,12 @@ def partition_health(database: Database, table: Table) -> dict[str, Any] | None:
     )
     end = next((span.end for span in partitions.spans if oldest is not None and span.holds(oldest)), None)
     dropped = None
-    if settings and settings.retention and end is not None:
+    retention = settings and (settings.retained_ids if partitions.by_id else settings.retention)
+    if retention is not None and end is not None:
         # pg_partman drops a partition once its end is a retention behind now, or behind the highest id.
         dropped = database.value(
             f"SELECT %(end)s::{partitions.type} + %(retention)s::{partitions.step_type}",
-            {"end": end, "retention": settings.retention},
+            {"end": end, "retention": retention},
         )
     position = now if not partitions.by_id else highest
     ready_until = partitions.spans[-1].end if position is None and partitions.spans else partitions.first_gap(position)
@@ -47,12 +48,20 @@ def partition_health(database: Database, table: Table) -> dict[str, Any] | None:
 
 
 def health_warnings(table: Table, health: Mapping[str, Any] | None) -> list[str]:
-    if not health or not health["default_rows"]:
+    if not health:
         return []
-    return [
-        f"The default partition of {table} holds {health['default_rows']} rows, which makes pg_partman's maintenance "
-        f"fail for it. Move them with pg_partman's partition_data_proc('{table}')."
-    ]
+    warnings = []
+    if health["default_rows"]:
+        warnings.append(
+            f"The default partition of {table} holds {health['default_rows']} rows, which makes pg_partman's "
+            f"maintenance fail for it. Move them with pg_partman's partition_data_proc('{table}')."
+        )
+    if health["by"] == "msg_id" and health["retention"] and not health["retention"].strip().isdigit():
+        warnings.append(
+            f"{table} is partitioned by msg_id, but its retention is {health['retention']!r}, which makes "
+            "pg_partman's maintenance fail. Set a number of ids in pg_partman's part_config."
+        )
+    return warnings
 
 
 def _shown(value: datetime | int | None) -> str | int | None:

@@ -43,6 +43,14 @@ class Settings(NamedTuple):
     premake: int
     retention: str | None
 
+    @property
+    def retained_ids(self) -> int | None:
+        """For a table that is partitioned by id. None also for a span of time, which PGMQ accepts there."""
+        try:
+            return int(self.retention or "")
+        except ValueError:
+            return None
+
 
 class Partitions:
     """The partitions of one partitioned table. Made inside a transaction."""

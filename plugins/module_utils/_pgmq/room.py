@@ -67,11 +67,11 @@ class Room:
         """pg_partman drops id partitions by their distance from the highest id, whether or not they were read."""
         for partitions in self._tables:
             settings = partitions.settings() if partitions.by_id and partitions.table == self.queue.live else None
-            if settings and settings.retention:
+            if settings and settings.retained_ids is not None:
                 spread = self._database.value(
                     f"SELECT coalesce({self.queue.live.last_id} - min(msg_id) + 1, 0) FROM {self.queue.live.sql}",
                 )
-                if spread + adding > int(settings.retention):
+                if spread + adding > settings.retained_ids:
                     return [
                         f"Queue {self.queue.name!r} keeps only its last {settings.retention} ids, and this replay "
                         f"spreads its messages over {spread + adding}. pg_partman's next maintenance drops the oldest, "

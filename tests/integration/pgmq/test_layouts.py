@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta, timezone
 
+import psycopg
 import pytest
 
 from tests.support.queues import Queue, job
@@ -159,3 +160,16 @@ def test_retention_and_jobs_across_partitions(db, replay, flush, restore, info):
     db.sql(f"DROP TABLE {oldest}")
     assert "retention" in restore(run_id="f1")["warnings"][0]
     assert billing.dump() == before and in_default_partitions(db) == 0
+
+
+@pytest.mark.partman
+def test_a_retention_in_days_on_a_queue_partitioned_by_id_is_reported(db, replay, info):
+    billing = Queue(db, "billing", "create_partitioned", "100", "7 days")
+    billing.attempt(job("a"))
+    assert replay(check=True).get("replayed") == 1
+    result = info()
+    health = result["queues"]["billing"]["partitions"]["archive"]
+    assert (health["retention"], health["oldest_dropped_at"], result["failed_jobs"]) == ("7 days", None, 1)
+    assert "pgmq.a_billing is partitioned by msg_id, but its retention is '7 days'" in result["warnings"][1]
+    with pytest.raises(psycopg.Error, match="7 days"):
+        db.sql("SELECT partman.run_maintenance()")
