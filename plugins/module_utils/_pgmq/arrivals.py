@@ -3,6 +3,8 @@
 Each look reads only the rows above a floor. The floor cannot simply follow the highest msg_id seen, because a
 producer that drew a lower one may commit later. So it rises to a mark only after every transaction that could
 hold such an id has ended. A transaction that never ends makes the looks slower, never wrong.
+
+A restore puts rows back under their old ids, below any floor. So after one, the looks start from the bottom again.
 """
 
 from __future__ import annotations
@@ -15,6 +17,7 @@ from typing import Any, NamedTuple
 from .._postgres.connection import Database
 from .jobs import JOB, key_of
 from .queues import Queue
+from .runs import restored_so_far
 from .selection import Selection
 
 # archived_at is when the worker's transaction began, which can be well before the row appears.
@@ -85,9 +88,14 @@ class Arrivals:
         self._archived_since = selection.taken_at
         self._ours: deque[datetime] = deque(maxlen=8)
         self._prune_at = _MOST_KEYS
+        self._restored = 0
 
     def look(self) -> None:
         """Call it inside a transaction that is not a snapshot. The rows that this transaction enqueued do not count."""
+        restored = restored_so_far(self._database)
+        if restored != self._restored:
+            self._restored = restored
+            self._watches = {number: Watch(watch.queue) for number, watch in self._watches.items()}
         now, locks = self._database.row(_TRANSACTIONS)
         self._ours.appendleft(now)
         parameters: dict[str, Any] = {"ours": list(self._ours), "archived_since": self._archived_since}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -11,10 +12,10 @@ from .._common.text import some
 from .._common.times import format_time, now
 from .._postgres.connection import Database
 from .backup import COLUMNS, DISCARDED, KEPT, RESTORED
-from .jobs import JOB, prepare_for_scan
 from .options import open_database
 from .partitions import Partitions
 from .queues import Catalog, Queue, Table
+from .repeats import Repeats
 from .rights import check_rights
 from .runs import Run, list_runs
 from .schema import turn
@@ -53,6 +54,8 @@ class _Restore:
         self._where = {"run_id": params["run_id"]}
         self._done = self._left = 0
         self._warnings: list[str] = []
+        self._repeats: Repeats | None = None
+        self._repeated: Counter[str] = Counter()
         with database.transaction(snapshot=True):
             self._catalog = Catalog(database)
             self._run = self._find_run()
@@ -69,19 +72,29 @@ class _Restore:
             self._warnings += check_rights(self._database, needs, check_mode)
             for part in parts:
                 self._require_free_ids(part)
-                self._warn_of_repeats(part)
+            if flushed := [self._catalog.find(part.name) for part in parts if not part.archived]:
+                self._repeats = Repeats(self._database, self._run, self._catalog.queues, flushed)
+        if not check_mode:
+            with turn(self._database):  # A flush that is still going would fill the backup again.
+                self._run.refresh(self._database)
+                self._run.finish(self._database)
+        if self._repeats:  # After that turn, which has waited for any batch that a replay had under way.
+            with self._database.transaction():
+                self._repeated.update(self._repeats.at_start())
         if check_mode:
             self._done, self._left = self._left, 0
             return
-        with turn(self._database):  # A flush that is still going would fill the backup again.
-            self._run.refresh(self._database)
-            self._run.finish(self._database)
         for part in parts:
             self._make_room(part)
         while self._next_batch():
             pass
 
     def result(self) -> dict[str, Any]:
+        repeats = [
+            f"{count} jobs in the backup of {name!r} were enqueued again after the flush. "
+            "Restoring their messages runs them a second time."
+            for name, count in sorted(self._repeated.items())
+        ]
         return {
             "changed": bool(self._done),
             RESTORED: 0,
@@ -89,7 +102,7 @@ class _Restore:
             self._state: self._done,
             "remaining": self._left,
             "run_id": self._run.id,
-            "warnings": self._warnings,
+            "warnings": self._warnings + repeats,
             "diff": {"before": {"in_backup": self._done + self._left}, "after": {"in_backup": self._left}},
         }
 
@@ -113,9 +126,13 @@ class _Restore:
         return bool(backup["state"] == KEPT)
 
     def _require_free_ids(self, part: _Part) -> None:
-        """A queue that was dropped and created again hands out the old ids once more."""
+        """A queue that was dropped and created again hands out the old ids once more.
+
+        So does an unlogged one after a crash, where they clash with the messages that go back on the queue itself.
+        """
         queue = self._catalog.find(part.name)
-        if queue.created_at <= self._run.cutoff:
+        created_again = queue.created_at > self._run.cutoff
+        if not created_again and (part.archived or not queue.live.unlogged):
             return
         ours = f"SELECT msg_id {_OF_PART}"
         highest, last_id, taken = self._database.row(
@@ -130,24 +147,9 @@ class _Restore:
                 if taken
                 else f"Move the sequence of {queue.live} past {highest} with setval first"
             )
+            event = "created again" if created_again else "reset by a crash"
             raise RecoveryError(
-                f"Queue {queue.name!r} was created again after the flush, and its ids overlap the backup's. {remedy}."
-            )
-
-    def _warn_of_repeats(self, part: _Part) -> None:
-        """Flushing a waiting retry makes its job look failed, so someone may have replayed it since."""
-        queue = self._catalog.find(part.name)
-        since = "WHERE enqueued_at > %(cutoff)s"
-        prepare_for_scan(self._database)
-        repeats = not part.archived and self._database.value(
-            f"""SELECT count(*) {_OF_PART} AND {JOB} IN (
-                SELECT {JOB} FROM {queue.live.sql} {since} UNION ALL SELECT {JOB} FROM {queue.archive.sql} {since})""",
-            {**self._of(part), "cutoff": self._run.cutoff},
-        )
-        if repeats:
-            self._warnings.append(
-                f"{repeats} jobs in the backup of {queue.name!r} were enqueued again after the flush. "
-                "Restoring their messages runs them a second time."
+                f"Queue {queue.name!r} was {event} after the flush, and its ids overlap the backup's. {remedy}."
             )
 
     def _make_room(self, part: _Part) -> None:
@@ -183,8 +185,11 @@ class _Restore:
                 self._close_backup()  # In one transaction: half a backup must never look like a whole one.
                 moved = database.execute(f"DELETE {_OF_RUN}", where)
             else:
-                parts = f"SELECT queue, archived_at IS NOT NULL, count(*) {_OF_RUN} AND batch = %(batch)s GROUP BY 1, 2"
-                moved = sum(self._put_back(_Part(*row), where["batch"]) for row in database.rows(parts, where))
+                statement = f"SELECT queue, archived_at IS NOT NULL, count(*) {_OF_RUN} AND batch = %(batch)s"
+                parts = [_Part(*row) for row in database.rows(f"{statement} GROUP BY 1, 2", where)]
+                if self._repeats and not all(part.archived for part in parts):
+                    self._repeated.update(self._repeats.since_start(where["batch"]))
+                moved = sum(self._put_back(part, where["batch"]) for part in parts)
             if moved:
                 self._run.add(self._state, moved)
             self._run.save(database)

@@ -146,6 +146,17 @@ def list_runs(database: Database, most: int) -> list[dict[str, Any]]:
     return listed
 
 
+def restored_so_far(database: Database) -> int:
+    """How many messages all restores have put back. 0 for a role that may not read the runs."""
+    readable = database.value("""
+        SELECT EXISTS (
+            SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+            WHERE n.nspname = 'outage_recovery' AND c.relname = 'runs'
+                AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT'))""")
+    total = "SELECT coalesce(sum((counts ->> 'restored')::bigint), 0) FROM outage_recovery.runs"
+    return int(database.value(total)) if readable else 0
+
+
 def _comparable(request: Mapping[str, Any]) -> dict[str, Any]:
     """Queue names compare without regard to letter case or order."""
     flat = {**request, **request["filters"], "filters": None}

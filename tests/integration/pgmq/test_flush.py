@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.ansible import finish_module
 from tests.support.queues import Queue, job
+from tests.support.waiting import wait_for
 
 
 def counts(result):
@@ -162,6 +163,62 @@ def test_restore_warns_of_a_job_that_was_replayed_meanwhile(billing, flush, repl
     flush(target="active-only", backup=True, run_id="f1")
     replay()
     assert "1 jobs in the backup of 'billing' were enqueued again" in restore(run_id="f1", check=True)["warnings"][0]
+
+
+def test_restore_warns_of_a_job_that_was_replayed_on_another_queue(db, billing, flush, replay, restore):
+    urgent = Queue(db, "urgent")
+    billing.attempt(job("a"))
+    urgent.send(job("a", "urgent", retries=1))
+    flush(queues=["urgent"], target="active-only", backup=True, run_id="f1")
+    assert replay()["replayed"] == 1
+    [warning] = restore(run_id="f1", check=True)["warnings"]
+    assert "1 jobs in the backup of 'urgent' were enqueued again" in warning
+
+
+def test_restore_warns_of_a_job_that_is_replayed_between_its_batches(db, billing, flush, start, trap):
+    billing.attempt(job("b"))
+    first = billing.send(job("a"))
+    billing.send(job("b", retries=1))
+    flush(target="active-only", backup=True, run_id="f1", batch_size=1)
+    trap.on_row("outage_recovery.backups", first)
+    restoring = start("pgmq_restore", run_id="f1", lock_timeout=60)
+    trap.sprung()
+    billing.send(job("b"))  # As a replay does that gets the next turn.
+    trap.release()
+    [warning] = finish_module(restoring)["warnings"]
+    assert "1 jobs in the backup of 'billing' were enqueued again" in warning
+
+
+@pytest.mark.parametrize("worked_on", [False, True])
+def test_a_replay_leaves_out_a_job_whose_retry_is_restored_during_the_run(
+    db, billing, flush, restore, start, worked_on
+):
+    urgent = Queue(db, "urgent")
+    billing.fail_many(3)
+    urgent.send(job("job-3", "urgent", retries=1))
+    flush(queues=["urgent"], target="active-only", backup=True, run_id="f1")
+    urgent.send(job("newer", "urgent"))
+    process = start("pgmq_replay", max_queue_depth=1)
+    wait_for(billing.depth)
+    ran = billing.work()
+    wait_for(billing.depth)
+    assert restore(run_id="f1")["restored"] == 1
+    if worked_on:
+        urgent.work()
+    ran += billing.work()
+    result = finish_module(process)
+    assert (ran, billing.queued(), result["excluded"]) == (["job-1", "job-2"], [], {"on_queue": 1})
+
+
+def test_restore_never_reuses_an_id_of_an_unlogged_queue_that_a_crash_reset(db, flush, restore):
+    billing = Queue(db, "billing", "create_unlogged")
+    billing.send(job("a"))
+    billing.send(job("b"))
+    flush(backup=True, run_id="f1")
+    db.sql("ALTER SEQUENCE pgmq.q_billing_msg_id_seq RESTART")  # What a crash does, from PostgreSQL 15 on.
+    assert "past 2 with setval" in restore(run_id="f1").get("msg", "") and billing.depth() == 0
+    db.sql("SELECT setval('pgmq.q_billing_msg_id_seq', 2)")
+    assert restore(run_id="f1")["restored"] == 2 and billing.send(job("c")) == 3
 
 
 def test_a_discarded_backup_is_gone(db, stocked, flush, restore):
