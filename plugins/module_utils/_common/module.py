@@ -24,7 +24,7 @@ def long_run_options() -> dict[str, Any]:
 
 def raw_params() -> dict[str, Any]:
     """The parameters as they were passed. AnsibleModule logs them, so which are secret must be known before it."""
-    params: dict[str, Any] = _load_params()
+    params: dict[str, Any] = _load_params() or {}  # None under `ansible-test sanity`.
     return params
 
 
