@@ -55,14 +55,14 @@ def run_tasks(*tasks, python=HOST_PYTHON, env=None):
         return json.loads(results.read_text(encoding="utf-8"))
 
 
-def start_module(name, /, *, check=False, diff=False, prefix=(), env=None, **params):
+def start_module(module, /, *, check=False, diff=False, prefix=(), env=None, **params):
     """Start a module as a process of its own, the way it runs on a host. It can be killed; see `finish_module`."""
     arguments = {**params, "_ansible_check_mode": check, "_ansible_diff": diff}
     with tempfile.TemporaryFile("w+") as stdin:
         json.dump({"ANSIBLE_MODULE_ARGS": arguments}, stdin, default=str)
         stdin.seek(0)
         return subprocess.Popen(
-            [*prefix, HOST_PYTHON, "-m", f"ansible_collections.outage.recovery.plugins.modules.{name}"],
+            [*prefix, HOST_PYTHON, "-m", f"ansible_collections.outage.recovery.plugins.modules.{module}"],
             stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -76,10 +76,12 @@ def finish_module(process):
     stdout, stderr = process.communicate()
     assert stdout.strip(), stderr
     result = json.loads(stdout)
+    # From ansible-core 2.22, a module tells the controller what to mask. The controller takes this out.
+    result.pop("_ansible_new_secrets", None)
     result["warnings"] = [warning["event"]["msg"] for warning in result.get("warnings", [])]
     return {"failed": False, **result}
 
 
-def run_module(name, /, **options):
+def run_module(module, /, **options):
     """Like one task of `run_tasks`, without the second that `ansible-playbook` needs to start."""
-    return finish_module(start_module(name, **options))
+    return finish_module(start_module(module, **options))

@@ -37,7 +37,11 @@ class Hookd:
 
     def start(self):
         self.launch()
-        wait_for(self._answers)
+        try:
+            wait_for(self._answers)
+        except AssertionError:
+            self.kill()
+            raise
         return self
 
     def _answers(self):
