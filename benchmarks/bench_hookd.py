@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 import subprocess
+import sys
 import tempfile
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -27,6 +29,7 @@ request = function()
 end
 """
 ROUNDS = 5
+FORGETFUL = [sys.executable, str(Path(__file__).with_name("forgetful_hookd.py"))]
 
 
 def _load(url: str, script: Path, seconds: int = 3) -> float:
@@ -39,10 +42,10 @@ def _load(url: str, script: Path, seconds: int = 3) -> float:
     return float(rate[1])
 
 
-def _hookd(home: str, receiver_url: str) -> Any:
+def _hookd(home: str, receiver_url: str, prefix: Sequence[str] = ()) -> Any:
     Path(home).mkdir()
     route = {"idempotent": True, "backoff_max": 2, "receiver": {"type": "http", "url": receiver_url}}
-    return Hookd(home, {"mine": route}, token="token")
+    return Hookd(home, {"mine": route}, token="token", prefix=prefix)
 
 
 def _peak_megabytes(hookd: Any) -> float:
@@ -53,7 +56,7 @@ def _peak_megabytes(hookd: Any) -> float:
 def run() -> list[Figure]:
     receiver = Receiver()  # Down, until it is started below.
     rates = defaultdict(list)
-    with tempfile.TemporaryDirectory() as scratch, sink() as baseline, _hookd(f"{scratch}/full", receiver.url) as full:
+    with tempfile.TemporaryDirectory() as scratch, sink() as bare, _hookd(f"{scratch}/full", receiver.url) as full:
         script = Path(scratch, "hooks.lua")
         script.write_text(SCRIPT, encoding="utf-8")
         while (waiting := full.gauge("backlog_entries", "mine")) < 1_000_000:
@@ -61,16 +64,17 @@ def run() -> list[Figure]:
             _load(full.url, script, 10)
         for number in range(ROUNDS):
             progress(f"round {number + 1} of {ROUNDS}: no storing, an empty hookd, and one with the backlog")
-            rates["baseline"].append(_load(baseline, script))
-            with _hookd(f"{scratch}/empty{number}", receiver.url) as empty:
-                rates["empty"].append(_load(empty.url, script))
+            rates["bare"].append(_load(bare, script))
+            for name, prefix in (("forgetful", FORGETFUL), ("empty", [])):
+                with _hookd(f"{scratch}/{name}{number}", receiver.url, prefix) as fresh:
+                    rates[name].append(_load(fresh.url, script))
             rates["full"].append(_load(full.url, script))
         progress("the receiver is back, and the backlog drains")
         with receiver:
             wait_for(lambda: len(receiver.requests) > 45_000, timeout=600)
             draining = _load(full.url, script)
         megabytes = _peak_megabytes(full)
-    plain, empty_rate, full_rate = (median(rates[name]) for name in ("baseline", "empty", "full"))
+    bare_rate, plain, empty_rate, full_rate = (median(rates[name]) for name in ("bare", "forgetful", "empty", "full"))
     return [
         Figure(
             "hookd: storing / not storing, requests a second",
@@ -79,6 +83,7 @@ def run() -> list[Figure]:
             at_least=0.5,
             detail=f"{empty_rate:,.0f} and {plain:,.0f}",
         ),
+        Figure("hookd: storing / a bare aiohttp server", empty_rate / bare_rate, "x", detail=f"{bare_rate:,.0f}"),
         # "As fast" allows for the spread between rounds.
         Figure("hookd: 1,000,000 waiting / empty, requests a second", full_rate / empty_rate, "x", at_least=0.9),
         Figure("hookd: draining / empty, requests a second", draining / empty_rate, "x"),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import hmac
 import json
-import os
+import random
 import re
 from collections.abc import Mapping
 
@@ -32,6 +32,10 @@ def _not_a_number(word: str) -> None:
 _parse = json.JSONDecoder(parse_constant=_not_a_number).decode
 
 
+def _is_token(offered: str, token: str) -> bool:
+    return offered.isascii() and hmac.compare_digest(offered, token)
+
+
 def _refuse(status: int, detail: str, headers: Mapping[str, str] | None = None) -> web.Response:
     return web.json_response({"detail": detail}, status=status, headers=headers)
 
@@ -42,6 +46,7 @@ class Server:
         self._routes = {route.path: (route.name, intakes[route.name]) for route in config.routes}
         self._monitor = monitor
         self._proxy = proxy
+        self._ids = random.Random()  # Unique is enough, and os.urandom would be a system call for each hook.
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         if request.path in self._routes and (request.method == "POST" or not self._proxy):
@@ -64,8 +69,11 @@ class Server:
 
     def _authorised(self, request: web.BaseRequest) -> bool:
         token = self._config.token
-        offered = request.headers.get("X-API-Key", ""), _BEARER.sub("", request.headers.get("Authorization", ""))
-        return not token or any(text.isascii() and hmac.compare_digest(text, token) for text in offered)
+        return (
+            not token
+            or _is_token(request.headers.get("X-API-Key", ""), token)
+            or _is_token(_BEARER.sub("", request.headers.get("Authorization", "")), token)
+        )
 
     def _challenge(self) -> web.Response:
         return _refuse(401, "Send hookd's token as X-API-Key or as a bearer token.", {"WWW-Authenticate": "Bearer"})
@@ -85,13 +93,13 @@ class Server:
         if raw is None:
             return _refuse(413, f"The body is over the limit of {self._config.max_body_bytes} bytes.")
         try:
-            body = raw.decode("utf-8-sig")
+            body = raw.decode().removeprefix("\ufeff")
             valid = isinstance(_parse(body), dict) and not too_deep(raw)
         except (ValueError, RecursionError):
             valid = False
         if not valid:
             return _refuse(400, "The body must be one JSON object, in UTF-8.")
-        hook_id = os.urandom(12).hex()
+        hook_id = f"{self._ids.getrandbits(96):024x}"
         refusal = await intake.store(envelope_line(hook_id, now().isoformat(timespec="microseconds"), body, key))
         if refusal:
             return _refuse(503, f"The hook was not stored: {refusal}", {"Retry-After": "30"})

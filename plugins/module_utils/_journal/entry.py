@@ -94,5 +94,6 @@ def to_line(fields: dict[str, Any]) -> bytes:
 
 
 def envelope_line(entry_id: str, stamp: str, body: str, key: str | None) -> bytes:
-    envelope = {ENVELOPE: ENVELOPE_FORMAT, "id": entry_id, "ts": stamp, "body": body}
-    return to_line({**envelope, "key": key} if key else envelope)
+    """What `to_line` would give, but quicker. The id and the stamp must need no escaping."""
+    keyed = f'"key": {_line(key)}, ' if key else ""
+    return f'{{"body": {_line(body)}, "{ENVELOPE}": {ENVELOPE_FORMAT}, "id": "{entry_id}", {keyed}"ts": "{stamp}"}}\n'.encode()
