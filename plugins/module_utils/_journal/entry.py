@@ -96,4 +96,5 @@ def to_line(fields: dict[str, Any]) -> bytes:
 def envelope_line(entry_id: str, stamp: str, body: str, key: str | None) -> bytes:
     """What `to_line` would give, but quicker. The id and the stamp must need no escaping."""
     keyed = f'"key": {_line(key)}, ' if key else ""
-    return f'{{"body": {_line(body)}, "{ENVELOPE}": {ENVELOPE_FORMAT}, "id": "{entry_id}", {keyed}"ts": "{stamp}"}}\n'.encode()
+    start = f'{{"body": {_line(body)}, "{ENVELOPE}": {ENVELOPE_FORMAT}'
+    return f'{start}, "id": "{entry_id}", {keyed}"ts": "{stamp}"}}\n'.encode()
