@@ -8,6 +8,11 @@
   strategy: ansible.builtin.linear
   gather_facts: false
   pre_tasks:
+    - name: Withdraw the last report # noqa: run-once[task]
+      outage.recovery.fleet: {role: gate, step: withdraw_report}
+      run_once: true
+      tags: [always]
+
     - name: Require an inventory # noqa: run-once[task]
       ansible.builtin.assert:
         that: groups['all'] != []
@@ -16,4 +21,5 @@
       run_once: true
       tags: [always]
   roles:
-    - outage.recovery.gate
+    # Tags that were meant for another playbook must not make this one pass by doing nothing.
+    - {role: outage.recovery.gate, tags: [always]}

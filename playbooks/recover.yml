@@ -8,6 +8,11 @@
   strategy: ansible.builtin.linear
   gather_facts: false
   pre_tasks:
+    - name: Withdraw the last report # noqa: run-once[task]
+      outage.recovery.fleet: {role: recover, step: withdraw_report}
+      run_once: true
+      tags: [always]
+
     - name: Require an inventory # noqa: run-once[task]
       ansible.builtin.assert:
         that: groups['all'] != []
@@ -17,3 +22,11 @@
       tags: [always]
   roles:
     - outage.recovery.recover
+  post_tasks:
+    - name: Require that the tags selected a store # noqa: run-once[task]
+      ansible.builtin.assert:
+        that: __recover_stores != []
+        fail_msg: The tags select no store, so nothing was done. They are journals, ledgers, databases and hookd.
+        quiet: true
+      run_once: true
+      tags: [always]

@@ -12,9 +12,10 @@ from ..module_utils._common.errors import RecoveryError
 from ..plugin_utils._fleet import flush, holds, ledgers, replays, survey, waits, waves
 from ..plugin_utils._fleet.settings import KINDS
 from ..plugin_utils._fleet.step import Step
-from ..plugin_utils._report.publish import publish
+from ..plugin_utils._report.publish import publish, withdraw
 
 STEPS: dict[str, Callable[[Step], dict[str, Any] | None]] = {
+    "withdraw_report": withdraw,
     "survey": survey.survey,
     "choose_first": waves.choose_first,
     "choose_rest": waves.choose_rest,

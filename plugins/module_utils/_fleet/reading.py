@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,8 +33,16 @@ class Reading:
     address: str | None = None
     instance: str | None = None
     replayable: int = 0
-    queues: dict[str, dict[str, int]] = field(default_factory=dict)
+    queues: dict[str, dict[str, Any]] = field(default_factory=dict)
     backups: list[str] = field(default_factory=list)
+
+    def add_up(self, names: Iterable[str]) -> None:
+        """Make a database's totals those of these queues."""
+        queues = [self.queues[name] for name in names if name in self.queues]
+        self.backlog = sum(queue["backlog"] for queue in queues)
+        self.replayable = sum(queue["replayable"] for queue in queues)
+        self.oldest = min(filter(None, (queue["oldest"] for queue in queues)), default=None)
+        self.causes = dict(sum((Counter(queue["causes"]) for queue in queues), Counter[str]()))
 
     @property
     def age(self) -> float | None:
@@ -41,10 +50,7 @@ class Reading:
         return self.age_at(self.time)
 
     def age_at(self, time: str) -> float | None:
-        with suppress(ValueError):  # A ledger's stamp is whatever its owner wrote.
-            if self.oldest:
-                return (parse_stamp(time) - parse_stamp(self.oldest)).total_seconds()
-        return None
+        return (parse_stamp(time) - parse_stamp(self.oldest)).total_seconds() if self.oldest else None
 
     def caught_up(self, time: str) -> bool:
         """Whether all that waited at `time` is gone. Under traffic, the backlog of a served store is never 0."""

@@ -28,31 +28,35 @@ def read_database(entry: Mapping[str, Any]) -> Reading:
         info = describe({**params, **_QUESTIONS}, False)
     except RecoveryError as error:
         return Reading(error=str(error), address=address)
-    queues, runs = info["queues"].values(), info["runs"] or []
-    # A status filter says what counts as stuck. Without one, the selection also holds jobs that succeeded.
-    stuck, oldest = ("jobs", "oldest") if params["status"] else ("failed_jobs", "oldest_failed")
-    causes: Counter[str] = Counter()
-    for group in (group for queue in queues for group in queue["groups"]):
-        if params["status"] or group["key"]["status"] == "Failure":
-            causes[f"job {group['key']['actor_name'] or 'without an actor'}: {group['key']['status']}"] += group[
-                "count"
-            ]
-    return Reading(
+    runs = info["runs"] or []
+    reading = Reading(
         time=info["database"]["now"],
-        backlog=sum(queue[stuck] for queue in queues),
-        oldest=min(filter(None, (queue[oldest] for queue in queues)), default=None),
-        causes=dict(causes),
         decisions=[_decision(run) for run in runs[:MOST_DECISIONS] if set(run["queues"]) & set(info["queues"])],
         notes=info["warnings"],
         address=address,
         instance=info["database"]["instance"],
-        replayable=sum(queue["jobs"] for queue in queues),
-        queues={
-            name.lower(): {"active": queue["active"], "archived": queue["archived_total"]}
-            for name, queue in info["queues"].items()
-        },
+        queues={name.lower(): _queue(queue, bool(params["status"])) for name, queue in info["queues"].items()},
         backups=[run["run_id"] for run in runs if run["backup"]],
     )
+    reading.add_up(reading.queues)
+    return reading
+
+
+def _queue(queue: Mapping[str, Any], by_status: bool) -> dict[str, Any]:
+    """A status filter says what counts as stuck. Without one, the selection also holds jobs that succeeded."""
+    causes: Counter[str] = Counter()
+    for group in queue["groups"]:
+        actor, status = group["key"]["actor_name"], group["key"]["status"]
+        if by_status or status == "Failure":
+            causes[f"job {actor or 'without an actor'}: {status}"] += group["count"]
+    return {
+        "backlog": queue["jobs" if by_status else "failed_jobs"],
+        "oldest": queue["oldest" if by_status else "oldest_failed"],
+        "causes": dict(causes),
+        "replayable": queue["jobs"],
+        "active": queue["active"],
+        "archived": queue["archived_total"],
+    }
 
 
 def _validated(entry: Mapping[str, Any]) -> dict[str, Any]:

@@ -70,9 +70,9 @@ def choose_flushers(step: Step) -> dict[str, Any]:
         if any(page.unknown for page in pages) or any(reading.error for reading in readings):
             return {"hosts": []}  # The report says what could not be read.
         what = "backup of the run" if undo else "queue"
-        raise RecoveryError(
-            f"No entry of recovery_databases has the {what} {some(sorted(missing))}. Nothing was changed."
-        )
+        done = [store.name for page in pages for store in page.stores if store.handled]
+        so_far = f"Earlier batches of `serial` have worked on {some(done)}." if done else "Nothing was changed."
+        raise RecoveryError(f"No entry of recovery_databases has the {what} {some(sorted(missing))}. {so_far}")
     batch = step.pages(step.batch)
     share_databases(step, batch)
     return {"hosts": [page.host for page in batch if any(store.has_work for store in page.stores)]}
@@ -103,6 +103,8 @@ def _flush(step: Step, store: Store, connection: Entry) -> None:
         flushed = result["flushed_active"] + result["flushed_archived"]
         store.done.update(flushed=flushed, excluded=sum(result["excluded"].values()))
         store.run_id = result["run_id"] if result["backup"] == "kept" and not step.check_mode else None
+        if store.before.backlog and not store.found and step.settings.text("recovery_run_id"):
+            store.actions.append("nothing was selected. If this id was used before, give a new recovery_run_id")
         if not args["backup"]:
             store.actions.append("no backup is kept")
 

@@ -35,6 +35,8 @@ class Store:
     after: Reading | None = None
     path: str | None = None  # The journal, or the ledger, that a command would name.
     shared_as: str | None = None  # Equal for all hosts that mean the same work on the same database.
+    selects: str | None = None  # The same, whichever of its queues they list.
+    own_queues: list[str] | None = None  # Set if some of its queues are left to another entry.
     has_work: bool = False
     handled: bool = False  # A step has worked on it, or planned to in check mode.
     owes_start: bool = False  # Its service is stopped by this run, or by an interrupted one.

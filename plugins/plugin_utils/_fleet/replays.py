@@ -32,6 +32,8 @@ def replay_databases(step: Step) -> None:
         if not store.has_work:
             continue
         entry = step.settings.databases[store.index]
+        if store.own_queues is not None:
+            entry = {**without(entry, "all_queues"), "queues": store.own_queues}
         args = {**audit_options(step.settings, "replay", entry), **entry}
         result = step.send(store, "pgmq_replay", args, counted="replayed")
         if "found" in result:

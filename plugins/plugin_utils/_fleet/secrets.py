@@ -11,7 +11,6 @@ from ...module_utils._postgres.options import SECRET_KEYWORDS
 _SECRET_OPTIONS = (
     "api_key",
     "secret_url",
-    "secret_url",
     "secret_headers",
     "probe_secret_headers",
     "login_password",

@@ -9,6 +9,8 @@ from collections.abc import Mapping
 from datetime import date
 from typing import Any, Callable
 
+from ansible.module_utils.parsing.convert_bool import boolean
+
 from ...module_utils._common.errors import RecoveryError
 from ...module_utils._common.identity import default_operator
 from ...module_utils._common.route_marker import LEDGER
@@ -37,7 +39,7 @@ class Settings:
 
     def number(self, name: str) -> float | None:
         value = self.get(name)
-        return None if value is None else _number(value, name)
+        return None if value is None else as_number(value, name)
 
     def seconds(self, name: str) -> float | None:
         """A number of seconds, or a span such as 90m."""
@@ -75,6 +77,8 @@ class Settings:
             where = f"recovery_resolve[{index}]"
             if not isinstance(entry.get("ids"), list) or "resolution" not in entry or "all_uncertain" in entry:
                 raise RecoveryError(f"{where} must give a list of `ids` and a `resolution`: recover decides nothing.")
+            if entry.get("host", host) != host and entry["host"] not in self.get("groups")["all"]:
+                raise RecoveryError(f"{where}.host must be the name of one host of the inventory.")
             if entry["resolution"] in ("requeue", "redeliver") and "expected_attempt" not in entry:
                 raise RecoveryError(
                     f"{where} needs `expected_attempt`, so that a retry does not send the ids yet again. "
@@ -150,7 +154,9 @@ def _database(index: int, entry: Entry) -> Entry:
     if "queues" in entry:
         entry["queues"] = sorted({name.lower() for name in as_list(entry["queues"])})
     # The module would also replay the jobs that succeeded, and a fleet must not do that by omission.
-    if entry.pop("all_statuses", False) is not True and not only(entry, "status", "message_ids", "msg_ids"):
+    if not boolean(entry.pop("all_statuses", False), strict=False) and not only(
+        entry, "status", "message_ids", "msg_ids"
+    ):
         entry["status"] = ["Failure"]
     if "status" in entry:
         entry["status"] = sorted(as_list(entry["status"]))
@@ -163,7 +169,7 @@ def _absolute(path: object, where: str) -> str:
     return posixpath.normpath(path)
 
 
-def _number(value: Any, name: str) -> float:
+def as_number(value: Any, name: str) -> float:
     try:
         number = float(value)
     except (TypeError, ValueError):

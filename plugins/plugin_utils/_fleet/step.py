@@ -15,7 +15,7 @@ from .._progress import say
 from .._report.text import one_line
 from .notebook import JOURNAL, Notebook, Page, Store
 from .remote import Remote
-from .settings import Entry, Settings, plain
+from .settings import Entry, Settings, as_number, plain
 
 
 class Step:
@@ -92,8 +92,7 @@ class Step:
         rate = self.settings.rate
         share = rate / self.page.senders.get(store.kind, 1) if rate else None
         if share:
-            own = args.get("rate", share)
-            args = {**args, "rate": min(share, own) if isinstance(own, (int, float)) else share}
+            args = {**args, "rate": min(share, as_number(args.get("rate", share), f"The rate of {store.name}"))}
         store.rate, start = args.get("rate"), time.monotonic()
         result = self.remote.call(
             module,

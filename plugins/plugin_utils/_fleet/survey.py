@@ -13,7 +13,7 @@ from ...module_utils._journal.selection import FILTERS
 from ...module_utils._pgmq.options import selection_options
 from . import flush, gate, work
 from .notebook import DATABASE, JOURNAL, LEDGER, ROUTE, Page, Store, digest
-from .settings import Entry, only
+from .settings import Entry, only, without
 from .step import Step
 
 _POLL_SECONDS = 2
@@ -133,7 +133,10 @@ def _database(step: Step, index: int, entry: Entry, facts: dict[str, Any]) -> St
     queues = ", ".join(entry.get("queues", ["all queues"]))
     store = Store(DATABASE, f"{reading.address or f'recovery_databases[{index}]'} ({queues})", index, reading)
     if reading.instance:
-        store.shared_as = f"{reading.instance} {digest(only(entry, *selection_options(), 'destination'))}"
+        filters = without(only(entry, *selection_options(), "destination"), "queues", "all_queues")
+        selects = f"{reading.instance} {digest(filters)}"
+        store.shared_as = f"{selects} {sorted(reading.queues)}"
+        store.selects = None if step.role == "flush" else selects
     return flush.narrowed(step.settings, store) if step.role == "flush" else store
 
 
@@ -143,5 +146,7 @@ def _reading(step: Step, facts: dict[str, Any]) -> Reading:
     reading.error = reading.error and mask(reading.error)
     reading.notes = [mask(note) for note in reading.notes]
     reading.causes = {mask(cause): count for cause, count in reading.causes.items()}
+    for queue in reading.queues.values():
+        queue["causes"] = {mask(cause): count for cause, count in queue["causes"].items()}
     reading.decisions = [{**decision, "why": mask(decision["why"])} for decision in reading.decisions]
     return reading

@@ -7,12 +7,14 @@ from typing import Any
 
 from ...module_utils._common.text import some
 from .notebook import Page
+from .overlap import apportion
 from .step import Step
 from .work import has_leftovers
 
 
 def choose_first(step: Step) -> dict[str, Any]:
     """The first host must have work, or it would prove nothing."""
+    apportion(step.pages(step.fleet))
     pages = step.pages(step.batch)
     warnings = _unused_resolutions(pages)
     if _failed_first_host(step):

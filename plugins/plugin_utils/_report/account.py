@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._fleet.notebook import LEDGER, ROUTE, Store
+from .._fleet.notebook import DATABASE, LEDGER, ROUTE, Store
 
 OUTCOMES = {
     "recover": ("delivered", "merged", "excluded", "quarantined", "uncertain", "remaining"),
@@ -28,5 +28,7 @@ def account(store: Store, role: str) -> dict[str, int] | None:
         if store.kind in (LEDGER, ROUTE):
             counts["uncertain"] = max(0, before.uncertain - store.done["settled"])
         counts["remaining"] = max(0, found - sum(counts.values()))
+        if store.kind == DATABASE and role == "recover" and after:  # Jobs that have failed since, or once more.
+            counts["remaining"] = max(counts["remaining"], after.backlog - counts["excluded"])
     # More than was found at first, if items arrived during the run and were dealt with or are stuck too.
     return {"found": sum(counts.values()), **counts}

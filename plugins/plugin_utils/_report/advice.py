@@ -42,8 +42,9 @@ def _recover(
     report: Data, pages: Sequence[Page], known: list[tuple[str, Data]], commands: Commands
 ) -> Iterator[Advice]:
     states = [(store["kind"], store["now"]) for dummy, store in known]
-    if report["playbook"] == "recover" and report["check_mode"]:
-        yield "Carry out this plan: the same command without --check", []
+    rehearsal = report["playbook"] == "recover" and report["check_mode"]
+    if rehearsal:
+        yield "Carry out this plan: the same command without --check" if report["ok"] else "Mend what failed first", []
     elif any(HOLDER in now["held_by"] or now["stopped_by_recover"] for dummy, now in states):
         yield "Unless a recover is running, finish the one that was interrupted", [commands.playbook("recover")]
     elif any(page.failed or page.stopped_by for page in pages):
@@ -51,7 +52,10 @@ def _recover(
     elif not (report["playbook"] != "survey" and report["ok"]) and any(_movable(*state) for state in states):
         yield "See the plan, then recover", [commands.playbook("recover", "--check"), commands.playbook("recover")]
     for first in {page.stopped_by for page in pages if page.stopped_by}:
-        yield f"If the fault is only {first}'s, go on without it", [commands.without("recover", first)]
+        yield (
+            f"If the fault is only {first}'s, go on without it",
+            [commands.without("recover", first, *(["--check"] if rehearsal else []))],
+        )
 
 
 def _movable(kind: str, now: Data) -> bool:

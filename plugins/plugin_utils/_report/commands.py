@@ -10,11 +10,11 @@ from typing import Any
 
 from ansible import context
 
-from .._fleet.settings import Lookup, plain
+from .._fleet.settings import KINDS, Lookup, plain
 
 
 class Commands:
-    def __init__(self, lookup: Lookup) -> None:
+    def __init__(self, lookup: Lookup, kinds: Sequence[str] = KINDS) -> None:
         given = context.CLIARGS
         pairs = [("-i", source) for source in plain(lookup("ansible_inventory_sources")) or ()]
         # Variables that were typed out may be secrets, or decisions that belong to this run only.
@@ -24,15 +24,20 @@ class Commands:
         pairs += [("-u", given["remote_user"])] if given.get("remote_user") else []
         self._access = [word for pair in pairs for word in pair] + (["--become"] if given.get("become") else [])
         self._limit = plain(lookup("ansible_limit"))
+        self._tags = [] if set(kinds) == set(KINDS) else ["--tags", ",".join(kinds)]
+        kept = {name: plain(lookup(name)) for name in ("recovery_rate", "recovery_run_id")}
+        self._safeguards = {name: value for name, value in kept.items() if value is not None}
 
     def playbook(self, name: str, *options: str, limit: str | None = None, **variables: Any) -> str:
-        """Without `limit`, for the same hosts as this run."""
+        """Without `limit`, for the same hosts as this run. A `recover` also keeps its stores, rate and run id."""
+        if name == "recover":
+            options, variables = (*self._tags, *options), {**self._safeguards, **variables}
         limit = limit or self._limit
         words = ["ansible-playbook", *self._access, f"outage.recovery.{name}", *(["--limit", limit] if limit else [])]
         return shlex.join([*words, *options, *(["-e", _json(variables)] if variables else [])])
 
-    def without(self, name: str, host: str) -> str:
-        return self.playbook(name, limit=f"{self._limit or 'all'},!{host}")
+    def without(self, name: str, host: str, *options: str) -> str:
+        return self.playbook(name, *options, limit=f"{self._limit or 'all'},!{host}")
 
     def module(self, hosts: Sequence[str], name: str, /, **args: Any) -> str:
         return shlex.join(

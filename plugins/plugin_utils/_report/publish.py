@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,10 @@ from ...module_utils._common.errors import RecoveryError
 from ...module_utils._common.identity import default_operator
 from ...module_utils._common.times import format_time, now
 from .._fleet.notebook import Page
-from .._fleet.settings import plain
+from .._fleet.overlap import apportion
+from .._fleet.settings import KINDS, plain
 from .._fleet.step import Step
+from .account import OUTCOMES
 from .advice import advise
 from .commands import Commands
 from .junit import render_junit
@@ -39,6 +42,7 @@ def publish(step: Step) -> dict[str, Any]:
         raise RecoveryError(_NO_STORES)
     started = min(page.started for page in pages)
     pages = [page for page in pages if page.stores or page.unknown]
+    apportion(pages)
     report = describe_fleet(pages, step.role, step.check_mode)
     report.update(
         started=started,
@@ -47,12 +51,27 @@ def publish(step: Step) -> dict[str, Any]:
         reason=plain(step.variable("recovery_reason")),
         run_id=plain(step.variable("recovery_run_id")),
         not_reached=later,
-        next=advise(report, pages, Commands(step.variable)),
+        next=advise(report, pages, Commands(step.variable, next((page.kinds for page in surveyed.values()), KINDS))),
     )
     display.display("\n" + render_table(report))
-    files = _write(report, Path(str(step.variable("recovery_report_dir"))).expanduser().absolute())
+    files = _write(report, _directory(step), _name(step))
     display.display(f"\nReport: {one_line(files['html'])}")
     return {"ok": report["ok"], "totals": report["totals"], "files": files, **_failures(report)}
+
+
+def withdraw(step: Step) -> None:
+    """Remove the last run's report, which would pass for this one's if this one fails before it has its own."""
+    for suffix in ("json", "xml", "html"):
+        with suppress(OSError):  # Writing the new one says what is wrong with the directory.
+            (_directory(step) / f"{_name(step)}.{suffix}").unlink()
+
+
+def _directory(step: Step) -> Path:
+    return Path(str(step.variable("recovery_report_dir"))).expanduser().absolute()
+
+
+def _name(step: Step) -> str:
+    return step.role + ("-check" if step.check_mode and step.role in OUTCOMES else "")
 
 
 def _failures(report: Data) -> dict[str, Any]:
@@ -65,11 +84,10 @@ def _failures(report: Data) -> dict[str, Any]:
     return {"failures": failures, "summary": summary}
 
 
-def _write(report: Data, directory: Path) -> dict[str, str]:
+def _write(report: Data, directory: Path, name: str) -> dict[str, str]:
     """The latest report has a fixed name for pipelines. An incident takes several runs, so `history` keeps each."""
     from .page import render_page  # Every host's task imports this file, and only one needs the template.
 
-    name = report["playbook"] + ("-check" if report["check_mode"] and report["outcomes"] else "")
     stamp = report["started"].replace("-", "").replace(":", "")
     texts = {"json": json.dumps(report, indent=1) + "\n", "xml": render_junit(report), "html": render_page(report)}
     try:

@@ -3,7 +3,7 @@
 import itertools
 
 from tests.support.fleet import palace
-from tests.support.queues import job
+from tests.support.queues import Queue, job
 from tests.support.receiver import MINED, Receiver
 from tests.support.stores import names
 
@@ -55,6 +55,19 @@ def test_an_unreachable_host_fails_the_run_and_the_others_share_the_rate(fleet, 
     assert rates == {"web1": 8, "web2": 4, "web3": 4}
 
 
+def fail_again_at_once(database):
+    """So that a second replay would find the jobs."""
+    database.sql(
+        """CREATE TABLE executions (job text);
+        CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            INSERT INTO executions VALUES (NEW.message ->> 'message_id');
+            UPDATE pgmq.q_billing SET headers = '{"status": "Failure"}' WHERE msg_id = NEW.msg_id;
+            PERFORM pgmq.archive('billing', NEW.msg_id); RETURN NULL; END $$;
+        CREATE CONSTRAINT TRIGGER fail AFTER INSERT ON pgmq.q_billing DEFERRABLE INITIALLY DEFERRED
+            FOR EACH ROW EXECUTE FUNCTION fail()"""
+    )
+
+
 def test_a_database_is_replayed_once_under_serial_however_it_is_addressed(fleet, billing):
     billing.fail_many(3, attempts=2)
     billing.attempt(job("fine"), status="Success")
@@ -65,16 +78,7 @@ def test_a_database_is_replayed_once_under_serial_however_it_is_addressed(fleet,
     )
     for host, entry in zip(("web1", "web2", "web3"), itertools.cycle(spellings)):
         fleet.add(host, databases=[entry])
-    # What is replayed fails again at once, so a second replay would find it.
-    database.sql(
-        """CREATE TABLE executions (job text);
-        CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-            INSERT INTO executions VALUES (NEW.message ->> 'message_id');
-            UPDATE pgmq.q_billing SET headers = '{"status": "Failure"}' WHERE msg_id = NEW.msg_id;
-            PERFORM pgmq.archive('billing', NEW.msg_id); RETURN NULL; END $$;
-        CREATE CONSTRAINT TRIGGER fail AFTER INSERT ON pgmq.q_billing DEFERRABLE INITIALLY DEFERRED
-            FOR EACH ROW EXECUTE FUNCTION fail()"""
-    )
+    fail_again_at_once(database)
     fleet.add_journal("idle", {"type": "command", "argv": ["true"]}, entries=0)
     fleet.hosts = {name: fleet.hosts[name] for name in ("idle", "web1", "web2", "web3")}
 
@@ -83,7 +87,7 @@ def test_a_database_is_replayed_once_under_serial_however_it_is_addressed(fleet,
     assert sorted(database.sql("SELECT job FROM executions")) == [("job-1",), ("job-2",), ("job-3",)]
     (row,) = run.report["databases"]
     assert (row["hosts"], row["after"]["backlog"]) == (["web1", "web2", "web3"], 3)
-    assert run.account == {"found": 3, "delivered": 3}
+    assert run.account == {"found": 6, "delivered": 3, "remaining": 3}
 
 
 def test_a_run_id_makes_a_retry_harmless_from_the_controller_too(fleet, billing):
@@ -102,3 +106,36 @@ def test_a_run_id_makes_a_retry_harmless_from_the_controller_too(fleet, billing)
     retry = fleet.run("recover", status=2, run_id="incident-7")
     assert (retry.changed, billing.depth(), retry.account) == (0, 0, {"found": 2, "remaining": 2})
     assert "need a new recovery_run_id" in retry.output
+
+
+def test_a_queue_in_entries_that_overlap_is_counted_and_replayed_once(fleet, billing):
+    billing.fail_many(3)
+    Queue(billing.database, "other").attempt(job("o", "other"))
+    fail_again_at_once(billing.database)
+    for host, queues in [("web1", ["billing"]), ("web2", ["billing", "other"])]:
+        fleet.add(host, databases=[{"dsn": billing.database.dsn, "queues": queues}])
+    run = fleet.run("recover", status=2)
+    assert billing.database.value("SELECT count(*) FROM executions") == 3
+    assert run.report["totals"]["before"]["backlog"] == 4
+    assert run.account == {"found": 7, "delivered": 4, "remaining": 3}
+
+
+def test_printed_commands_keep_the_runs_safeguards(fleet, receiver):
+    receiver.reply = (401, {})
+    for host in ("web1", "web2"):
+        fleet.add_journal(host, palace(receiver), rate="1")
+    run = fleet.run("recover", "--tags", "journals", status=2, rate=50, run_id="i1")
+    for command in run.commands("run again") + run.commands("go on without"):
+        assert command.endswith("""--tags journals -e '{"recovery_rate": 50, "recovery_run_id": "i1"}'""")
+    assert run.report["hosts"][0]["stores"][0]["rate"] == 1
+
+
+def test_a_slip_on_the_command_line_never_passes(fleet, receiver):
+    fleet.add_journal("web1", palace(receiver))
+    assert not fleet.run("gate", "--tags", "journals", status=2).report["ok"]
+    with fleet.start(fleet.command("gate", databases="not a list")) as refused:
+        refused.communicate()
+    assert refused.returncode and not list(fleet.reports.glob("gate.*"))
+    assert "select no store" in fleet.run("recover", "--tags", "journls", status=2).output
+    typo = [{"host": "wbe1", "path": "/state", "ids": ["a"], "resolution": "dismiss"}]
+    assert "one host of the inventory" in fleet.run("recover", status=2, resolve=typo).output
