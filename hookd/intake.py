@@ -14,8 +14,9 @@ from contextlib import suppress
 from itertools import accumulate
 from typing import Callable
 
-from ..plugins.module_utils._common.directory import Directory, append_durably, explain
-from ..plugins.module_utils._common.errors import RecoveryError
+from ..plugins.module_utils._common.appending import append_durably
+from ..plugins.module_utils._common.directory import Directory
+from ..plugins.module_utils._common.errors import RecoveryError, explain
 from ..plugins.module_utils._journal import quarantine
 from ..plugins.module_utils._journal.files import list_files
 from .config import Route

@@ -23,7 +23,7 @@ CLUTTER = (
 )
 LINK = ".collections/ansible_collections/outage/recovery"
 SHIPPED = {"docs", "hookd", "meta", "playbooks", "plugins", "roles"}
-SHIPPED |= {"FILES.json", "LICENSE", "MANIFEST.json", "README.md", "requirements.txt"}
+SHIPPED |= {"FILES.json", "LICENSE", "MANIFEST.json", "CHANGELOG.md", "README.md", "requirements.txt"}
 
 
 def run(*command, cwd, **env):

@@ -124,7 +124,7 @@ def test_a_daemon_that_cannot_start_fails_the_run_with_its_log(hookd):
 def test_as_another_user_it_drains_a_journal_and_runs_a_command_with_text_intact(hookd, receiver, tmp_path):
     odd = """/home/deploy/a b %h $HOME "q" 'r' \\n {{ 7 * 7 }} café"""
     words = ["0123", "12:30", "no", "{{ 7 * 7 }}", "%h $HOME", "a: b # c", "two\nlines", "\U0001f4e6", ""]
-    entry = {"dir": "/work/left-behind", "wing": "w", "mode": "convos", "ts": "2026-01-01T00:00:00+00:00"}
+    entry = {"dir": "/srv/left-behind", "wing": "w", "mode": "convos", "ts": "2026-01-01T00:00:00+00:00"}
     hookd.host.run(f"runuser -u deploy -- mkdir -p {shlex.quote(odd)} /home/deploy/pending")
     hookd.host.run("runuser -u deploy -- tee /home/deploy/pending/2026-01-01.jsonl", stdin=json.dumps(entry) + "\n")
     program = (
@@ -156,7 +156,7 @@ def test_as_another_user_it_drains_a_journal_and_runs_a_command_with_text_intact
     seen = wait_for(lambda: hookd.host.run(f"cat {shlex.quote(odd)}/seen", check=False))
     assert json.loads(seen) == [words, {"text": "hello"}, [False, False]]
     wait_for(lambda: receiver.requests)
-    assert [body["dir"] for body in receiver.bodies] == ["/work/left-behind"]
+    assert [body["dir"] for body in receiver.bodies] == ["/srv/left-behind"]
 
 
 def test_a_restart_lets_a_command_in_flight_finish(hookd):

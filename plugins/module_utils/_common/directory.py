@@ -8,7 +8,6 @@ directory's user cannot open.
 from __future__ import annotations
 
 import errno
-import fcntl
 import os
 import stat
 from collections.abc import Iterable, Iterator
@@ -16,29 +15,10 @@ from contextlib import contextmanager, suppress
 from types import TracebackType
 from typing import BinaryIO, NamedTuple
 
-from .errors import RecoveryError
-from .text import printable
+from .appending import append_lines
+from .errors import RecoveryError, explain
 
 _DIRECTORY = os.O_RDONLY | os.O_DIRECTORY
-_NO_SPACE = "Free some space there and run again; nothing was lost."
-_NO_RIGHT = "Run the task as the user who owns it, or as root (become: true)."
-_ADVICE = {
-    errno.ENOSPC: _NO_SPACE,
-    errno.EDQUOT: _NO_SPACE,
-    errno.EACCES: _NO_RIGHT,
-    errno.EPERM: _NO_RIGHT,
-    errno.EROFS: "Make the file system writable and run again.",
-    errno.ENOTDIR: "A file or a link stands where a directory should be. Check the path.",
-    errno.ELOOP: "It is a link, and links are not followed there. Use the real file.",
-}
-
-
-def explain(error: OSError | RecoveryError, path: str) -> str:
-    """The message for a fault in the directory `path`."""
-    if isinstance(error, RecoveryError):
-        return str(error)
-    where = os.path.join(path, error.filename) if isinstance(error.filename, str) else path
-    return printable(f"{where}: {error.strerror}. {_ADVICE.get(error.errno or 0, 'Mend that and run again.')}")
 
 
 class Access(NamedTuple):
@@ -238,25 +218,6 @@ class Directory:
             self.remove(draft)
             raise
         return fd
-
-
-def append_lines(fd: int, lines: bytes) -> None:
-    """Append whole lines durably, never glued to a torn tail."""
-    size = os.fstat(fd).st_size
-    append_durably(fd, b"\n" + lines if size and os.pread(fd, 1, size - 1) != b"\n" else lines)
-
-
-def append_durably(fd: int, lines: bytes) -> None:
-    """What a failure wrote is overwritten with spaces: truncating could cut off the line of another writer."""
-    written = os.write(fd, lines)
-    try:
-        if written < len(lines):
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        os.fsync(fd)
-    except OSError:
-        fcntl.fcntl(fd, fcntl.F_SETFL, 0)  # With O_APPEND, pwrite would append.
-        os.pwrite(fd, b"\n".ljust(written)[:written], os.lseek(fd, 0, os.SEEK_CUR) - written)
-        raise
 
 
 def _draft_name(name: str) -> str:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from .._common.directory import explain
+from .._common.errors import explain
 from .._delivery.receiver import Parcel
 from .claim import Claim
 from .entry import Entry, digest

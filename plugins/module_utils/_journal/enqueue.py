@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from .._common.directory import Directory, append_lines
+from .._common.appending import append_lines
+from .._common.directory import Directory
 from .._common.errors import RecoveryError
 from .._common.locks import find_holder
 from .._common.times import now

@@ -6,8 +6,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from .._common.directory import Directory, explain
-from .._common.errors import RecoveryError
+from .._common.directory import Directory
+from .._common.errors import RecoveryError, explain
 from .._common.locks import acquire, find_holder
 from . import quarantine
 from .claim import Claim

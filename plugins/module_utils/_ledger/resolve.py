@@ -6,8 +6,7 @@ import time
 from contextlib import ExitStack, closing
 from typing import Any
 
-from .._common.directory import explain
-from .._common.errors import RecoveryError
+from .._common.errors import RecoveryError, explain
 from .._common.identity import default_operator
 from .._common.route_marker import route_of
 from .._common.text import printable, some

@@ -10,8 +10,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .._common.directory import explain
-from .._common.errors import RecoveryError
+from .._common.errors import RecoveryError, explain
 from .._common.text import some
 from .._common.times import format_time, now
 from .._delivery.command import running_commands

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, Callable
 
-from .._common.directory import Directory, explain
-from .._common.errors import RecoveryError
+from .._common.directory import Directory
+from .._common.errors import RecoveryError, explain
 from .._common.locks import Holder, acquire, find_holder
 from .._common.text import some
 from .ledger import Ledger
