@@ -91,7 +91,7 @@ options:
   batch_size:
     description: The most jobs in one transaction. Lower it for large payloads.
     type: int
-    default: 5000
+    default: 10000
 """
 
     AUDIT = r"""

@@ -31,7 +31,8 @@ def address_column(queue: Queue) -> dict[str, str]:
 @contextmanager
 def by_address(database: Database) -> Iterator[None]:
     """Leave the planner only the ctid. With stale statistics it would scan the archive once for every batch."""
-    database.execute("; ".join(f"SET LOCAL enable_{scan} = off" for scan in _OTHER_SCANS))
+    scans_off = "; ".join(f"SET LOCAL enable_{scan} = off" for scan in _OTHER_SCANS)
+    database.execute(f"{scans_off}; SET LOCAL work_mem = '64MB'")  # So that a batch is sorted in memory.
     yield
     database.execute("; ".join(f"SET LOCAL enable_{scan} TO DEFAULT" for scan in _OTHER_SCANS))
 

@@ -84,8 +84,9 @@ def _entangled(scope: Scope, leaving: Mapping[Queue, str]) -> str:
         f"SELECT {key_of(JOB)}, true FROM {queue.live.sql} WHERE ({leaving.get(queue, 'false')}) IS NOT TRUE"
         for queue in scope.related
     ]
+    # OFFSET 0 keeps parallel workers from grouping their shares first, which gains nothing when most keys are unique.
     return f"""
-        SELECT key, bool_or(live) AS on_queue FROM ({" UNION ALL ".join(scans)}) seen
+        SELECT key, bool_or(live) AS on_queue FROM ({" UNION ALL ".join(scans)} OFFSET 0) seen
         GROUP BY key HAVING count(key) > 1"""
 
 

@@ -36,7 +36,7 @@ def run_options() -> dict[str, Any]:
         "all_queues": {"type": "bool", "default": False},
         "run_id": {"type": "str"},
         "max_count": {"type": "int"},
-        "batch_size": {"type": "int", "default": 5000},
+        "batch_size": {"type": "int", "default": 10000},
     }
 
 

@@ -40,7 +40,6 @@ class Settings(NamedTuple):
     schema: str
     major_version: int
     interval: str
-    premake: int
     retention: str | None
 
     @property
@@ -87,7 +86,7 @@ class Partitions:
             WHERE e.extname = 'pg_partman' AND has_schema_privilege(n.oid, 'USAGE')
                 AND has_table_privilege(c.oid, 'SELECT')""")
         rows = found and self._database.rows(
-            f"SELECT partition_interval::text, premake, retention FROM {identifier(found[0][0])}.part_config "
+            f"SELECT partition_interval::text, retention FROM {identifier(found[0][0])}.part_config "
             "WHERE parent_table = %(table)s",
             {"table": str(self.table)},
         )
