@@ -20,6 +20,7 @@ def environment(**extra):
         "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
         "ANSIBLE_COLLECTIONS_PATH": str(COLLECTIONS),
         "ANSIBLE_NOCOLOR": "1",
+        "ANSIBLE_FORCE_COLOR": "0",  # Molecule sets it in CI, and it wins over the line above.
         "ANSIBLE_PIPELINING": "1",
         "ANSIBLE_CALLBACK_RESULT_FORMAT": "json",
         **extra,
