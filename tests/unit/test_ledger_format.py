@@ -71,6 +71,7 @@ def test_an_editor_changes_no_record(saved):
         (b"serve:x|queued%7C24/12/2026", "stamp"),
         (b"serve:x|queued%7C2026-13-24T03:00:00Z", "stamp"),
         (b"  serve:x|uncertain%7C2026-12-24T03:00:00Z", "white space"),
+        (b"\xef\xbb\xbfserve:x|uncertain%7C2026-12-24T03:00:00Z", "byte-order mark"),
         ("a|b".encode("utf-16"), "UTF-16"),
     ],
 )

@@ -33,7 +33,7 @@ def test_a_change_under_load_loses_no_accepted_hook_and_shows_no_secret(hookd, r
     with ThreadPoolExecutor() as pool:
         clients = [pool.submit(client) for dummy in range(2)]
         try:
-            run = hookd.apply("--diff", "-vvv", routes={"events": events}, shutdown_timeout=45)
+            run = hookd.apply("--diff", "-vvv", routes={"events": events}, watchdog=45)
             so_far = len(accepted)
             wait_for(lambda: len(accepted) > so_far + 10)
         finally:
@@ -47,7 +47,7 @@ def test_a_change_under_load_loses_no_accepted_hook_and_shows_no_secret(hookd, r
     headers = {request.headers["Authorization"] for request in receiver.requests}
     assert headers == {"first-header-91c4", "second-header-0be2"}
 
-    assert "+TimeoutStopSec=60" in run.output
+    assert "+WatchdogSec=45" in run.output
     for secret in ("first-token", "first-header", "second-header"):
         assert secret not in run.output
         assert secret not in hookd.host.run("journalctl")

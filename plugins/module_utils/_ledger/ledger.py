@@ -46,6 +46,8 @@ class Ledger:
         ours = key.startswith(self.prefix)
         if "\0" in key:
             raise ValueError("its key holds NUL bytes, so the file is damaged or was saved as UTF-16")
+        if row.startswith(codecs.BOM_UTF8):
+            raise ValueError("it starts with a byte-order mark, as where two files were joined")
         if len(fields) not in ((2,) if ours else (2, 4)):
             raise ValueError(f"it has {len(fields)} fields instead of {2 if ours else '2 or 4'}")
         if not key:
