@@ -96,7 +96,7 @@ class _Exchange:
                     return
                 self._socket = self._connection.sock
             # A server may refuse and hang up before it has read the body. Its reply still counts.
-            with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
+            with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLError):
                 self._connection.request(method, target, body, {**headers, "Connection": "close"})
             with self._connection.getresponse() as response:
                 self._reply = Reply(response.status, response.headers, None)
