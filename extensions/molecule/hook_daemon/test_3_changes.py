@@ -171,11 +171,13 @@ def test_a_restart_lets_a_command_in_flight_finish(hookd):
     assert hookd.post("/slow", {}) == 202
     wait_for(lambda: hookd.host.run("cat /srv/s/log", check=False))
 
+    before = hookd.invocation
     hookd.host.run("systemctl restart --no-block hookd")
-    wait_for(lambda: hookd.post("/slow", []) != 400)
-    hookd.host.run("touch /srv/s/go")
-    wait_for(lambda: hookd.invocation)
-
-    # Had the first been cut short, it would be uncertain and block this one.
+    wait_for(lambda: "deactivating" in hookd.host.run("systemctl is-active hookd", check=False))
+    hookd.host.run("sleep 17")  # Longer than the unit's TimeoutStopSec, which hookd must have extended.
     assert hookd.post("/slow", {}) == 202
+    hookd.host.run("touch /srv/s/go")
+    wait_for(lambda: hookd.invocation not in (before, None))
+
+    # Had the first been cut short, it would be uncertain and block the second.
     wait_for(lambda: hookd.host.run("cat /srv/s/log").split() == ["began", "ended"] * 2)
