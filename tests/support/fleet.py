@@ -101,7 +101,7 @@ class Fleet:
 
     def start(self, command):
         return subprocess.Popen(
-            command,
+            ["env", "--default-signal=INT", *command],  # A suite started in the background inherits a deaf Ctrl-C.
             cwd=self.home,
             env=environment(**self.env),
             stdin=subprocess.DEVNULL,
