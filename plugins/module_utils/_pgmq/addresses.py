@@ -67,9 +67,10 @@ class Rows:
 
     @property
     def condition(self) -> str:
-        """Takes `parameters`. The subquery spares the planner an estimate for each ctid."""
+        """Takes `parameters`. The subquery and the coalesce spare the planner an estimate for each ctid and id."""
         bounds = _BOUNDS.get(self.queue.archive.partitioned_by or "", "")
-        return f"ctid = ANY((SELECT %(ctids)s::tid[])::tid[]) AND msg_id = ANY(%(ids)s::bigint[]){bounds}"
+        same_row = "coalesce(msg_id = ANY(%(ids)s::bigint[]), false)"
+        return f"ctid = ANY((SELECT %(ctids)s::tid[])::tid[]) AND {same_row}{bounds}"
 
     @property
     def deletion(self) -> str:
