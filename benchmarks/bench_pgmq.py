@@ -19,7 +19,7 @@ from tests.support.queues import Queue
 
 ROWS = 200_000
 MANY_ROWS = 2_000_000
-ROUNDS = 3
+ROUNDS = 5
 
 # The statement does less than a replay: it keeps the retry count, and takes every failed attempt of every job.
 STATEMENT = """

@@ -23,8 +23,11 @@ def key_of(job: str) -> str:
 
 
 def prepare_for_scan(database: Database) -> None:
-    """The planner cannot estimate JSON fields. A nested loop chosen on such a guess would take hours."""
-    database.execute("SET LOCAL enable_nestloop = off; SET LOCAL work_mem = '64MB'")
+    """The planner cannot estimate JSON fields. A nested loop chosen on such a guess would take hours.
+
+    It also underrates the cost of reading them, and would not share that out among parallel workers.
+    """
+    database.execute("SET LOCAL enable_nestloop = off; SET LOCAL work_mem = '64MB'; SET LOCAL parallel_tuple_cost = 0")
 
 
 def jobs_sql(scope: Scope, columns: Columns, leaving: Mapping[Queue, str] | None = None, listing: str = "") -> str:
@@ -84,9 +87,9 @@ def _entangled(scope: Scope, leaving: Mapping[Queue, str]) -> str:
         f"SELECT {key_of(JOB)}, true FROM {queue.live.sql} WHERE ({leaving.get(queue, 'false')}) IS NOT TRUE"
         for queue in scope.related
     ]
-    # OFFSET 0 keeps parallel workers from grouping their shares first, which gains nothing when most keys are unique.
+    # When most keys are unique, sorting them in parallel is faster than the hash table that the planner would choose.
     return f"""
-        SELECT key, bool_or(live) AS on_queue FROM ({" UNION ALL ".join(scans)} OFFSET 0) seen
+        SELECT key, bool_or(live) AS on_queue FROM ({" UNION ALL ".join(scans)} ORDER BY key) seen
         GROUP BY key HAVING count(key) > 1"""
 
 
