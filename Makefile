@@ -9,7 +9,11 @@ export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.collections
 
 .PHONY: matrix chaos fuzz demo hookd setup test lint sanity pytest bench molecule sandbox system-packages
 
-test: system-packages lint sanity pytest molecule
+# Molecule leaves a core idle, which the linters use. pytest needs both.
+test: system-packages setup remoulade
+	@echo "Running lint, sanity and molecule side by side. Each prints its output when it ends."
+	$(MAKE) --no-print-directory --jobs=2 --output-sync molecule lint sanity
+	$(MAKE) --no-print-directory pytest
 
 setup: $(VENV)/.dev $(LINK)
 
@@ -30,7 +34,7 @@ sanity: setup
 	scripts/sanity
 
 pytest: setup remoulade
-	pytest -n 3
+	pytest -n 3 --dist worksteal
 
 molecule: setup remoulade
 	python -m tests.hosts molecule $(SCENARIO)
