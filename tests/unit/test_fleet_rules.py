@@ -1,10 +1,12 @@
 """Rules of the playbooks that are hard to stage through Ansible."""
 
+import fcntl
 from types import SimpleNamespace
 
 import pytest
 
 from ansible_collections.outage.recovery.plugins.module_utils._fleet.reading import Reading
+from ansible_collections.outage.recovery.plugins.module_utils._fleet.survey import survey
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.notebook import ROUTE, Page, Store
 from ansible_collections.outage.recovery.plugins.plugin_utils._progress import showing_progress
 from ansible_collections.outage.recovery.plugins.plugin_utils._report.model import describe_fleet
@@ -39,6 +41,34 @@ def test_only_hooks_that_came_later_and_are_flowing_are_excused(after, remaining
     report = describe_fleet([Page("web1", stores=[store])], "recover", check_mode=False)
     account = report["totals"]["account"]
     assert (account["delivered"], account["remaining"], report["ok"]) == (5 - remaining, remaining, not remaining)
+
+
+@pytest.mark.parametrize(
+    ("left", "caught_up"),
+    [
+        ({"n249": "dispatching"}, False),
+        ({"n249": "queued"}, False),
+        ({"n000": "dispatching"}, False),
+        ({f"n{n:03}": "dispatching" for n in range(1, 250)}, False),
+        ({"later": "dispatching"}, True),
+        ({}, True),
+    ],
+    ids=["the last in flight", "the last requeued", "still in flight", "a large batch", "a later id", "none"],
+)
+def test_a_new_stamp_does_not_make_an_earlier_id_a_later_arrival(tmp_path, left, caught_up):
+    def read(records):
+        path.write_text("".join(f"serve:{name}|{value}\n" for name, value in records.items()))
+        params = {"journals": [], "ledgers": [{"path": str(path), "prefix": "serve:"}], "databases": "", "hookd": None}
+        return Reading(**survey(params, check_mode=False)["ledgers"][0])
+
+    path = tmp_path / "state"
+    waiting = {f"n{n:03}": "queued%7C2020-01-01T03:00:00Z" for n in range(1, 250)}
+    attempted = {name: f"{state}%7C2999-01-01T03:00:00Z%7Cattempt=1" for name, state in left.items()}
+    arrivals = {f"z{n:03}": "queued%7C2999-01-01T03:00:01Z" for n in range(250)}
+    with (tmp_path / "state.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        before = read({"n000": "dispatching%7C2020-01-01T03:00:00Z%7Cattempt=1", **waiting})
+        assert read({**attempted, **arrivals}).caught_up(before) == caught_up
 
 
 def test_a_fleet_of_which_nothing_is_known_has_no_totals():

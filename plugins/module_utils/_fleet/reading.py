@@ -23,6 +23,7 @@ class Reading:
     uncertain: int = 0  # The part of the backlog that blocks the rest.
     blocked_by: dict[str, int] = field(default_factory=dict)  # The first of those ids, each with its attempt.
     stale: list[str] = field(default_factory=list)  # Those of them that only look as if they were in flight.
+    watched: list[str] = field(default_factory=list)  # A ledger's attempted, undelivered ids, and its last queued one.
     held_by: list[str] = field(default_factory=list)
     served: bool = False  # A running process sends the backlog by itself.
     stopped_by_recover: bool = False
@@ -52,8 +53,13 @@ class Reading:
     def age_at(self, time: str) -> float | None:
         return (parse_stamp(time) - parse_stamp(self.oldest)).total_seconds() if self.oldest else None
 
-    def caught_up(self, time: str) -> bool:
-        """Whether all that waited at `time` is gone. Under traffic, the backlog of a served store is never 0."""
-        age = self.age_at(time)
+    def caught_up(self, earlier: Reading) -> bool:
+        """Whether all that waited in `earlier` is gone. Under traffic, the backlog of a served store is never 0.
+
+        An attempt gives a ledger's record a new stamp, so that it looks like a later arrival. Ids are sent in order:
+        if any earlier id is left, so is one that was watched, and it has either its old stamp or is watched still.
+        """
+        age = self.age_at(earlier.time)
         flowing = self.served and not self.uncertain and not self.held_by
-        return not self.backlog or (flowing and age is not None and age < 0)
+        all_later = age is not None and age < 0 and set(self.watched).isdisjoint(earlier.watched)
+        return not self.backlog or (flowing and all_later)

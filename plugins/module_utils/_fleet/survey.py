@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -18,6 +19,8 @@ from .._ledger.record import DISPATCHING, QUEUED, UNCERTAIN
 from .decisions import read_decisions
 from .reading import Reading
 from .service import marker_name
+
+_MOST_NAMED = 100
 
 
 def survey(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
@@ -52,9 +55,11 @@ def _journal(entry: Mapping[str, Any]) -> Reading:
 
 def _ledger(entry: Mapping[str, Any]) -> Reading:
     path = entry["path"]
-    info = describe_ledger(path, entry["prefix"], states=[UNCERTAIN, DISPATCHING])
+    info = describe_ledger(path, entry["prefix"], states=[UNCERTAIN, DISPATCHING, QUEUED], max_records=sys.maxsize)
     if not info["parent_exists"]:
         raise RecoveryError(info["warnings"][0])
+    undelivered = info["records"]  # In the order of those states, and the queued ones in the order of sending.
+    info.update(records=undelivered[:_MOST_NAMED], blocked_by=info["blocked_by"][:_MOST_NAMED])
     counts, served = info["counts"], info["locked_by"] is not None
     # The owner of a blocked ledger sends nothing, so what it has as `dispatching` was left by an earlier run.
     in_flight = served and not counts[UNCERTAIN]
@@ -66,6 +71,7 @@ def _ledger(entry: Mapping[str, Any]) -> Reading:
         uncertain=counts[UNCERTAIN] + (0 if in_flight else counts[DISPATCHING]),
         blocked_by=_attempts(info),
         stale=stale,
+        watched=[record["id"] for record in undelivered if record["attempt"] or record is undelivered[-1]],
         served=served,
         stopped_by_recover=os.path.lexists(marker_name(path)),
         causes=_doubts(info),

@@ -80,7 +80,7 @@ def await_drain(step: Step) -> None:
         readings = {store.path: store.before for store in read_host(step, _kinds(stores))}
         first = first or readings
         flowing = [store for store in stores if _flows(store, readings.get(store.path), first.get(store.path))]
-        stores = [store for store in flowing if not readings[store.path].caught_up(first[store.path].time)]
+        stores = [store for store in flowing if not readings[store.path].caught_up(first[store.path])]
         left = sum(readings[store.path].backlog for store in stores)
         if stores and time.monotonic() >= end:
             raise RecoveryError(

@@ -19,7 +19,7 @@ def account(store: Store, role: str) -> dict[str, int] | None:
     counts = {name: store.done[name] for name in OUTCOMES[role]}
     if store.kind in (LEDGER, ROUTE) and after and not after.error:
         # hookd and a ledger's service deliver too, and only the difference between two readings shows that.
-        left = 0 if after.caught_up(before.time) else after.backlog
+        left = 0 if after.caught_up(before) else after.backlog
         counts["uncertain"] = after.uncertain
         counts["remaining"] = max(0, left - after.uncertain) + after.damaged
         counts["quarantined"] = max(0, after.quarantined - before.quarantined)

@@ -38,7 +38,7 @@ def remarks(store: Store, role: str, check_mode: bool) -> list[str]:
 
 def _unresolved(store: Store) -> list[str]:
     reading = store.latest
-    if reading.caught_up(store.before.time) and not (HOLDER in reading.held_by or reading.stopped_by_recover):
+    if reading.caught_up(store.before) and not (HOLDER in reading.held_by or reading.stopped_by_recover):
         return []
     left = f"{reading.backlog} {'failed ' if store.kind == DATABASE else ''}left"
     return gate.obstacles(reading) or [left]

@@ -88,7 +88,7 @@ def test_the_run_after_ctrl_c_releases_the_hold_and_starts_the_service(fleet, re
     receiver.reply = lambda request: answer.wait(60) and MINED
     with fleet.start(fleet.command("recover")) as process:
         wait_for(lambda: receiver.requests)
-        os.killpg(process.pid, signal.SIGINT)
+        os.killpg(process.pid, signal.SIGINT if CTRL_C_ENDS_THE_PLAY else signal.SIGKILL)
         process.communicate()
     answer.set()
     wait_for(lambda: not run_module("ledger_info", path=ledger)["locked_by"])
@@ -101,6 +101,20 @@ def test_the_run_after_ctrl_c_releases_the_hold_and_starts_the_service(fleet, re
     assert [body["id"] for body in receiver.bodies] == ["n1", "while-held"]
     assert fleet.run("recover").changed == 0
     assert wake.take_log() == []
+
+
+def test_an_id_that_its_service_has_in_flight_is_not_delivered(fleet, receiver, ledger, wake):
+    def serve(request):
+        """The health check falls between the first survey and the last. An attempt gives a record a new stamp."""
+        ledger.write_text("serve:n1|dispatching%7C2999-01-01T03:00:00Z%7Cattempt=1\n")
+        return MINED
+
+    ledger.write_text("serve:n1|queued%7C2020-01-01T03:00:00Z\n")
+    receiver.reply = serve
+    fleet.add("web1", ledgers=[{"path": str(ledger)}], health_urls=[f"{receiver.url}/ready"])
+    run = fleet.run("recover", status=2, drain_timeout=0)
+    assert run.account == {"found": 1, "remaining": 1}
+    assert "did not drain in time" in run.output
 
 
 def test_a_blocked_route_is_requeued_once_and_anothers_hold_stays(fleet, receiver, hookd):
