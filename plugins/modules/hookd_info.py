@@ -42,7 +42,7 @@ routes:
     notify:
       {configured: true, idempotent: false, journal: null, ledger: /var/lib/hookd/notify/ledger, held: false,
        held_by: [], blocked: false, blocked_by: [], records: [], pending: 3, damaged: 0, quarantined: 0, causes: [],
-       oldest: "2026-12-24T03:01:00Z"}
+       oldest: "2026-12-24T03:01:00Z", newest: "2026-12-24T03:04:00Z"}
 """
 
 from ..module_utils._common.module import run_module

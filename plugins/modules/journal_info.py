@@ -74,6 +74,11 @@ oldest:
   type: str
   returned: success
   sample: "2026-12-22T03:01:00Z"
+newest:
+  description: The time of the newest pending entry, or null.
+  type: str
+  returned: success
+  sample: "2026-12-22T05:40:00Z"
 groups:
   description: The 50 largest groups.
   type: list

@@ -1,12 +1,14 @@
 """Rules of the playbooks that are hard to stage through Ansible."""
 
 import fcntl
+import json
 from types import SimpleNamespace
 
 import pytest
 
 from ansible_collections.outage.recovery.plugins.module_utils._fleet.reading import Reading
 from ansible_collections.outage.recovery.plugins.module_utils._fleet.survey import survey
+from ansible_collections.outage.recovery.plugins.module_utils._journal.info import describe_journal
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.notebook import ROUTE, Page, Store
 from ansible_collections.outage.recovery.plugins.plugin_utils._progress import showing_progress
 from ansible_collections.outage.recovery.plugins.plugin_utils._report.model import describe_fleet
@@ -69,6 +71,22 @@ def test_a_new_stamp_does_not_make_an_earlier_id_a_later_arrival(tmp_path, left,
         fcntl.flock(lock, fcntl.LOCK_EX)
         before = read({"n000": "dispatching%7C2020-01-01T03:00:00Z%7Cattempt=1", **waiting})
         assert read({**attempted, **arrivals}).caught_up(before) == caught_up
+
+
+@pytest.mark.parametrize("ahead", [0, 1, 2])
+@pytest.mark.parametrize("repeats", [True, False])
+def test_an_entry_that_is_ahead_of_the_clock_is_no_later_arrival(tmp_path, ahead, repeats):
+    entries = [
+        {"dir": "/srv" if repeats else f"/srv/{n}", "ts": f"{2999 if n == ahead else 2020}-01-01T03:00:00Z"}
+        for n in range(3)
+    ]
+    (tmp_path / "2020-01-01.jsonl").write_text("".join(json.dumps(entry) + "\n" for entry in entries))
+    info = describe_journal(str(tmp_path))
+    assert (info["oldest"], info["newest"]) == ("2020-01-01T03:00:00Z", "2999-01-01T03:00:00Z")
+
+    before = Reading(time=START, backlog=3, oldest=info["oldest"], newest=info["newest"])
+    assert not Reading(backlog=1, oldest="2999-01-01T03:00:00Z", served=True).caught_up(before)
+    assert Reading(backlog=1, oldest="2999-01-01T03:00:01Z", served=True).caught_up(before)
 
 
 def test_a_fleet_of_which_nothing_is_known_has_no_totals():

@@ -18,6 +18,7 @@ class Reading:
     time: str = field(default_factory=lambda: format_time(now()))  # By the clock that also stamped `oldest`.
     backlog: int = 0  # Pending entries, undelivered records, or failed jobs.
     oldest: str | None = None
+    newest: str | None = None  # Of a journal or route. It is after `time` if the clock was set back.
     quarantined: int = 0
     damaged: int = 0
     uncertain: int = 0  # The part of the backlog that blocks the rest.
@@ -48,10 +49,7 @@ class Reading:
     @property
     def age(self) -> float | None:
         """Seconds that the oldest item has waited."""
-        return self.age_at(self.time)
-
-    def age_at(self, time: str) -> float | None:
-        return (parse_stamp(time) - parse_stamp(self.oldest)).total_seconds() if self.oldest else None
+        return (parse_stamp(self.time) - parse_stamp(self.oldest)).total_seconds() if self.oldest else None
 
     def caught_up(self, earlier: Reading) -> bool:
         """Whether all that waited in `earlier` is gone. Under traffic, the backlog of a served store is never 0.
@@ -59,7 +57,8 @@ class Reading:
         An attempt gives a ledger's record a new stamp, so that it looks like a later arrival. Ids are sent in order:
         if any earlier id is left, so is one that was watched, and it has either its old stamp or is watched still.
         """
-        age = self.age_at(earlier.time)
+        last = max(map(parse_stamp, (earlier.time, earlier.newest or earlier.time)))
+        stamped_later = self.oldest is not None and parse_stamp(self.oldest) > last
         flowing = self.served and not self.uncertain and not self.held_by
-        all_later = age is not None and age < 0 and set(self.watched).isdisjoint(earlier.watched)
+        all_later = stamped_later and set(self.watched).isdisjoint(earlier.watched)
         return not self.backlog or (flowing and all_later)

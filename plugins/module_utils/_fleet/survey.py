@@ -114,7 +114,7 @@ def _entries(info: Mapping[str, Any]) -> dict[str, Any]:
     causes: Counter[str] = Counter()
     for cause in info["causes"]:
         causes[f"quarantined: {cause['cause']}"] += cause["count"]
-    counts = {name: info[name] for name in ("oldest", "quarantined", "damaged")}
+    counts = {name: info[name] for name in ("oldest", "newest", "quarantined", "damaged")}
     return {"backlog": info["pending"], "causes": dict(causes), **counts}
 
 

@@ -45,6 +45,7 @@ def _route(path: str) -> dict[str, Any]:
         "records": [record for record in ledger["records"] if record["id"] in blocked_by],
         **{name: sum(journal[name] for journal in journals) for name in ("pending", "damaged", "quarantined")},
         "oldest": min((journal["oldest"] for journal in journals if journal["oldest"]), default=None),
+        "newest": max((journal["newest"] for journal in journals if journal["newest"]), default=None),
         "causes": [cause for journal in journals for cause in journal["causes"]],
     }
 

@@ -70,7 +70,7 @@ class _Census:
         self._selection = selection
         self._group_by = group_by
         self._counts = dict.fromkeys(("pending", "distinct", "stranded", "claimed", "damaged", "quarantined"), 0)
-        self._oldest = math.inf
+        self._oldest, self._newest = math.inf, -math.inf
         self._merge_keys: set[bytes] = set()
         self._groups: Counter[tuple[str | None, ...]] = Counter()
         self._group_oldest: dict[tuple[str | None, ...], float] = {}
@@ -83,6 +83,7 @@ class _Census:
                 self._counts["damaged"] += item.holds_data
             elif self._selection.takes(item.entry, item.oldest or file_time):
                 self._add(item.entry, len(item.offsets), item.oldest or file_time)
+                self._newest = max(self._newest, item.newest or file_time)
         if file.kind is not Kind.LIVE:
             self._counts["claimed" if claimed else "stranded"] += self._counts["pending"] - pending
 
@@ -110,6 +111,7 @@ class _Census:
         return {
             **self._counts,
             "oldest": format_seconds(self._oldest),
+            "newest": format_seconds(self._newest),
             "groups": [
                 {
                     "key": dict(zip(self._group_by, group)),

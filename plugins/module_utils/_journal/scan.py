@@ -23,21 +23,23 @@ class Stack(NamedTuple):
     entry: Entry  # The last of them.
     offsets: Sequence[int]
     oldest: float | None
+    newest: float | None
 
 
 class _Growing:
-    __slots__ = ("last_line", "offsets", "oldest_clock", "zone")
+    __slots__ = ("last_line", "newest_clock", "offsets", "oldest_clock", "zone")
 
     def __init__(self, offset: int, line: bytes, clock: bytes, zone: str) -> None:
         self.offsets = array("I" if offset < 1 << 32 else "Q", [offset])  # Half the memory, for all but huge files.
         self.last_line = line
-        self.oldest_clock = clock
+        self.oldest_clock = self.newest_clock = clock
         self.zone = zone
 
     def finish(self) -> Stack:
         raw = self.last_line.rstrip()
         entry = Entry(self.offsets[-1], raw, json.loads(raw), None)
-        return Stack(entry, self.offsets, stamp_seconds(self.oldest_clock.decode() + self.zone))
+        oldest, newest = (stamp_seconds(clock.decode() + self.zone) for clock in (self.oldest_clock, self.newest_clock))
+        return Stack(entry, self.offsets, oldest, newest)
 
 
 def scan(
@@ -63,7 +65,9 @@ def scan(
                     stack.offsets = array("Q", [*stack.offsets, offset])
                 stack.last_line = line
                 clock = line[start:end]
-                if clock < stack.oldest_clock:
+                if clock >= stack.newest_clock:
+                    stack.newest_clock = clock
+                elif clock < stack.oldest_clock:
                     stack.oldest_clock = clock
                 continue
         if most <= 0:
@@ -76,7 +80,8 @@ def scan(
             if found and len(growing) < _MOST_STACKS and _is_plain(piece, line, found[1]) and may_stack(piece):
                 growing[key] = _Growing(offset, line, found[1], piece.fields["ts"][end - start :])
             else:
-                yield Stack(piece, (piece.offset,), piece.time)
+                time = piece.time
+                yield Stack(piece, (piece.offset,), time, time)
     for stack in growing.values():
         yield stack.finish()
 

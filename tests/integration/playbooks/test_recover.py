@@ -10,6 +10,7 @@ from packaging.version import Version
 
 from tests.support.ansible import run_module
 from tests.support.fleet import palace
+from tests.support.hookd import Hookd
 from tests.support.receiver import MINED
 from tests.support.stores import Recorder, copy_sample, http, read_ledger, shell
 from tests.support.waiting import wait_for
@@ -115,6 +116,19 @@ def test_an_id_that_its_service_has_in_flight_is_not_delivered(fleet, receiver, 
     run = fleet.run("recover", status=2, drain_timeout=0)
     assert run.account == {"found": 1, "remaining": 1}
     assert "did not drain in time" in run.output
+
+
+def test_an_entry_from_before_the_clock_was_set_back_is_not_delivered(fleet, receiver):
+    journal = fleet.add("web1") / "pending"
+    journal.mkdir()
+    (journal / "2020-01-01.jsonl").write_text('{"n": 1, "ts": "2999-01-01T03:00:00Z"}\n')
+    receiver.reply = (503, {})
+    route = {"path": "/notify", "idempotent": True, "journal": str(journal), "receiver": http(receiver)}
+    with Hookd(fleet.home, {"notify": route}) as hookd:
+        wait_for(lambda: receiver.requests)
+        fleet.add("web1", hookd=str(hookd.state))
+        run = fleet.run("recover", status=2, drain_timeout=0)
+    assert run.account == {"found": 1, "remaining": 1}
 
 
 def test_a_blocked_route_is_requeued_once_and_anothers_hold_stays(fleet, receiver, hookd):
