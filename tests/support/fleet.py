@@ -141,8 +141,12 @@ class Service:
         subprocess.run([self._home / "systemctl", verb, "wake"], check=True)
         self.take_log()
 
+    @property
+    def log(self):
+        return (self._home / "log").read_text(encoding="utf-8").split()
+
     def take_log(self):
-        verbs = (self._home / "log").read_text(encoding="utf-8").split()
+        verbs = self.log
         (self._home / "log").write_text("", encoding="utf-8")
         return verbs
 

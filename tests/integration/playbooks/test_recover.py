@@ -6,6 +6,7 @@ import signal
 import threading
 from importlib.metadata import version
 
+import pytest
 from packaging.version import Version
 
 from tests.support.ansible import run_module
@@ -82,18 +83,24 @@ def test_a_service_with_ids_in_flight_or_at_rest_is_left_alone(fleet, ledger, wa
     assert wake.take_log() == []
 
 
-def test_the_run_after_ctrl_c_releases_the_hold_and_starts_the_service(fleet, receiver, ledger, wake, hookd):
+@pytest.mark.parametrize("how", ["SIGKILL", "SIGINT"] if CTRL_C_ENDS_THE_PLAY else ["SIGKILL"])
+def test_the_run_after_an_interruption_puts_the_host_back_to_work(fleet, receiver, ledger, wake, hookd, how):
     ledger.write_text("serve:n1|queued%7C2026-12-24T03:00:00Z\n")
     fleet.add("web1", ledgers=[{"path": str(ledger), "receiver": http(receiver), "service": "wake"}])
     answer = threading.Event()
     receiver.reply = lambda request: answer.wait(60) and MINED
     with fleet.start(fleet.command("recover")) as process:
         wait_for(lambda: receiver.requests)
-        os.killpg(process.pid, signal.SIGINT if CTRL_C_ENDS_THE_PLAY else signal.SIGKILL)
+        os.killpg(process.pid, signal.Signals[how])
         process.communicate()
+    assert wake.take_log() == ["stop"]
     answer.set()
-    wait_for(lambda: not run_module("ledger_info", path=ledger)["locked_by"])
-    assert (holds(hookd), wake.take_log()) == (["recover"], ["stop"])
+    if how == "SIGKILL":  # Ansible's worker has a session of its own, so it lives on and finishes its step.
+        wait_for(lambda: wake.log == ["start"])
+    else:
+        wait_for(lambda: not run_module("ledger_info", path=ledger)["locked_by"])
+        assert wake.log == []
+    assert holds(hookd) == ["recover"]
     assert hookd.post("/notify", {"id": "while-held"}) == 202
 
     # n1 was in flight, so it is in doubt unless the module outlived Ansible. Either way it did arrive.
