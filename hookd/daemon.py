@@ -18,7 +18,7 @@ from ..plugins.module_utils._common.errors import RecoveryError
 from ..plugins.module_utils._common.locks import acquire, find_holder
 from ..plugins.module_utils._common.route_marker import LEDGER
 from ..plugins.module_utils._hookd.state import LEDGER_PREFIX, route_names, write_marker
-from ..plugins.module_utils._ledger.info import describe_ledger
+from ..plugins.module_utils._ledger.info import observe_ledger
 from ..plugins.module_utils._ledger.record import QUEUED
 from .config import Config, Route
 from .intake import Intake
@@ -83,7 +83,7 @@ def _as_it_may_run(route: Route) -> Route:
     if not route.idempotent:
         return route
     try:
-        counts = describe_ledger(os.path.join(route.directory, LEDGER), LEDGER_PREFIX)["counts"]
+        counts = observe_ledger(os.path.join(route.directory, LEDGER), LEDGER_PREFIX).ledger.counts()
         if counts[QUEUED] == sum(counts.values()):
             return route
     except RecoveryError as error:

@@ -99,13 +99,14 @@ from typing import Any
 
 from ..module_utils._common.module import run_module
 from ..module_utils._hookd.info import with_requests
-from ..module_utils._ledger.info import describe_ledger
+from ..module_utils._ledger.info import describe_ledger, observe_ledger
 from ..module_utils._ledger.record import STATES
 from ..module_utils._ledger.store import ledger_options
 
 
 def describe(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
-    result = describe_ledger(params["path"], params["prefix"], params["ids"], params["states"], params["max_records"])
+    seen = observe_ledger(params["path"], params["prefix"])
+    result = describe_ledger(seen, params["ids"], params["states"], params["max_records"])
     return with_requests(result, params["path"], params["payloads"])
 
 

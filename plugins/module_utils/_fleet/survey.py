@@ -4,23 +4,22 @@ from __future__ import annotations
 
 import json
 import os
-import sys
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, Callable
 
 from .._common.errors import RecoveryError
+from .._common.text import printable
 from .._hookd.info import describe_hookd
 from .._journal.info import describe_journal
 from .._journal.selection import Selection
-from .._ledger.info import describe_ledger
+from .._ledger.info import describe_ledger, observe_ledger
+from .._ledger.ledger import Ledger
 from .._ledger.record import DISPATCHING, QUEUED, UNCERTAIN
 from .decisions import read_decisions
 from .reading import Reading
 from .service import marker_name
-
-_MOST_NAMED = 100
 
 
 def survey(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
@@ -55,11 +54,10 @@ def _journal(entry: Mapping[str, Any]) -> Reading:
 
 def _ledger(entry: Mapping[str, Any]) -> Reading:
     path = entry["path"]
-    info = describe_ledger(path, entry["prefix"], states=[UNCERTAIN, DISPATCHING, QUEUED], max_records=sys.maxsize)
+    seen = observe_ledger(path, entry["prefix"])
+    info = describe_ledger(seen, states=[UNCERTAIN, DISPATCHING])
     if not info["parent_exists"]:
         raise RecoveryError(info["warnings"][0])
-    undelivered = info["records"]  # In the order of those states, and the queued ones in the order of sending.
-    info.update(records=undelivered[:_MOST_NAMED], blocked_by=info["blocked_by"][:_MOST_NAMED])
     counts, served = info["counts"], info["locked_by"] is not None
     # The owner of a blocked ledger sends nothing, so what it has as `dispatching` was left by an earlier run.
     in_flight = served and not counts[UNCERTAIN]
@@ -71,12 +69,17 @@ def _ledger(entry: Mapping[str, Any]) -> Reading:
         uncertain=counts[UNCERTAIN] + (0 if in_flight else counts[DISPATCHING]),
         blocked_by=_attempts(info),
         stale=stale,
-        watched=[record["id"] for record in undelivered if record["attempt"] or record is undelivered[-1]],
+        watched=_watched(seen.ledger),
         served=served,
         stopped_by_recover=os.path.lexists(marker_name(path)),
         causes=_doubts(info),
         decisions=read_decisions(path),
     )
+
+
+def _watched(ledger: Ledger) -> list[str]:
+    undelivered = [*ledger.ids(UNCERTAIN), *ledger.ids(DISPATCHING), *ledger.ids(QUEUED)]
+    return [printable(one) for one in undelivered if ledger.records[one].attempted or one == undelivered[-1]]
 
 
 def _routes(state_dir: str) -> dict[str, dict[str, Any]]:

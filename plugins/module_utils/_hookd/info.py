@@ -14,7 +14,7 @@ from .._journal import quarantine
 from .._journal.entry import Entry
 from .._journal.files import read_files
 from .._journal.info import describe_journal, format_seconds, stacks
-from .._ledger.info import describe_ledger
+from .._ledger.info import describe_ledger, observe_ledger
 from .state import LEDGER_PREFIX, holders, read_marker, route_names
 
 
@@ -31,7 +31,8 @@ def _route(path: str) -> dict[str, Any]:
     with Directory.make(path) as route:
         marker, held_by = read_marker(route), holders(route)
     journals = [describe_journal(one) for one in (f"{path}/{JOURNAL}", marker["journal"]) if one]
-    ledger = describe_ledger(f"{path}/{LEDGER}", LEDGER_PREFIX, states=["uncertain", "dispatching"], max_records=20)
+    seen = observe_ledger(f"{path}/{LEDGER}", LEDGER_PREFIX)
+    ledger = describe_ledger(seen, states=["uncertain", "dispatching"], max_records=20)
     blocked_by = [] if marker["idempotent"] else ledger["blocked_by"]
     return {
         "configured": marker["configured"],

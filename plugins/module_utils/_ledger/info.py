@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._common.directory import Directory
+from .._common.locks import Holder
 from .._common.text import printable, some
 from .ledger import Ledger
 from .record import CC, DELIVERED, DISPATCHING, QUEUED, UNCERTAIN
@@ -14,23 +15,32 @@ from .store import LedgerFile
 _URGENT_FIRST = (UNCERTAIN, DISPATCHING, QUEUED, CC, DELIVERED)
 
 
-def describe_ledger(
-    path: str,
-    prefix: str = "serve:",
-    ids: list[str] | None = None,
-    states: list[str] | None = None,
-    max_records: int = 100,
-) -> dict[str, Any]:
+class Observation(NamedTuple):
+    path: str
+    ledger: Ledger
+    holder: Holder | None
+    exists: bool
+    parent_exists: bool
+
+
+def observe_ledger(path: str, prefix: str) -> Observation:
     parent, name = os.path.split(os.path.abspath(path))
     directory = Directory.find(parent)
-    warnings = []
     if directory is None:
-        ledger, holder, exists = Ledger(path, prefix, b""), None, False
+        return Observation(path, Ledger(path, prefix, b""), None, exists=False, parent_exists=False)
+    with directory:
+        file = LedgerFile(directory, name, prefix)
+        return Observation(path, *file.observe(), exists=file.exists(), parent_exists=True)
+
+
+def describe_ledger(
+    seen: Observation, ids: list[str] | None = None, states: list[str] | None = None, max_records: int = 100
+) -> dict[str, Any]:
+    path, ledger, holder = seen.path, seen.ledger, seen.holder
+    warnings = []
+    if not seen.parent_exists:
+        parent = os.path.dirname(os.path.abspath(path))
         warnings.append(f"{parent} does not exist, so nothing is known about {path}. Check the path and the host.")
-    else:
-        with directory:
-            file = LedgerFile(directory, name, prefix)
-            (ledger, holder), exists = file.observe(), file.exists()
 
     missing = [record_id for record_id in ids or () if record_id not in ledger.records]
     if missing:
@@ -46,8 +56,8 @@ def describe_ledger(
     blocking = ledger.ids(UNCERTAIN) if holder else ledger.ids(UNCERTAIN, DISPATCHING)
     undelivered = ledger.ids(QUEUED, DISPATCHING, UNCERTAIN)
     return {
-        "exists": exists,
-        "parent_exists": directory is not None,
+        "exists": seen.exists,
+        "parent_exists": seen.parent_exists,
         "counts": ledger.counts(),
         "blocked": bool(blocking),
         "blocked_by": [printable(record_id) for record_id in blocking[: max(max_records, 100)]],

@@ -54,6 +54,10 @@ class Record(NamedTuple):
         return self.number("attempt") or 1
 
     @property
+    def attempted(self) -> bool:
+        return self.state in (DISPATCHING, UNCERTAIN) or self.number("attempt") is not None
+
+    @property
     def next_attempt(self) -> int:
         never_sent = self.state == QUEUED and self.number("attempt") is None
         return 1 if never_sent else self.attempt + 1
@@ -73,11 +77,10 @@ class Record(NamedTuple):
         return Record.new(DELIVERED, rc=0, redelivered=int(self.attempt > 1))
 
     def describe(self) -> dict[str, Any]:
-        counted = self.state in (DISPATCHING, UNCERTAIN) or self.number("attempt") is not None
         return {
             "state": self.state,
             "stamp": self.stamp,
-            "attempt": self.attempt if counted else None,
+            "attempt": self.attempt if self.attempted else None,
             "rc": self.number("rc"),
             "redelivered": self.number("redelivered") == 1,
         }
