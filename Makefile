@@ -9,11 +9,10 @@ export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.collections
 
 .PHONY: matrix chaos fuzz demo hookd setup test lint sanity pytest bench molecule sandbox system-packages
 
-# Molecule leaves a core idle, which the linters use. pytest needs both.
+# Molecule leaves a core idle, so the other three run beside it, one after another.
 test: system-packages setup remoulade
-	@echo "Running lint, sanity and molecule side by side. Each prints its output when it ends."
-	$(MAKE) --no-print-directory --jobs=2 --output-sync molecule lint sanity
-	$(MAKE) --no-print-directory pytest
+	@echo "Running molecule beside lint, sanity and pytest. Each prints its output when it ends."
+	$(MAKE) --no-print-directory --jobs=2 --output-sync molecule lint sanity pytest
 
 setup: $(VENV)/.dev $(LINK)
 
