@@ -15,6 +15,7 @@ from ..plugins.module_utils._delivery.options import build_receiver, receiver_op
 from ..plugins.module_utils._delivery.receiver import Receiver
 from ..plugins.module_utils._hookd.state import ROUTE_NAME
 from ..plugins.module_utils._journal.courier import MOST_CONCURRENCY
+from .reply import REPLY_OPTIONS, Reply, parse_reply
 from .schema import checked
 
 OWN_PATHS = "/_hookd/"
@@ -38,6 +39,7 @@ _ROUTE_OPTIONS: dict[str, dict[str, Any]] = {
     "backoff_max": {"type": "float", "default": 60},
     "dedupe_by": {"type": "list"},
     "journal": {"type": "path"},
+    "reply": {"type": "dict", "options": REPLY_OPTIONS},
 }
 _CREDENTIALS = ("api_key", "secret_url", "secret_headers", "client_cert", "login_password", "ssl_cert")
 
@@ -56,6 +58,7 @@ class Route:
     backoff_max: float
     dedupe_by: list[str] | None
     journal: str | None
+    reply: Reply
 
     @property
     def journals(self) -> list[str]:
@@ -127,6 +130,7 @@ def _route(name: object, given: object, state_dir: str) -> Route:
     receiver = with_environment(options.pop("receiver"))
     if receiver["type"] == "palace" and path == "/silent-save":
         receiver.setdefault("endpoint", path)
+    options["reply"] = parse_reply(options["reply"], 202, f"{where}reply")
     options["concurrency"] = options["concurrency"] or 1
     try:
         built = build_receiver(receiver)

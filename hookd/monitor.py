@@ -64,7 +64,9 @@ class Monitor:
 
         for name, meaning in _GAUGES.items():
             family(name, "gauge", meaning, {f'route="{r}"': of[name] for r, of in gauges.items() if name in of})
-        answers = {(route, status): 0 for route in gauges for status in (202, 400, 401, 413, 503)} | self.answers
+        routes = [worker.route for worker in self._workers]
+        usual = {(route.name, status): 0 for route in routes for status in (route.reply.status, 400, 401, 413, 503)}
+        answers = usual | self.answers
         hooks = {f'route="{route}",code="{status}"': count for (route, status), count in answers.items()}
         family("hooks_total", "counter", "Hooks, by the status of hookd's answer.", hooks)
         attempts = {

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import math
 import os
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,7 +22,12 @@ _WORDS = {
     "float": "a number",
     "list": "a list of texts (quote them)",
     "dict": "a mapping",
+    "text_or_json": "text, or a mapping or list to be sent as JSON",
 }
+
+
+class _Unquoted(str):
+    """What YAML would have read as a number or a time."""
 
 
 class _Loader(yaml.SafeLoader):
@@ -37,7 +44,7 @@ class _Loader(yaml.SafeLoader):
 
 
 for _tag in ("int", "float", "timestamp"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: node.value)
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: _Unquoted(node.value))
 
 
 def read_yaml(path: str) -> object:
@@ -99,6 +106,8 @@ def _convert(given: object, kind: str) -> object:
         return given if isinstance(given, list) and all(isinstance(item, str) for item in given) else None
     if kind in ("bool", "dict"):
         return given if isinstance(given, bool if kind == "bool" else dict) else None
+    if kind == "text_or_json":
+        return _as_json(given) if isinstance(given, (dict, list)) else _convert(given, "str")
     if not isinstance(given, str):
         return None
     if kind == "path":
@@ -107,3 +116,12 @@ def _convert(given: object, kind: str) -> object:
         return {"str": str, "int": int, "float": float}[kind](given)
     except ValueError:
         return None
+
+
+def _as_json(given: object) -> str:
+    if isinstance(given, dict):
+        return "{" + ", ".join(f"{json.dumps(str(name))}: {_as_json(value)}" for name, value in given.items()) + "}"
+    if isinstance(given, list):
+        return "[" + ", ".join(map(_as_json, given)) + "]"
+    is_number = isinstance(given, _Unquoted) and re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?", given)
+    return str(given) if is_number else json.dumps(given, default=str)

@@ -14,15 +14,13 @@ from aiohttp import web
 from ..plugins.module_utils._common.times import now
 from ..plugins.module_utils._journal.entry import HEADER_SAFE_KEY, envelope_line
 from ..plugins.module_utils._journal.parsing import too_deep
-from .config import OWN_PATHS, Config
+from .config import OWN_PATHS, Config, Route
 from .intake import Intake
 from .monitor import Monitor
 from .proxy import Proxy
 
 _BODY_SECONDS = 30
 _BEARER = re.compile(r"^bearer\s+", re.IGNORECASE)
-# MemPalace's hooks read `queued` and `systemMessage`.
-_ACCEPTED = b'{"queued": true, "id": "%s", "systemMessage": "Stored by hookd, which will deliver it."}'
 
 
 def _not_a_number(word: str) -> None:
@@ -43,16 +41,16 @@ def _refuse(status: int, detail: str, headers: Mapping[str, str] | None = None) 
 class Server:
     def __init__(self, config: Config, intakes: Mapping[str, Intake], monitor: Monitor, proxy: Proxy | None) -> None:
         self._config = config
-        self._routes = {route.path: (route.name, intakes[route.name]) for route in config.routes}
+        self._routes = {route.path: (route, intakes[route.name]) for route in config.routes}
         self._monitor = monitor
         self._proxy = proxy
         self._ids = random.Random()  # Unique is enough, and os.urandom would be a system call for each hook.
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         if request.path in self._routes and (request.method == "POST" or not self._proxy):
-            name, intake = self._routes[request.path]
-            response = await self._take_hook(request, intake)
-            self._monitor.answers[name, response.status] += 1
+            route, intake = self._routes[request.path]
+            response = await self._take_hook(request, route, intake)
+            self._monitor.answers[route.name, response.status] += 1
             return response
         if request.path == f"{OWN_PATHS}health":
             return web.json_response(await self._monitor.health())
@@ -78,7 +76,7 @@ class Server:
     def _challenge(self) -> web.Response:
         return _refuse(401, "Send hookd's token as X-API-Key or as a bearer token.", {"WWW-Authenticate": "Bearer"})
 
-    async def _take_hook(self, request: web.BaseRequest, intake: Intake) -> web.Response:
+    async def _take_hook(self, request: web.BaseRequest, route: Route, intake: Intake) -> web.Response:
         if not self._authorised(request):
             return self._challenge()
         if request.method != "POST":
@@ -103,7 +101,7 @@ class Server:
         refusal = await intake.store(envelope_line(hook_id, now().isoformat(timespec="microseconds"), body, key))
         if refusal:
             return _refuse(503, f"The hook was not stored: {refusal}", {"Retry-After": "30"})
-        return web.Response(status=202, body=_ACCEPTED % hook_id.encode(), content_type="application/json")
+        return route.reply.response(hook_id)
 
     async def _read_body(self, request: web.BaseRequest) -> bytes | None:
         """None if it is over the limit."""

@@ -56,6 +56,8 @@ def test_routes_can_share_settings_through_an_anchor(load):
         ("routes: {a: {receiver: {type: ftp}}}", "routes.a.receiver.type must be one of"),
         ("routes: {a: {receiver: {type: http}}}", "routes.a.receiver.url is required"),
         (f"routes: {{a: {{{RUN}, idempotent: maybe}}}}", "routes.a.idempotent must be true or false"),
+        (f"routes: {{a: {{{RUN}, reply: {{status: 500}}}}}}", "routes.a.reply.status must be 200 to 299"),
+        (f"routes: {{a: {{{RUN}, reply: {{status: 204, body: x}}}}}}", "routes.a.reply.body cannot"),
         (f"routes: {{a: {{{RUN}, rate: nan}}}}", "routes.a.rate must be above 0"),
         (f"routes: {{a: {{{RUN}, concurrency: 2}}}}", "routes.a.concurrency can repeat"),
         (f"routes: {{a: {{{RUN}, path: /_hookd/health}}}}", "routes.a.path must"),

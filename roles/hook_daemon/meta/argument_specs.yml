@@ -39,9 +39,10 @@ argument_specs:
         default: false
       hook_daemon_routes:
         description:
-          - The routes by name. Required with O(hook_daemon_state=present). They go to hookd untouched, and hookd checks them.
+          - The routes by name. Required with O(hook_daemon_state=present). hookd checks them.
+          - A route with a C(palace) receiver answers 200, as the palace daemon does, unless its C(reply) has another C(status).
           - A route has a C(receiver), and may have C(path), C(idempotent), C(rate), C(concurrency), C(max_bytes),
-            C(backoff_max), C(dedupe_by) and C(journal).
+            C(backoff_max), C(dedupe_by), C(reply) and C(journal).
           - C(journal) names an existing journal directory to drain as well. The role makes it writable in the unit,
             and refuses if O(hook_daemon_user) may not write there.
           - psycopg is installed only if a route has a C(pgmq) receiver.

@@ -16,15 +16,6 @@ __hook_daemon_release: ["{{ __hook_daemon_code }}", "{{ __hook_daemon_venv }}"]
 # To be run in __hook_daemon_code, which is how Python finds the package.
 __hook_daemon_command: "{{ __hook_daemon_venv }}/bin/python -m ansible_collections.outage.recovery.hookd"
 
-__hook_daemon_settings:
-  listen: "{{ hook_daemon_listen }}"
-  state_dir: "{{ hook_daemon_state_dir }}"
-  token: "{{ hook_daemon_token }}"
-  passthrough: "{{ hook_daemon_passthrough }}"
-  max_body_bytes: "{{ none if hook_daemon_max_body_bytes is none else hook_daemon_max_body_bytes | int }}"
-  shutdown_timeout: "{{ none if hook_daemon_shutdown_timeout is none else hook_daemon_shutdown_timeout | float }}"
-  routes: "{{ hook_daemon_routes }}"
-
 # A route that makes no sense is passed over here, and hookd's own check names the key.
 __hook_daemon_route_list: "{{ hook_daemon_routes.values() | select('mapping') | list }}"
 __hook_daemon_needs_psycopg: >-

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.ansible import run_module
 from tests.support.disks import fill
-from tests.support.stores import mine
+from tests.support.stores import http, mine
 from tests.support.waiting import wait_for
 
 
@@ -120,6 +120,24 @@ def test_it_starts_and_can_be_held_on_a_full_disk(start, receiver, disk):
     assert run_module("hookd_route", state_dir=hookd.state, state="held")["changed"]
     ballast.unlink()
     assert hookd.post("/again", {}) == 202
+
+
+def test_a_route_answers_as_it_is_told(start, receiver):
+    replies = {
+        "ok": {"status": 200},
+        "none": {"status": 204},
+        "text": {"body": "100% [accepted]"},
+        "json": {"body": {"ok": True, "code": 0, "id": "7"}},
+        "xml": {"body": "<Response/>", "content_type": "text/xml"},
+    }
+    hookd = start({name: {"receiver": http(receiver), "reply": reply} for name, reply in replies.items()})
+    got = {name: hookd.request("POST", f"/{name}", b"{}") for name in replies}
+    assert [status for status, dummy, dummy in got.values()] == [200, 204, 202, 202, 202]
+    assert json.loads(got["ok"][1])["queued"] and got["none"][1] == b""
+    assert json.loads(got["json"][1]) == replies["json"]["body"] and got["text"][1] == b"100% [accepted]"
+    types = [got[name][2].get_content_type() for name in ("text", "json", "xml")]
+    assert types == ["text/plain", "application/json", "text/xml"]
+    wait_for(lambda: len(receiver.requests) == 5)
 
 
 def test_a_mempalace_hook_works_unchanged(start, receiver):

@@ -1,0 +1,41 @@
+"""The file that the role writes. Molecule tests the rest of the role, but on one version of Ansible only."""
+
+import json
+
+import yaml
+from ansible.parsing.vault import VaultLib, VaultSecret
+
+from tests.support.ansible import ROOT, run_playbook
+
+ROLE = ROOT / "roles/hook_daemon"
+
+
+def test_unset_options_are_left_out_and_palace_routes_answer_200(tmp_path):
+    palace = {"type": "palace", "url": "http://127.0.0.1:8085"}
+    routes = {
+        "mine": {"receiver": palace},
+        "own": {"receiver": palace, "reply": {"status": 202}},
+        "worded": {"receiver": palace, "reply": {"body": "{{ kept }}"}},
+        "other": {"receiver": {"type": "command", "argv": ["true"]}},
+        "senseless": "hookd names this one",
+    }
+    (tmp_path / "password").write_text("password")
+    vaulted = VaultLib().encrypt("from-the-vault", VaultSecret(b"password")).decode()
+    (tmp_path / "vars.yml").write_text(
+        f"hook_daemon_routes: !unsafe {json.dumps(routes)}\nhook_daemon_token: !vault {json.dumps(vaulted)}\n"
+    )
+    task = {"ansible.builtin.template": {"src": f"{ROLE}/templates/hookd.yml.j2", "dest": f"{tmp_path}/hookd.yml"}}
+    files = [f"{ROLE}/defaults/main.yml", f"{ROLE}/vars/main.yml", "vars.yml"]
+    play = {"hosts": "localhost", "gather_facts": False, "vars_files": files, "tasks": [task]}
+    (tmp_path / "play.yml").write_text(json.dumps([play]))
+    done = run_playbook(tmp_path / "play.yml", f"--vault-password-file={tmp_path}/password")
+    assert done.returncode == 0, done.stdout
+
+    routes["mine"]["reply"] = {"status": 200}
+    routes["worded"]["reply"]["status"] = 200
+    assert yaml.safe_load((tmp_path / "hookd.yml").read_text()) == {
+        "listen": "127.0.0.1:8086",
+        "state_dir": "/var/lib/hookd",
+        "token": "from-the-vault",
+        "routes": routes,
+    }
