@@ -80,8 +80,11 @@ matched:
   type: int
   returned: success
 records:
-  description: The first of those, the ones that block before the rest. On a hookd route each also has C(request), with
-    C(route), C(received), C(bytes), C(idempotency_key) and, with O(payloads), C(body).
+  description:
+    - The first of those, the ones that block before the rest.
+    - C(stamp) is what O(outage.recovery.ledger_resolve#module:expected_stamp) takes.
+    - On a hookd route each also has C(request), with C(route), C(received), C(bytes), C(idempotency_key) and, with
+      O(payloads), C(body).
   type: list
   elements: dict
   returned: success

@@ -49,8 +49,16 @@ options:
   expected_attempt:
     description:
       - Fail unless each uncertain id is at this attempt.
-      - Give it with V(requeue) and V(redeliver), so that a retried pipeline does not send an id yet again.
+      - C(nova-wake) counts from 1 again after a V(requeue), so prefer O(expected_stamp).
     type: int
+  expected_stamp:
+    description:
+      - Fail unless each uncertain id has this stamp, which M(outage.recovery.ledger_info) shows as C(stamp).
+      - Give it with V(requeue) and V(redeliver). The decision then holds for that one failure, and a retried pipeline
+        does not send the id yet again.
+      - If the stamp is of this very second, the task waits for the next, so that a new failure gets another stamp.
+    type: raw
+    version_added: 1.1.0
   probe:
     description:
       - A list is a program with its arguments, to which the id is appended. Exit 0 means arrived, and exit 1 means not.
@@ -78,7 +86,7 @@ EXAMPLES = r"""
     path: /var/lib/wake/state
     ids: [b2]
     resolution: redeliver
-    expected_attempt: 1
+    expected_stamp: "2026-12-24T03:01:00Z"
     receiver: {type: command, argv: [/usr/local/bin/on-note, --]}
     reason: the receiver crashed before it did anything
 
@@ -148,10 +156,11 @@ def main() -> None:
         "reason": {"type": "str", "required": True},
         "operator": {"type": "str"},
         "expected_attempt": {"type": "int"},
+        "expected_stamp": {"type": "raw"},
         "probe": {"type": "raw"},
         "probe_secret_headers": {"type": "dict", "no_log": True},
     }
-    run_module(resolve, options, filters=("path", "ids", "expected_attempt"))
+    run_module(resolve, options, filters=("path", "ids", "expected_attempt", "expected_stamp"))
 
 
 if __name__ == "__main__":

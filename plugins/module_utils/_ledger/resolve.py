@@ -15,6 +15,7 @@ from .._delivery.pacing import Budget
 from .._delivery.probe import Probe
 from .._delivery.receiver import Receiver
 from .audit import Audit
+from .expectation import Expectation
 from .ledger import Ledger
 from .record import CC, DELIVERED, DISPATCHING, QUEUED, UNCERTAIN, Record
 from .sending import id_parcel, id_receiver, send, still_sending
@@ -47,6 +48,7 @@ class _Resolution:
     def __init__(self, params: dict[str, Any], budget: Budget) -> None:
         self._params = params
         self._budget = budget
+        self._expected = Expectation.from_options(params)
         self._on_route = route_of(params["path"]) is not None
         self._attempts = Attempts(params["max_consecutive_failures"])
         self._warnings: list[str] = []
@@ -68,6 +70,8 @@ class _Resolution:
 
     def perform(self, file: LedgerFile, ledger: Ledger) -> dict[str, Any]:
         ids = self._select(ledger)
+        if ids and self.resolution not in ("delivered", "dismiss"):
+            self._expected.outlast_stamp()
         who = self._params["operator"] or default_operator()
         audit = Audit(file, who=who, why=self._params["reason"], resolution=self.resolution)
         try:
@@ -90,7 +94,6 @@ class _Resolution:
             self._refuse_unknown(ledger, [record_id for record_id in named if record_id not in ledger.records])
             done = {DELIVERED, RESOLUTIONS[self.resolution]}
             ids = [name for name in named if name in ledger.records and ledger.records[name].state not in done]
-        expected = self._params["expected_attempt"]
         for record_id in ids:
             record = ledger.records[record_id]
             if record.state != UNCERTAIN:
@@ -98,11 +101,7 @@ class _Resolution:
                     f"{ledger.path}: {some([record_id])} is {record.state}, and only an uncertain id can be resolved. "
                     "Nothing was changed. See ledger_info for the ids that block."
                 )
-            if expected is not None and record.attempt != expected:
-                raise RecoveryError(
-                    f"{ledger.path}: {some([record_id])} is at attempt {record.attempt}, but expected_attempt is "
-                    f"{expected}. Nothing was changed. Find out what became of attempt {record.attempt}, then decide."
-                )
+            self._expected.require(ledger.path, record_id, record)
         self._front = ledger.front_of_queue()
         self._in_flight = still_sending(ledger, ids)
         if self._in_flight and self.resolution in ("requeue", "redeliver"):

@@ -1,5 +1,6 @@
 import json
 import os
+import time
 
 import pytest
 
@@ -79,6 +80,27 @@ def test_a_failed_redelivery_is_not_repeated_by_a_retried_pipeline(ledger, tmp_p
     assert (read_ledger(ledger)["a"], (tmp_path / "calls").read_text()) == ("uncertain attempt=2 rc=3", "\n")
 
 
+@pytest.mark.parametrize("stamp", ["2026-12-24T02:00:00Z", "2026-12-24T03:00:00+01:00", "2026-12-24 02:00:00\n"])
+def test_a_stamp_is_taken_as_yaml_or_a_shell_passes_it(ledger, stamp):
+    assert resolve(ledger, "requeue", expected_stamp=stamp)["resolved"] == ["a"]
+
+
+def test_a_decision_holds_for_one_failure_however_soon_the_next_comes(ledger):
+    def fail_as_the_owner_does():
+        write_ledger(
+            ledger, {"a": f"uncertain|{time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime(time.time()))}|attempt=1|rc=7"}
+        )
+
+    time.sleep(1 - time.time() % 1)  # So that all of this could happen within one second.
+    fail_as_the_owner_does()
+    stamp = run_forked("ledger_info", path=ledger)["records"][0]["stamp"]
+    assert resolve(ledger, "requeue", expected_stamp=stamp)["changed"]
+    assert not resolve(ledger, "requeue", expected_stamp=stamp)["changed"]
+    fail_as_the_owner_does()
+    assert f"expected_stamp is {stamp}" in resolve(ledger, "requeue", expected_stamp=stamp)["msg"]
+    assert read_ledger(ledger)["a"] == "uncertain attempt=1 rc=7"
+
+
 def test_a_redelivery_that_never_started_is_no_attempt(ledger):
     result = resolve(ledger, "redeliver", receiver={"type": "command", "argv": ["/no/such/program"]})
     assert (result["failed"], result["unresolved"], read_ledger(ledger)["a"]) == (
@@ -127,6 +149,9 @@ def test_no_clear_answer_leaves_it_uncertain(ledger, receiver, probe):
         ("delivered", {"all_uncertain": True, "ids": ["a"]}, "either ids or"),
         ("delivered", {"reason": " "}, "reason is empty"),
         ("requeue", {"expected_attempt": 2}, "at attempt 1"),
+        ("requeue", {"expected_stamp": "2026-12-24T02:00:01Z"}, "has the stamp 2026-12-24T02:00:00Z"),
+        ("requeue", {"expected_stamp": "5m"}, "is not a stamp"),
+        ("requeue", {"expected_stamp": None}, "failed lookup"),
         ("redeliver", {}, "receiver is required"),
         ("redeliver", {"receiver": {"type": "palace", "url": "http://127.0.0.1"}}, "holds only ids"),
         ("probe", {}, "go together"),
