@@ -102,6 +102,8 @@ def _value(given: object, rules: Mapping[str, Any], key: str) -> object:
 
 def _convert(given: object, kind: str) -> object:
     """None if it is of another kind."""
+    if kind == "raw":
+        return given
     if kind == "list":
         return given if isinstance(given, list) and all(isinstance(item, str) for item in given) else None
     if kind in ("bool", "dict"):
