@@ -9,7 +9,7 @@ from .._common.errors import RecoveryError
 from .._postgres.connection import Database
 from .addresses import Rows
 from .jobs import JOB, RETRIES
-from .room import Room
+from .partition_capacity import PartitionCapacity
 
 _ORDER_AS_LISTED = "JOIN unnest(%(ids)s::bigint[]) WITH ORDINALITY listed (msg_id, nth) USING (msg_id) ORDER BY nth"
 
@@ -20,8 +20,10 @@ class Enqueued(NamedTuple):
     jobs: list[list[Any]]  # `[queue, msg_id, message_id]` of each, on request.
 
 
-def enqueue(database: Database, rows: Rows, room: Room, options: Mapping[str, Any], list_jobs: bool) -> Enqueued:
-    source, target = rows.queue, room.queue
+def enqueue(
+    database: Database, rows: Rows, capacity: PartitionCapacity, options: Mapping[str, Any], list_jobs: bool
+) -> Enqueued:
+    source, target = rows.queue, capacity.queue
     if "headers" in source.archive.columns and "headers" not in target.live.columns:
         raise RecoveryError(f"Queue {target.name!r} has no `headers` column, so headers would be lost. Upgrade PGMQ.")
     values = {"vt": "now() + make_interval(secs => %(delay)s)", "message": _message(options, source != target)}
@@ -31,7 +33,7 @@ def enqueue(database: Database, rows: Rows, room: Room, options: Mapping[str, An
     order = "ORDER BY msg_id" if rows.ids == sorted(rows.ids) else _ORDER_AS_LISTED
     taken = f"WITH taken AS ({rows.deletion} RETURNING msg_id, message, {source.archive.headers} AS headers)"
     put = f"INSERT INTO {target.live.sql} ({', '.join(values)}) SELECT {', '.join(values.values())} FROM taken {order}"
-    parameters = {**rows.parameters, "delay": options["delay"], "target": target.name, "default": room.default_oid}
+    parameters = {**rows.parameters, "delay": options["delay"], "target": target.name, "default": capacity.default_oid}
     if not list_jobs and target.live.partitioned_by != "msg_id":
         return Enqueued(database.execute(f"{taken} {put}", parameters), False, [])
     jobs = "json_agg(json_build_array(%(target)s::text, msg_id, job))" if list_jobs else "'[]'::json"

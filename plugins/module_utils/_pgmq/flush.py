@@ -11,6 +11,7 @@ from .._common.errors import RecoveryError
 from .._common.times import now
 from .._postgres.connection import Database
 from . import backup
+from .archive_batches import StaleBatch
 from .filters import TIME_FILTERS
 from .live import LiveSelection
 from .operation import Operation, check_run_options
@@ -19,7 +20,6 @@ from .queues import Queue, Table
 from .rights import check_rights
 from .schema import turn
 from .scope import request_of
-from .sweep import StaleBatch
 
 ACTIVE, ARCHIVED = "flushed_active", "flushed_archived"
 
@@ -52,11 +52,11 @@ class Flush(Operation):
         if self.params["target"] != "dead-only":
             self._live.load(self.database, self.scope, self.params["keep_in_flight"], self.params["batch_size"])
         if self.params["target"] != "active-only":
-            self.sweep.select(count_only=self.check_mode, leaving=self._live.conditions)
-        selected = self._live.size + self.sweep.remaining.messages
+            self.batches.select(count_only=self.check_mode, leaving=self._live.conditions)
+        selected = self._live.size + self.batches.remaining.messages
         self.check_selection(self.run.count(ACTIVE, ARCHIVED) + selected, "messages")
         tables = [chunk.queue.live for chunk in self._live.chunks]
-        tables += [queue.archive for queue in self.scope.related if queue in self.sweep.selection.touched]
+        tables += [queue.archive for queue in self.scope.related if queue in self.batches.selection.touched]
         with self.database.transaction():
             self.warnings += check_rights(self.database, [("DELETE", table) for table in tables], self.check_mode)
         if self.params["backup"]:
@@ -68,37 +68,40 @@ class Flush(Operation):
 
     def pretend(self) -> None:
         self._flushed_active = self._live.size
-        self.sweep.count_as_taken(self.sweep.remaining)
+        self.batches.count_as_taken(self.batches.remaining)
 
     def apply(self) -> None:
         self._flush_queues()
-        self.sweep.begin()
-        while not self.run.finished_at and (self.sweep.remaining.jobs or self.sweep.select_again()):
+        self.batches.begin()
+        while not self.run.finished_at and (self.batches.remaining.jobs or self.batches.select_again()):
             with suppress(StaleBatch):
                 self._flush_archive_batch()
-        self.sweep.concede()
+        self.batches.concede()
         with turn(self.database):
             self.run.refresh(self.database)
             self.run.finish(self.database)
 
     def result(self) -> dict[str, Any]:
-        sweep, active = self.sweep, self._flushed_active
+        batches, active = self.batches, self._flushed_active
         active_left = self._live.size - active - self._gone_active
         return {
-            "changed": bool(active or sweep.taken.messages),
-            "found": self._live.size + self._live.in_flight + sweep.found.messages,
+            "changed": bool(active or batches.taken.messages),
+            "found": self._live.size + self._live.in_flight + batches.found.messages,
             ACTIVE: active,
-            ARCHIVED: sweep.taken.messages,
+            ARCHIVED: batches.taken.messages,
             "excluded": {
                 "in_flight": self._live.in_flight,
-                "on_queue": sweep.on_queue.messages,
-                "gone": self._gone_active + sweep.gone.messages,
+                "on_queue": batches.on_queue.messages,
+                "gone": self._gone_active + batches.gone.messages,
             },
-            "remaining": active_left + sweep.remaining.messages,
+            "remaining": active_left + batches.remaining.messages,
             "backup": self.run.backup["state"] if self.run.stored and self.run.backup else None,
             "diff": {
-                "before": {"active": active + active_left, "archived": sweep.taken.messages + sweep.remaining.messages},
-                "after": {"active": active_left, "archived": sweep.remaining.messages},
+                "before": {
+                    "active": active + active_left,
+                    "archived": batches.taken.messages + batches.remaining.messages,
+                },
+                "after": {"active": active_left, "archived": batches.remaining.messages},
             },
         }
 
@@ -121,17 +124,17 @@ class Flush(Operation):
             before = self.run.count(ARCHIVED)
             self.run.refresh(self.database)
             if self.run.count(ARCHIVED) != before:
-                self.sweep.expect_rivals()
-            batch = None if self.run.finished_at else self.sweep.next_batch(self.params["batch_size"])
+                self.batches.expect_rivals()
+            batch = None if self.run.finished_at else self.batches.next_batch(self.params["batch_size"])
             if not batch:
                 return
-            with self.sweep.taking(batch):
+            with self.batches.taking(batch):
                 for rows in (batch.latest, *batch.earlier):
-                    self.sweep.require(
+                    self.batches.require(
                         rows, self._delete(rows.queue, rows.queue.archive, rows.deletion, rows.parameters)
                     )
             self._record(ARCHIVED, batch.size.messages)
-        self.sweep.committed(batch)
+        self.batches.committed(batch)
 
     def _delete(self, queue: Queue, table: Table, deletion: str, parameters: Mapping[str, Any]) -> int:
         if not self.params["backup"]:

@@ -8,11 +8,11 @@ from typing import Any
 
 from .._common.errors import RecoveryError
 from .._postgres.connection import Database
+from .archive_batches import ArchiveBatches
 from .options import require_at_least
 from .queues import Catalog
 from .runs import Run
 from .scope import Scope
-from .sweep import Sweep
 
 
 class Operation(ABC):
@@ -31,7 +31,7 @@ class Operation(ABC):
             with self.database.transaction():
                 self.run = Run.open(self.database, self.catalog, self.kind, request, self.params)
                 self.scope = Scope.of(self.run.resolved, self.catalog, self.run.cutoff)
-            self.sweep = Sweep(self.database, self.scope)
+            self.batches = ArchiveBatches(self.database, self.scope)
             self.warnings = []
             try:
                 if not self.run.finished_at:
@@ -47,7 +47,7 @@ class Operation(ABC):
                 error.result = self._result()
                 raise
             finally:
-                self.sweep.close()
+                self.batches.close()
 
     @abstractmethod
     def plan(self) -> None:
@@ -79,7 +79,7 @@ class Operation(ABC):
                 "nothing. Narrow the filters, or raise max_count."
             )
         ids = self.scope.filters.get("message_ids", [])
-        if len(ids) > max(count, self.sweep.found.jobs) and any(each.isdigit() for each in ids):
+        if len(ids) > max(count, self.batches.found.jobs) and any(each.isdigit() for each in ids):
             self.warnings.append(
                 "Not all message_ids were found. YAML turns 0123 into 83 and 12:30 into 750: if an id is one, quote it."
             )

@@ -11,16 +11,16 @@ from .._common.errors import RecoveryError
 from .._delivery.pacing import Budget
 from .._postgres.connection import Database
 from . import canary
+from .archive_batches import Batch, StaleBatch
 from .enqueue import enqueue
 from .operation import Operation, check_run_options
 from .options import open_database, require_at_least
+from .partition_capacity import NoCapacity, PartitionCapacity
 from .queues import Queue
 from .rights import check_rights
-from .room import NoRoom, Room
 from .schema import turn
 from .scope import request_of
 from .selection import Size
-from .sweep import Batch, StaleBatch
 
 _BACKLOG_POLL = 0.1
 _BATCHES_A_SECOND = 10  # Under a rate, so that it is a trickle and not a series of bursts.
@@ -41,14 +41,14 @@ class Replay(Operation):
     def __init__(self, database: Database, params: Mapping[str, Any], check_mode: bool, budget: Budget) -> None:
         super().__init__(database, params, check_mode)
         self._budget = budget
-        self._rooms: dict[Queue, Room] = {}  # By the queue that jobs come from.
+        self._capacities: dict[Queue, PartitionCapacity] = {}  # By the queue that jobs come from.
         self._stopped: str | None = None
         self._full_since: float | None = None
 
     def plan(self) -> None:
         self.check_statuses()
-        self.sweep.select(count_only=self.check_mode)
-        selection = self.sweep.selection
+        self.batches.select(count_only=self.check_mode)
+        selection = self.batches.selection
         self._budget.spent = self.run.count("replayed")
         self.check_selection(self._budget.spent + selection.size.jobs, "jobs")
         if selection.successes and "status" not in self.scope.filters:
@@ -61,53 +61,53 @@ class Replay(Operation):
             needs += [("INSERT", self._target(source).live) for source in selection.jobs_by_queue]
             self.warnings += check_rights(self.database, needs, self.check_mode)
             for source, jobs in selection.jobs_by_queue.items():
-                self.warnings += self._room(source).retention_warnings(self._most_waiting(jobs))
+                self.warnings += self._capacity(source).retention_warnings(self._most_waiting(jobs))
 
     def pretend(self) -> None:
         self.run.canary = canary.wanted(self.run.canary, self.params["canary"])
         self._refuse_failed_canary()
-        self.sweep.count_as_taken(Size(self._budget.allowed(self.sweep.remaining.jobs)))
-        self._budget.spend(self.sweep.taken.jobs)
-        self._stopped = "limit" if self.sweep.remaining.jobs else None
+        self.batches.count_as_taken(Size(self._budget.allowed(self.batches.remaining.jobs)))
+        self._budget.spend(self.batches.taken.jobs)
+        self._stopped = "limit" if self.batches.remaining.jobs else None
 
     def apply(self) -> None:
         with turn(self.database):
             self._catch_up()
             self.run.canary = canary.wanted(self.run.canary, self.params["canary"])
             self.run.save(self.database)
-        self.sweep.begin()
+        self.batches.begin()
         while not self._stopped:
-            self._budget.report(self.sweep.taken.jobs, self.sweep.remaining.jobs)
+            self._budget.report(self.batches.taken.jobs, self.batches.remaining.jobs)
             self._refuse_failed_canary()
             if self.run.finished_at:
-                self.sweep.concede()
+                self.batches.concede()
                 return
-            if self.run.canary and canary.is_due(self.run.canary, more_jobs=bool(self.sweep.remaining.jobs)):
+            if self.run.canary and canary.is_due(self.run.canary, more_jobs=bool(self.batches.remaining.jobs)):
                 self._judge_canary(self.run.canary)
-            elif self.sweep.remaining.jobs:
+            elif self.batches.remaining.jobs:
                 self._stopped = self._budget.wait_turn() or self._next_batch()
-            elif not self.sweep.select_again():
+            elif not self.batches.select_again():
                 self._finish()
         if self._stopped == "deadline" and self._full_since:
             self._stopped = "backlog"
         if self._stopped == "backlog":
             self.warnings.append("The queue stayed at max_queue_depth. Check that its workers run, then run again.")
-        self.sweep.select_again()
+        self.batches.select_again()
 
     def result(self) -> dict[str, Any]:
-        sweep = self.sweep
+        batches = self.batches
         return {
-            "changed": bool(sweep.taken.jobs),
-            "found": sweep.found.jobs,
-            "replayed": sweep.taken.jobs,
-            "excluded": {"on_queue": sweep.on_queue.jobs, "gone": sweep.gone.jobs},
-            "remaining": sweep.remaining.jobs,
+            "changed": bool(batches.taken.jobs),
+            "found": batches.found.jobs,
+            "replayed": batches.taken.jobs,
+            "excluded": {"on_queue": batches.on_queue.jobs, "gone": batches.gone.jobs},
+            "remaining": batches.remaining.jobs,
             "run_replayed": self.run.count("replayed") if self.run.finished_at else self._budget.spent,
             "stopped": self._stopped,
             "canary": self.run.canary and self.run.canary["verdict"],
             "diff": {
-                "before": {"jobs_to_replay": sweep.taken.jobs + sweep.remaining.jobs, "replayed": 0},
-                "after": {"jobs_to_replay": sweep.remaining.jobs, "replayed": sweep.taken.jobs},
+                "before": {"jobs_to_replay": batches.taken.jobs + batches.remaining.jobs, "replayed": 0},
+                "after": {"jobs_to_replay": batches.remaining.jobs, "replayed": batches.taken.jobs},
             },
         }
 
@@ -119,11 +119,11 @@ class Replay(Operation):
                 batch = self._move_batch()
         except StaleBatch:
             return None
-        except NoRoom as shortage:
-            shortage.room.make(shortage.wanted)
+        except NoCapacity as shortage:
+            shortage.capacity.grow(shortage.wanted)
             return None
         if batch:
-            self.sweep.committed(batch)
+            self.batches.committed(batch)
             self._budget.spent += batch.size.jobs
         elif self._full_since:
             if time.monotonic() - self._full_since >= self.params["backlog_timeout"]:
@@ -133,24 +133,24 @@ class Replay(Operation):
 
     def _move_batch(self) -> Batch | None:
         """In a turn: move as many jobs as everything allows, and record them in the run."""
-        source = self.sweep.next_queue()
+        source = self.batches.next_queue()
         now: datetime = self.database.value("SELECT clock_timestamp()")
         most = self._most_allowed(now)
         if not source or not most or self.run.finished_at:
             return None
-        room = self._room(source)
-        most = self._below_depth(room.queue, min(most, self.sweep.remaining.jobs))
-        batch = most and self.sweep.next_batch(room.claim(most))
+        capacity = self._capacity(source)
+        most = self._below_depth(capacity.queue, min(most, self.batches.remaining.jobs))
+        batch = most and self.batches.next_batch(capacity.claim(most))
         if not batch:
             return None
         trial = self.run.canary if self.run.canary and self.run.canary["verdict"] == canary.PENDING else None
-        with self.sweep.taking(batch):
-            moved = enqueue(self.database, batch.latest, room, self.params, list_jobs=bool(trial))
-            self.sweep.require(batch.latest, moved.messages)
+        with self.batches.taking(batch):
+            moved = enqueue(self.database, batch.latest, capacity, self.params, list_jobs=bool(trial))
+            self.batches.require(batch.latest, moved.messages)
             for rows in batch.earlier:
-                self.sweep.require(rows, self.database.execute(rows.deletion, rows.parameters))
+                self.batches.require(rows, self.database.execute(rows.deletion, rows.parameters))
         if moved.spilled:  # Producers drew more ids than were left for them.
-            raise NoRoom(room, batch.size.jobs)
+            raise NoCapacity(capacity, batch.size.jobs)
         if trial:
             trial["jobs"] += moved.jobs
         if self._budget.rate:
@@ -164,7 +164,7 @@ class Replay(Operation):
         self.run.refresh(self.database)
         if self.run.count("replayed") != self._budget.spent:
             self._budget.spent = self.run.count("replayed")
-            self.sweep.expect_rivals()
+            self.batches.expect_rivals()
 
     def _most_allowed(self, now: datetime) -> int:
         """How many jobs the batch size, the limit, the canary and the rate allow now."""
@@ -209,7 +209,7 @@ class Replay(Operation):
 
     def _stop_for_canary(self, verdict: str, detail: str) -> None:
         self._stopped = "canary"
-        self.sweep.select_again()
+        self.batches.select_again()
         raise RecoveryError(canary.explain(verdict, detail, self.run.id))
 
     def _finish(self) -> None:
@@ -222,12 +222,12 @@ class Replay(Operation):
         destination = self.params["destination"]
         return self.catalog.find(destination) if destination else source
 
-    def _room(self, source: Queue) -> Room:
-        if source not in self._rooms:
-            self._rooms[source] = Room(self.database, self._target(source))
-        return self._rooms[source]
+    def _capacity(self, source: Queue) -> PartitionCapacity:
+        if source not in self._capacities:
+            self._capacities[source] = PartitionCapacity(self.database, self._target(source))
+        return self._capacities[source]
 
     def _most_waiting(self, jobs: int) -> int:
         if self.params["destination"]:
-            jobs = self.sweep.remaining.jobs
+            jobs = self.batches.remaining.jobs
         return min(self._budget.allowed(jobs), self.params["max_queue_depth"] or jobs)

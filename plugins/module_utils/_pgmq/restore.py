@@ -85,7 +85,7 @@ class _Restore:
             self._done, self._left = self._left, 0
             return
         for part in parts:
-            self._make_room(part)
+            self._add_partitions(part)
         while self._next_batch():
             pass
 
@@ -152,7 +152,7 @@ class _Restore:
                 f"Queue {queue.name!r} was {event} after the flush, and its ids overlap the backup's. {remedy}."
             )
 
-    def _make_room(self, part: _Part) -> None:
+    def _add_partitions(self, part: _Part) -> None:
         table = part.table(self._catalog.find(part.name))
         if table.partitioned_by:
             with self._database.transaction():

@@ -77,7 +77,7 @@ class Watch:
         self.highest = max(self.highest, self.highest if highest is None else highest)
 
 
-class Arrivals:
+class ConcurrentEnqueues:
     """`keys` holds the keys of the jobs seen on a queue, or newly archived, since the selection was made."""
 
     def __init__(self, database: Database, queues: list[Queue], selection: Selection) -> None:

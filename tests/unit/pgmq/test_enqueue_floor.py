@@ -1,9 +1,9 @@
-"""The floor of the search for arrivals, against a model of producers that commit in any order."""
+"""The floor of the search for concurrent enqueues, against a model of producers that commit in any order."""
 
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ansible_collections.outage.recovery.plugins.module_utils._pgmq.arrivals import Watch
+from ansible_collections.outage.recovery.plugins.module_utils._pgmq.concurrent_enqueues import Watch
 
 # A look has two steps, and producers can act between them.
 STEPS = st.lists(

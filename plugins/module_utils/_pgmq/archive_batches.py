@@ -13,7 +13,7 @@ from typing import NamedTuple
 from .._common.errors import RecoveryError
 from .._postgres.connection import Database
 from .addresses import Rows, address_column, by_address
-from .arrivals import Arrivals
+from .concurrent_enqueues import ConcurrentEnqueues
 from .queues import Queue
 from .scope import Scope
 from .selection import Selection, Size
@@ -33,7 +33,7 @@ class Batch(NamedTuple):
     earlier: list[Rows]
 
 
-class Sweep:
+class ArchiveBatches:
     """At all times `found` = `taken` + `on_queue` + `gone` + `remaining`."""
 
     def __init__(self, database: Database, scope: Scope) -> None:
@@ -45,7 +45,7 @@ class Sweep:
         self._database = database
         self._scope = scope
         self._queues = {queue.number: queue for queue in scope.related}
-        self._arrivals: Arrivals | None = None
+        self._enqueues: ConcurrentEnqueues | None = None
         self._held: list[bytes] = []  # Read from the selection, and not taken yet.
         self._careful = False
         self._stale_batches = 0
@@ -67,12 +67,12 @@ class Sweep:
         self._held, self._careful = [], False
 
     def begin(self) -> None:
-        """Before the first batch. The first looks for arrivals read whole queues, so they get no turn."""
+        """Before the first batch. The first looks for concurrent enqueues read whole queues, so they get no turn."""
         if self._scope.per_job and self.remaining.jobs:
-            self._arrivals = Arrivals(self._database, self._scope.related, self.selection)
+            self._enqueues = ConcurrentEnqueues(self._database, self._scope.related, self.selection)
             with self._database.transaction():
-                self._arrivals.look()
-                self._arrivals.look()
+                self._enqueues.look()
+                self._enqueues.look()
 
     def count_as_taken(self, size: Size) -> None:
         self.taken, self.remaining = self.taken.plus(size), self.remaining.minus(size)
@@ -111,7 +111,7 @@ class Sweep:
             self._held += self.selection.read(most - len(self._held), queue)
         if self._careful:
             self._drop_gone()
-        arrived = self._arrivals.keys if self._arrivals else set()
+        arrived = self._enqueues.keys if self._enqueues else set()
         while self._held:
             batch = self._parse(self._held[:most])
             if not arrived or arrived.isdisjoint(batch.keys):
@@ -125,9 +125,9 @@ class Sweep:
         """Around the statements that delete the batch's rows. Pass each count to `require`."""
         with by_address(self._database):
             yield
-        if self._arrivals:
-            self._arrivals.look()
-            if self._arrivals.keys and not self._arrivals.keys.isdisjoint(batch.keys):
+        if self._enqueues:
+            self._enqueues.look()
+            if self._enqueues.keys and not self._enqueues.keys.isdisjoint(batch.keys):
                 raise StaleBatch
 
     def require(self, rows: Rows, moved: int) -> None:

@@ -11,16 +11,16 @@ from .partitions import Partitions
 from .queues import Queue
 
 
-class NoRoom(Exception):
-    """Roll back, and have `room` make room for `wanted` messages."""
+class NoCapacity(Exception):
+    """Roll back, and have `capacity` add partitions for `wanted` messages."""
 
-    def __init__(self, room: Room, wanted: int) -> None:
+    def __init__(self, capacity: PartitionCapacity, wanted: int) -> None:
         super().__init__()
-        self.room = room
+        self.capacity = capacity
         self.wanted = wanted
 
 
-class Room:
+class PartitionCapacity:
     """Covers the archive too, since that is where a worker will put each message. Made inside a transaction."""
 
     def __init__(self, database: Database, queue: Queue) -> None:
@@ -36,10 +36,10 @@ class Room:
         return next((each.default_oid or 0 for each in self._tables if each.table == self.queue.live), 0)
 
     def claim(self, wanted: int) -> int:
-        """How many of `wanted` messages to enqueue in this transaction. Raises NoRoom to ask for partitions first."""
+        """How many of `wanted` messages to enqueue in this transaction. Raises NoCapacity to ask for partitions first."""
         fitting = self._fitting(wanted)
         if fitting < wanted and (self._can_grow or not fitting):
-            raise NoRoom(self, wanted)
+            raise NoCapacity(self, wanted)
         return fitting
 
     def _fitting(self, wanted: int) -> int:
@@ -49,7 +49,7 @@ class Room:
                 wanted = min(wanted, max(0, gap - first - reserve)) if partitions.by_id else wanted * (gap > first)
         return wanted
 
-    def make(self, wanted: int) -> None:
+    def grow(self, wanted: int) -> None:
         """Outside a transaction. Raises if not even one message will fit."""
         with self._database.transaction():
             positions = self._positions()
