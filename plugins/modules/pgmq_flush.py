@@ -113,19 +113,11 @@ run_id:
 
 from ..module_utils._pgmq.flush import flush
 from ..module_utils._pgmq.module import run_pgmq_module
-from ..module_utils._pgmq.options import NEVER_BLANK, audit_options, run_options, selection_options
+from ..module_utils._pgmq.options import NEVER_BLANK, flush_options
 
 
 def main() -> None:
-    options = {
-        **selection_options(),
-        **run_options(),
-        **audit_options(),
-        "target": {"type": "str", "choices": ["active-only", "dead-only", "all"], "default": "all"},
-        "keep_in_flight": {"type": "bool", "default": False},
-        "backup": {"type": "bool", "default": False},
-    }
-    run_pgmq_module(flush, options, (*NEVER_BLANK, "run_id", "target", "keep_in_flight", "backup"))
+    run_pgmq_module(flush, flush_options(), (*NEVER_BLANK, "run_id", "target", "keep_in_flight", "backup"))
 
 
 if __name__ == "__main__":

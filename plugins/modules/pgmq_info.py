@@ -209,19 +209,11 @@ runs:
 
 from ..module_utils._pgmq.info import describe
 from ..module_utils._pgmq.module import run_pgmq_module
-from ..module_utils._pgmq.options import NEVER_BLANK, selection_options
+from ..module_utils._pgmq.options import NEVER_BLANK, info_options
 
 
 def main() -> None:
-    options = {
-        **selection_options(),
-        "group_by": {"type": "list", "elements": "str", "default": ["actor_name", "status"]},
-        "samples": {"type": "int", "default": 3},
-        "payloads": {"type": "bool", "default": False},
-        "reread_threshold": {"type": "int", "default": 3},
-        "runs": {"type": "int", "default": 10},
-    }
-    run_pgmq_module(describe, options, (*NEVER_BLANK, "group_by"))
+    run_pgmq_module(describe, info_options(), (*NEVER_BLANK, "group_by"))
 
 
 if __name__ == "__main__":

@@ -146,28 +146,13 @@ run_id:
   sample: incident-4711-billing
 """
 
-from ..module_utils._common.module import long_run_options
 from ..module_utils._pgmq.module import run_pgmq_module
-from ..module_utils._pgmq.options import NEVER_BLANK, audit_options, run_options, selection_options
+from ..module_utils._pgmq.options import NEVER_BLANK, replay_options
 from ..module_utils._pgmq.replay import replay
 
 
 def main() -> None:
-    options = {
-        **selection_options(),
-        **run_options(),
-        **audit_options(),
-        **long_run_options(),
-        "destination": {"type": "str"},
-        "delay": {"type": "float", "default": 0},
-        "reset_retries": {"type": "bool", "default": True},
-        "refresh_timestamp": {"type": "bool", "default": False},
-        "max_queue_depth": {"type": "int"},
-        "backlog_timeout": {"type": "float", "default": 30},
-        "canary": {"type": "int"},
-        "canary_timeout": {"type": "float", "default": 300},
-    }
-    run_pgmq_module(replay, options, (*NEVER_BLANK, "run_id", "destination"))
+    run_pgmq_module(replay, replay_options(), (*NEVER_BLANK, "run_id", "destination"))
 
 
 if __name__ == "__main__":

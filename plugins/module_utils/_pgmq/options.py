@@ -1,4 +1,4 @@
-"""The options that the PGMQ modules share, as their documentation fragments describe them."""
+"""The options of the PGMQ modules, as their documentation describes them."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._common.errors import RecoveryError
+from .._common.module import long_run_options
 from .._postgres.connection import Database, connect
 from .filters import FILTERS
 
@@ -42,6 +43,45 @@ def run_options() -> dict[str, Any]:
 
 def audit_options() -> dict[str, Any]:
     return {"reason": {"type": "str"}, "operator": {"type": "str"}}
+
+
+def info_options() -> dict[str, Any]:
+    return {
+        **selection_options(),
+        "group_by": {"type": "list", "elements": "str", "default": ["actor_name", "status"]},
+        "samples": {"type": "int", "default": 3},
+        "payloads": {"type": "bool", "default": False},
+        "reread_threshold": {"type": "int", "default": 3},
+        "runs": {"type": "int", "default": 10},
+    }
+
+
+def replay_options() -> dict[str, Any]:
+    return {
+        **selection_options(),
+        **run_options(),
+        **audit_options(),
+        **long_run_options(),
+        "destination": {"type": "str"},
+        "delay": {"type": "float", "default": 0},
+        "reset_retries": {"type": "bool", "default": True},
+        "refresh_timestamp": {"type": "bool", "default": False},
+        "max_queue_depth": {"type": "int"},
+        "backlog_timeout": {"type": "float", "default": 30},
+        "canary": {"type": "int"},
+        "canary_timeout": {"type": "float", "default": 300},
+    }
+
+
+def flush_options() -> dict[str, Any]:
+    return {
+        **selection_options(),
+        **run_options(),
+        **audit_options(),
+        "target": {"type": "str", "choices": ["active-only", "dead-only", "all"], "default": "all"},
+        "keep_in_flight": {"type": "bool", "default": False},
+        "backup": {"type": "bool", "default": False},
+    }
 
 
 def open_database(params: Mapping[str, Any]) -> Database:

@@ -36,7 +36,7 @@ class PartitionCapacity:
         return next((each.default_oid or 0 for each in self._tables if each.table == self.queue.live), 0)
 
     def claim(self, wanted: int) -> int:
-        """How many of `wanted` messages to enqueue in this transaction. Raises NoCapacity to ask for partitions first."""
+        """How many of `wanted` messages to enqueue in this transaction. Raises NoCapacity to ask for partitions."""
         fitting = self._fitting(wanted)
         if fitting < wanted and (self._can_grow or not fitting):
             raise NoCapacity(self, wanted)

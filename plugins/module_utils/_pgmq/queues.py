@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from .._common.errors import RecoveryError
@@ -65,6 +65,20 @@ class Queue:
     created_at: datetime
     live: Table
     archive: Table
+    # convert_archive_partitioned leaves the old rows in a_<name>_old. This is the same queue with that archive.
+    former: Queue | None = None
+
+    @property
+    def owner(self) -> int:
+        """The number of the queue itself, also for a `former`, whose own number is negative."""
+        return max(self.number, -1 - self.number)
+
+
+def _former(queue: Queue, tables: Mapping[str, Table]) -> Queue | None:
+    old = tables.get(f"{queue.archive.name}_old")
+    if old is None or not queue.archive.partitioned_by or f"{queue.live.name}_old" in tables:
+        return None
+    return replace(queue, number=-1 - queue.number, archive=old)
 
 
 class Catalog:
@@ -84,7 +98,8 @@ class Catalog:
         for names, stem, created_at in database.rows(_QUEUES):
             live, archive = tables.get(f"q_{stem}"), tables.get(f"a_{stem}")
             if live and archive:
-                self.queues.append(Queue(len(self.queues), names[0], tuple(names), created_at, live, archive))
+                queue = Queue(len(self.queues), names[0], tuple(names), created_at, live, archive)
+                self.queues.append(replace(queue, former=_former(queue, tables)))
 
     def find(self, name: str) -> Queue:
         found = [queue for queue in self.queues if name in queue.spellings] or [
