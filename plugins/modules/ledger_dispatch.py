@@ -82,21 +82,13 @@ stopped:
   returned: success
 """
 
-from ..module_utils._common.module import long_run_options, raw_params, run_module
-from ..module_utils._delivery.options import delivery_options
+from ..module_utils._common.module import raw_params, run_module
 from ..module_utils._ledger.dispatch import dispatch
-from ..module_utils._ledger.store import ledger_options
+from ..module_utils._ledger.options import dispatch_options
 
 
 def main() -> None:
-    options = {
-        **ledger_options(),
-        **long_run_options(),
-        **delivery_options(raw_params()),
-        "batch_size": {"type": "int", "default": 20},
-        "idempotent": {"type": "bool", "default": False},
-    }
-    run_module(dispatch, options, filters=("path",))
+    run_module(dispatch, dispatch_options(raw_params()), filters=("path",))
 
 
 if __name__ == "__main__":

@@ -139,28 +139,13 @@ stopped:
   returned: success
 """
 
-from ..module_utils._common.module import long_run_options, raw_params, run_module
-from ..module_utils._delivery.options import delivery_options
-from ..module_utils._ledger.resolve import RESOLUTIONS, resolve
-from ..module_utils._ledger.store import ledger_options
+from ..module_utils._common.module import raw_params, run_module
+from ..module_utils._ledger.options import resolve_options
+from ..module_utils._ledger.resolve import resolve
 
 
 def main() -> None:
-    options = {
-        **ledger_options(),
-        **long_run_options(),
-        **delivery_options(raw_params()),
-        "ids": {"type": "list", "elements": "str"},
-        "all_uncertain": {"type": "bool", "default": False},
-        "resolution": {"type": "str", "choices": list(RESOLUTIONS), "required": True},
-        "reason": {"type": "str", "required": True},
-        "operator": {"type": "str"},
-        "expected_attempt": {"type": "int"},
-        "expected_stamp": {"type": "raw"},
-        "probe": {"type": "raw"},
-        "probe_secret_headers": {"type": "dict", "no_log": True},
-    }
-    run_module(resolve, options, filters=("path", "ids", "expected_attempt", "expected_stamp"))
+    run_module(resolve, resolve_options(raw_params()), filters=("path", "ids", "expected_attempt", "expected_stamp"))
 
 
 if __name__ == "__main__":
