@@ -13,9 +13,12 @@ options:
     default: 5
   receiver:
     description:
-      - Where to deliver. A 2xx or exit 0 is I(accepted). No connection, 429 and 503 are I(not taken), and
-        C(Retry-After) is honoured up to 120 seconds. 400, 413 and 422 are I(rejected). 401, 403, 404, 405, a redirect,
-        a TLS failure and a missing program are I(misconfigured), and fail the task at once. All else is I(unknown).
+      - Where to deliver. Each attempt has one of five outcomes, and C(docs/receivers.md) lists every status.
+      - A 2xx or exit 0 is I(accepted). No connection, a failed health check, 408, 429 and 503 are I(not taken), and
+        C(Retry-After) is honoured up to 120 seconds. 400, 413 and 422 are I(rejected).
+      - A wrong address, key or header (such as 301, 401, 404 and 415), a TLS failure and a missing program are
+        I(misconfigured), and fail the task at once.
+      - What may have been processed is I(unknown), such as a time-out, 302, 303, 500 and a non-zero exit.
     type: dict
     suboptions:
       type:
@@ -30,7 +33,9 @@ options:
           command: >-
             A program, run without a shell as the task's user. A journal entry goes on standard input, and ledger ids
             are appended as arguments.
-          pgmq: One message for each entry or id, with the header C(Idempotency-Key). It needs psycopg 3.1 or newer.
+          pgmq: >-
+            One message for each entry or id, with the header C(Idempotency-Key) from PGMQ 1.5 on. It needs psycopg 3.1
+            or newer.
       timeout:
         description:
           - Seconds for one whole attempt. A command that takes longer is killed with its children.
@@ -56,6 +61,30 @@ options:
       secret_headers:
         description: Like O(receiver.headers), but the values are masked in results and logs.
         type: dict
+      health:
+        description:
+          - For V(http) and V(palace), a path on the receiver to GET with the receiver's headers, or V(false) for no
+            check. While it does not answer 2xx, nothing is sent and nothing becomes uncertain.
+          - A journal's entry, and any mine, counts as done only once a later check has passed.
+          - For V(palace) the default is C(/health), and a 4xx there, other than 408 and 429, means that the daemon
+            offers no check.
+        type: raw
+        version_added: 1.1.0
+      outcomes:
+        description:
+          - 'For V(http) and V(palace), statuses that mean something else here, such as C({accepted: [303]}).'
+          - The keys are C(accepted), C(not_taken), C(rejected), C(unknown) and C(misconfigured). Each has a list of
+            statuses, or of classes such as C(5xx). A status wins over its class.
+          - What is C(not_taken) or C(misconfigured) is sent again unasked, so list there only what was not processed.
+        type: dict
+        version_added: 1.1.0
+      failure_body:
+        description:
+          - For V(http) and V(palace), a regular expression. If it is found in the body of a reply that would be
+            accepted, the outcome is unknown.
+          - One that starts with C(*) is a shell-style pattern for the whole body.
+        type: str
+        version_added: 1.1.0
       validate_certs:
         description: The server's TLS certificate is verified unless this is V(false).
         type: bool
@@ -77,6 +106,13 @@ options:
       queue:
         description: For V(pgmq), the queue. What the connection options leave out is left to libpq.
         type: str
+      drop_fields:
+        description:
+          - For V(pgmq), top-level fields to leave out of each message.
+          - V([ts]) takes out the time that M(outage.recovery.journal_enqueue) added.
+        type: list
+        elements: str
+        version_added: 1.1.0
       dsn:
         description: For V(pgmq), a libpq connection string or URI.
         type: str

@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from tests.support.waiting import free_port
 
 MINED = (200, {"returncode": 0, "stdout": "", "stderr": ""})
+TRACEBACK = "Traceback (most recent call last):\n  ...\npsycopg.OperationalError: connection refused\n"
 
 
 @dataclass
@@ -31,11 +32,15 @@ class _Handler(BaseHTTPRequestHandler):
         if len(request.raw) < length:
             return
         if self.path == "/health":
-            reply = (receiver.health, {})
+            receiver.checks.append(request)
+            reply = receiver.health() if callable(receiver.health) else (receiver.health, {})
+        elif self.command == "OPTIONS":  # As a proxy passes it on, to a server that only takes POST.
+            reply = (503 if receiver.health == 503 else 405, {})
         else:
             receiver.requests.append(request)
             reply = receiver.reply(request) if callable(receiver.reply) else receiver.reply
-        if reply is None:
+        if reply is None or isinstance(reply, bytes):
+            self.wfile.write(reply or b"")
             return
         status, body, *headers = reply
         payload = body if isinstance(body, bytes) else json.dumps(body).encode()
@@ -46,7 +51,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(payload)
 
-    do_GET = do_PUT = do_POST
+    do_GET = do_OPTIONS = do_PUT = do_POST
 
     def log_message(self, *args):
         pass
@@ -66,7 +71,7 @@ class _Server(ThreadingHTTPServer):
 
 
 class Receiver:
-    """Set `reply` to `(status, body[, headers])`, None to hang up, or a function of the request that gives one.
+    """Set `reply` to `(status, body[, headers])`, raw bytes, None to hang up, or a function that gives one.
 
     It keeps its address while it is down, so `stop()` and `start()` stage an outage.
     """
@@ -74,7 +79,8 @@ class Receiver:
     def __init__(self, reply=MINED, tls=None, host="127.0.0.1", port=None, in_turn=False):
         self.in_turn = in_turn  # One request at a time, in the order of their connections.
         self.reply = reply
-        self.health = 200
+        self.health = 200  # A status, or a function that gives a whole reply.
+        self.checks = []
         self.requests = []
         self.address = (host, port or free_port())
         self.url = f"{'https' if tls else 'http'}://{host}:{self.address[1]}"
@@ -101,3 +107,35 @@ class Receiver:
 
     __enter__ = start
     __exit__ = stop
+
+
+class Palace(Receiver):
+    """The palace daemon. It stays up while its backend is down, and `stored` is what the backend really got."""
+
+    def __init__(self, **options):
+        super().__init__(self.answer, **options)
+        self.stored = []
+
+    def backend(self, up):
+        self.health = 200 if up else 503
+
+    def answer(self, request):
+        return {"/mine": self._mine, "/silent-save": self._save}[request.path](request.body)
+
+    def _mine(self, body):
+        if not isinstance(body.get("dir"), str) or body.get("mode", "convos") not in ("convos", "projects", "session"):
+            return 422, {"detail": [{"loc": ["body"], "msg": "not a mine request"}]}
+        if not body["dir"].startswith("/") or body["dir"].endswith(".jsonl"):
+            return 400, {"detail": "not a directory"}
+        if self.health == 503:
+            return 200, {"returncode": 0 if body.get("mode") == "session" else 1, "stdout": "", "stderr": TRACEBACK}
+        self.stored.append(body)
+        return MINED
+
+    def _save(self, body):
+        if not body.get("entry"):
+            return 400, {"detail": "no entry"}
+        if self.health == 503 or "/" in body.get("wing", ""):
+            return 500, {"detail": "silent save failed"}
+        self.stored.append(body)
+        return 200, {"count": 1, "queued": False, "entry_id": len(self.stored), "systemMessage": "saved"}

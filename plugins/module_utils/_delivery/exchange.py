@@ -17,6 +17,7 @@ from .._common.text import key_only
 from .outcome import TIMED_OUT, Attempt, Outcome
 
 _MOST_REPLY_BYTES = 16 << 20
+_USER_AGENT = "outage.recovery"
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
 
@@ -38,6 +39,11 @@ def checked_headers(headers: Mapping[str, Any] | None, option: str) -> dict[str,
     return checked
 
 
+def quoted_target(path_and_query: str) -> str:
+    """Escapes what a request line cannot hold, and leaves alone what is escaped already."""
+    return quote(path_and_query, "%/?:@!$&'()*+,;={}")
+
+
 class Endpoint:
     """A server, with the TLS options for it. Redirects are not followed and no proxy is used.
 
@@ -56,7 +62,7 @@ class Endpoint:
         if parts.username is not None:
             raise RecoveryError(f"{option} holds credentials. Pass them as a secret header, which is masked.")
         self.origin = f"{parts.scheme}://{parts.netloc}"  # Messages show only this: a webhook's path is a secret.
-        self.target = quote((parts.path or "/") + (f"?{parts.query}" if parts.query else ""), "%/?:@!$&'()*+,;={}")
+        self.target = quoted_target((parts.path or "/") + (f"?{parts.query}" if parts.query else ""))
         self._tls = _tls_context(options, option) if parts.scheme == "https" else None
 
     def request(
@@ -70,12 +76,25 @@ class Endpoint:
             )
         else:
             connection = http.client.HTTPConnection(self._host, self._port or 80, timeout=timeout)
+        connection.response_class = _FinalResponse
+        if not any(name.lower() == "user-agent" for name in headers):
+            headers = {"User-Agent": _USER_AGENT, **headers}
         exchange = _Exchange(connection, self.origin)
         # A socket's time-out covers neither a name lookup nor a reply that trickles in, so a thread does the work.
         worker = threading.Thread(target=exchange.run, args=(method, target, headers, body), daemon=True)
         worker.start()
         worker.join(timeout)
         return exchange.end()
+
+
+class _FinalResponse(http.client.HTTPResponse):
+    """http.client reads past 100 Continue, but takes any other interim reply for the answer."""
+
+    def begin(self) -> None:
+        super().begin()
+        while 102 <= self.status < 200:  # After 101, what follows is no longer HTTP.
+            self.headers = None  # type: ignore[assignment]  # Else `begin` thinks that it has run.
+            super().begin()
 
 
 class _Exchange:
@@ -100,7 +119,9 @@ class _Exchange:
                 self._connection.request(method, target, body, {**headers, "Connection": "close"})
             with self._connection.getresponse() as response:
                 self._reply = Reply(response.status, response.headers, None)
-                self._reply = self._reply._replace(body=response.read(_MOST_REPLY_BYTES))
+                content = response.read(_MOST_REPLY_BYTES)
+                if not response.length or len(content) == _MOST_REPLY_BYTES:  # `length` is what has yet to come.
+                    self._reply = self._reply._replace(body=content)
         except (OSError, http.client.HTTPException) as error:
             self._error = error
         finally:

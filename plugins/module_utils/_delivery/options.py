@@ -9,17 +9,21 @@ from typing import Any
 from .._common.errors import RecoveryError
 from .._postgres.options import connection_options
 from .command import CommandReceiver
+from .palace import PalaceReceiver
 from .pgmq import PgmqReceiver
 from .receiver import Receiver, checked_timeout
-from .web import HttpReceiver, PalaceReceiver
+from .web import HttpReceiver
 
-_WEB = ("url", "secret_url", "headers", "secret_headers", "validate_certs", "ca_path", "client_cert", "client_key")
+_WEB = (
+    *("url", "secret_url", "headers", "secret_headers", "health", "outcomes", "failure_body"),
+    *("validate_certs", "ca_path", "client_cert", "client_key"),
+)
 # The options of each type. The first one is required.
 _TAKES = {
     "palace": (*_WEB, "api_key", "endpoint"),
     "http": _WEB,
     "command": ("argv",),
-    "pgmq": ("queue", *connection_options()),
+    "pgmq": ("queue", "drop_fields", *connection_options()),
 }
 
 
@@ -42,12 +46,16 @@ def receiver_options(given: object = None) -> dict[str, Any]:
         "endpoint": {"type": "str"},
         "headers": {"type": "dict"},
         "secret_headers": {"type": "dict", "no_log": True},
+        "health": {"type": "raw"},
+        "outcomes": {"type": "dict"},
+        "failure_body": {"type": "str"},
         "validate_certs": {"type": "bool"},
         "ca_path": {"type": "path"},
         "client_cert": {"type": "path"},
         "client_key": {"type": "path", "no_log": False},
         "argv": {"type": "list", "elements": "str"},
         "queue": {"type": "str"},
+        "drop_fields": {"type": "list", "elements": "str"},
         **connection_options(given),
     }
 

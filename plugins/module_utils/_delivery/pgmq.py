@@ -21,6 +21,11 @@ _REFUSED_LOGIN = re.compile(
 )
 _BAD_ENTRY = ("22", "54")  # Data that JSONB cannot hold, or too much of it.
 _BAD_SETUP = ("3F", "42", "P0")  # No PGMQ, no such queue or right, a name that PGMQ refuses.
+_MESSAGE = "convert_from(%(body)s, 'UTF8')::jsonb"
+_TABLE_WITHOUT_HEADERS = """
+    SELECT queue::text FROM to_regclass(format('pgmq.%%I', 'q_' || lower(%(queue)s::text))) queue
+    WHERE queue IS NOT NULL AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = queue AND attname = 'headers')
+"""
 
 
 class PgmqReceiver(Receiver):
@@ -52,21 +57,34 @@ class PgmqReceiver(Receiver):
             if not went_stale or time.monotonic() >= end:
                 return attempt
 
+    def examine(self, timeout: float) -> Attempt | None:
+        try:
+            connect(self._options, connect_timeout=timeout).close()
+        except DatabaseError as error:
+            return Attempt(Outcome.NOT_TAKEN, error.reason, reached=False)
+        return None
+
     def close(self) -> None:
         while self._idle:
             self._idle.pop().close()
+
+    def _statement(self, database: Database) -> str:
+        """The server drops the fields, so that numbers keep every digit."""
+        message = f"{_MESSAGE} - %(dropped)s::text[]" if self._options.get("drop_fields") else _MESSAGE
+        old = database.rows(_TABLE_WITHOUT_HEADERS, {"queue": self._options["queue"]})
+        if old:  # A queue of PGMQ 1.4 has no place for the key. This is the row that its `send` makes.
+            return f"INSERT INTO {old[0][0].replace('%', '%%')} (vt, message) VALUES (clock_timestamp(), {message})"
+        return f"SELECT pgmq.send(%(queue)s::text, {message}, jsonb_build_object('Idempotency-Key', %(key)s::text))"
 
     def _enqueue(self, database: Database, parcel: Parcel, timeout: float) -> Attempt:
         sending = committing = False
         try:
             with database.cut_off_after(timeout), database.transaction(write=True):
                 database.execute(f"SET LOCAL statement_timeout = {math.ceil(timeout * 1000)}")
+                statement = self._statement(database)
                 sending = True
-                database.execute(
-                    "SELECT pgmq.send(%(queue)s::text, convert_from(%(body)s, 'UTF8')::jsonb, "
-                    "jsonb_build_object('Idempotency-Key', %(key)s::text))",
-                    {"queue": self._options["queue"], "body": parcel.body, "key": parcel.key},
-                )
+                given = {"queue": self._options["queue"], "dropped": self._options.get("drop_fields")}
+                database.execute(statement, {**given, "body": parcel.body, "key": parcel.key})
                 committing = True
         except DatabaseError as error:
             detail, kind = excerpt(error.reason), error.sqlstate[:2]

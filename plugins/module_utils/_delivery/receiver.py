@@ -19,6 +19,7 @@ class Parcel(NamedTuple):
     key: str  # The same on every attempt to deliver the same thing.
     ids: tuple[str, ...] = ()  # A command gets these as arguments, instead of the body.
     tag: str = ""  # Marks a command's process, so that it can be found if it outlives us.
+    repeatable: bool = False  # Whether it may go again after it has arrived, as a journal's entry may.
 
 
 class Receiver(ABC):
@@ -28,6 +29,17 @@ class Receiver(ABC):
     @abstractmethod
     def send(self, parcel: Parcel, timeout: float) -> Attempt:
         """Make one attempt that ends within `timeout` seconds. Several threads may call this at once."""
+
+    def check(self, timeout: float) -> Attempt | None:
+        """Run the check of the option `health`, if there is one. Returns why nothing may be sent, or None.
+
+        `send` checks too. This is for a caller that has something to write down before it sends.
+        """
+        return None
+
+    def examine(self, timeout: float) -> Attempt | None:
+        """Like `check`, but without `health` it finds out what it can in another way. It delivers nothing."""
+        return None
 
     def close(self) -> None:  # noqa: B027
         """Give up whatever is kept between attempts."""

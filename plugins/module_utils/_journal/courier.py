@@ -61,7 +61,8 @@ class Courier:
             return  # The twin of one that failed. Overtaking that would hand its Idempotency-Key to the other.
         self._budget.spend()
         timeout = min(self._receiver.timeout, self._budget.seconds_left())
-        flying[pool.submit(self._receiver.send, self._backlog.parcel(bundle), timeout)] = bundle
+        parcel = self._backlog.parcel(bundle)._replace(repeatable=True)
+        flying[pool.submit(self._receiver.send, parcel, timeout)] = bundle
 
     def _settle(self, bundle: Bundle, attempt: Attempt, stopped: str | None) -> str | None:
         self._attempts.add(attempt)

@@ -43,6 +43,11 @@ def send(
     file: LedgerFile, ledger: Ledger, ids: Sequence[str], receiver: Receiver, parcel: Parcel, budget: Budget
 ) -> Attempt:
     """Save `dispatching`, send, and save the outcome. The caller holds the lock throughout."""
+    started = time.monotonic()
+    # Before `dispatching` is saved, so that a kill while the receiver is unwell leaves nothing in doubt.
+    trouble = receiver.check(min(receiver.timeout, budget.seconds_left() / 2))
+    if trouble:
+        return trouble
     before = {record_id: ledger.records[record_id] for record_id in ids}
     stamp = format_time(now())
     sent = {name: Record(DISPATCHING, stamp, (f"attempt={record.next_attempt}",)) for name, record in before.items()}
@@ -51,7 +56,6 @@ def send(
     except OSError as error:
         raise RecoveryError(f"{explain(error, file.directory.path)} Not sent: {some(ids)}.") from error
 
-    started = time.monotonic()
     attempt = receiver.send(parcel._replace(tag=_tag(ledger, stamp)), min(receiver.timeout, budget.seconds_left()))
     budget.expect(time.monotonic() - started)
     if attempt.outcome is Outcome.ACCEPTED:

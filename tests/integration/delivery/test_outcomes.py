@@ -21,10 +21,13 @@ EFFECTS = {
 }
 STATUSES = {
     "accepted": [200, 201, 202, 204],
-    "not_taken": [429, 503],
+    "not_taken": [408, 421, 423, 425, 429, 503],
     "rejected": [400, 413, 422],
-    "unknown": [409, 500, 502, 504],
-    "misconfigured": [301, 302, 307, 308, 401, 403, 404, 405],
+    "unknown": [101, 302, 303, 402, 406, 409, 418, 499, 500, 502, 504, 507],
+    "misconfigured": [
+        *(300, 301, 304, 305, 307, 308, 401, 403, 404, 405, 407, 410, 411, 412, 414, 415, 416, 417, 426, 428, 431),
+        *(501, 505, 511),
+    ],
 }
 
 
@@ -48,11 +51,75 @@ def check_both(tmp_path, options, outcome):
     assert result["failed"] == (state == "queued") != result["changed"]
 
 
-@pytest.mark.parametrize(("outcome", "status"), [(name, code) for name, codes in STATUSES.items() for code in codes])
-def test_http_status(tmp_path, receiver, outcome, status):
+def outcome_of(receiver, **options):
+    return build_receiver(http(receiver, **options)).send(Parcel(b"{}", "key"), 30).outcome.value
+
+
+def test_every_status(receiver):
+    receiver.reply = lambda request: (status, b"")
+    for outcome, statuses in STATUSES.items():
+        for status in statuses:
+            assert outcome_of(receiver) == outcome, status
+
+
+@pytest.mark.parametrize(
+    ("outcome", "status"),
+    [("accepted", 204), ("not_taken", 408), ("rejected", 413), ("unknown", 303), ("misconfigured", 307)],
+)
+def test_what_an_outcome_does_to_the_work(tmp_path, receiver, outcome, status):
     receiver.reply = (status, b"", {"Location": f"{receiver.url}/elsewhere"})
     check_both(tmp_path, http(receiver), outcome)
     assert {request.path for request in receiver.requests} == {"/hook"}
+
+
+@pytest.mark.parametrize(("header", "outcome"), [("0", "not_taken"), ("30", "not_taken"), ("never", "rejected")])
+def test_too_large_only_for_now(receiver, header, outcome):
+    receiver.reply = (413, b"", {"Retry-After": header})
+    assert outcome_of(receiver) == outcome
+
+
+@pytest.mark.parametrize(
+    ("final", "outcome"),
+    [(b"HTTP/1.1 200 OK\r\n\r\n", "accepted"), (b"HTTP/1.1 503 No\r\n\r\n", "not_taken"), (b"", "unknown")],
+)
+def test_interim_replies_are_not_the_answer(receiver, final, outcome):
+    receiver.reply = b"".join(b"HTTP/1.1 %d Wait\r\nLink: </a>\r\n\r\n" % code for code in (102, 100, 103, 199)) + final
+    assert outcome_of(receiver) == outcome
+
+
+@pytest.mark.parametrize(
+    ("status", "outcome"),
+    [
+        (303, "accepted"),
+        (404, "rejected"),
+        (410, "rejected"),
+        (500, "not_taken"),
+        (504, "unknown"),
+        (401, "misconfigured"),
+    ],
+)
+def test_chosen_outcomes(receiver, status, outcome):
+    receiver.reply = (status, b"")
+    chosen = {"accepted": 303, "rejected": "404, 410", "unknown": ["504"], "not_taken": ["5xx"]}
+    assert outcome_of(receiver, outcomes=chosen) == outcome
+
+
+@pytest.mark.parametrize("pattern", [r'"ok":\s*false', '*"ok": false*', '"ok": false\n'])
+def test_failure_body(receiver, pattern):
+    for reply, outcome in [
+        ((200, b'{\n"ok": false}'), "unknown"),
+        ((200, {"ok": True}), "accepted"),
+        ((200, b'{"ok": fa', {"Content-Length": 13}), "unknown"),
+        ((503, {"ok": False}), "not_taken"),
+    ]:
+        receiver.reply = reply
+        assert outcome_of(receiver, failure_body=pattern) == outcome, reply
+
+
+def test_the_user_agent_can_be_replaced(receiver):
+    outcome_of(receiver)
+    outcome_of(receiver, headers={"user-agent": "mine"})
+    assert [request.headers.get_all("User-Agent") for request in receiver.requests] == [["outage.recovery"], ["mine"]]
 
 
 def test_never_connected(tmp_path, receiver):
@@ -153,10 +220,17 @@ def test_nothing_is_sent_during_a_retry_after(tmp_path, receiver, pause, stopped
         ({"type": "http", "url": "http://127.0.0.1", "argv": ["x"]}, "argv means nothing"),
         ({"type": "http", "url": "http://127.0.0.1", "headers": {"A": "1\r\nB: 2"}}, "no valid header"),
         ({"type": "http", "url": "https://127.0.0.1", "ca_path": "/no/such"}, "cannot load"),
+        ({"type": "http", "url": "http://127.0.0.1", "health": "health"}, "must be a path"),
+        ({"type": "http", "url": "http://127.0.0.1", "health": True}, "must be a path"),
+        ({"type": "http", "url": "http://127.0.0.1", "outcomes": {"ok": [303]}}, "ok is no outcome"),
+        ({"type": "http", "url": "http://127.0.0.1", "outcomes": {"accepted": [33]}}, "33 is no status"),
+        ({"type": "http", "url": "http://127.0.0.1", "outcomes": {"accepted": 303, "unknown": 303}}, "Choose one"),
+        ({"type": "http", "url": "http://127.0.0.1", "failure_body": "("}, "not a regular expression"),
+        ({"type": "http", "url": "http://127.0.0.1", "failure_body": ""}, "is empty"),
         ({"type": "command", "argv": []}, "argv is required"),
         ({"type": "command", "argv": ["true"], "timeout": 0}, "timeout"),
     ],
 )
 def test_a_bad_receiver_is_refused_before_anything_is_touched(tmp_path, options, problem):
-    result = run_module("journal_replay", path=append(tmp_path, mine("a")), receiver=options)
+    result = run_forked("journal_replay", path=append(tmp_path, mine("a")), receiver=options)
     assert result["failed"] and problem in result["msg"] and not result["changed"]

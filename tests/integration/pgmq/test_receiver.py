@@ -91,3 +91,14 @@ def test_a_connection_lost_during_commit_is_unknown(db, sender):
         CREATE CONSTRAINT TRIGGER die AFTER INSERT ON pgmq.q_billing INITIALLY DEFERRED
             FOR EACH ROW EXECUTE FUNCTION die()""")
     assert sender.send(EMPTY, 60).outcome is Outcome.UNKNOWN
+
+
+@pytest.mark.parametrize("dropped", [["headers", "last_read_at"], ["last_read_at"], []], ids=["1.4.4", "1.5.1", "1.13"])
+def test_an_entry_arrives_as_it_was_enqueued_on_any_table_shape(db, billing, tmp_path, dropped):
+    for column in dropped:
+        db.sql(f"ALTER TABLE pgmq.q_billing DROP COLUMN {column}")
+    (tmp_path / "2026-12-24.jsonl").write_text('{"n": 1.10, "of": {"ts": 1}, "ts": "2026-12-24T03:00:00+00:00"}\n')
+    receiver = {"type": "pgmq", "queue": "Billing", "dsn": db.dsn, "drop_fields": ["ts"]}
+    assert run_module("journal_replay", path=tmp_path, receiver=receiver)["succeeded"] == 1
+    assert db.value("SELECT message::text FROM pgmq.q_billing WHERE vt <= now()") == '{"n": 1.10, "of": {"ts": 1}}'
+    assert "headers" in dropped or db.value("SELECT headers ? 'Idempotency-Key' FROM pgmq.q_billing")

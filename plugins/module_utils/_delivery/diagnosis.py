@@ -1,0 +1,32 @@
+"""Say whether a receiver is healthy, without delivering anything."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import closing
+from typing import Any
+
+from .._common.errors import RecoveryError
+from .exchange import Endpoint
+from .health import Health
+from .options import build_receiver
+from .outcome import Outcome
+from .statuses import SUCCESSES
+
+
+def why_unhealthy(options: Mapping[str, Any] | None, timeout: float = 4.0, url: str | None = None) -> str | None:
+    """None if it is healthy. Options that no waiting would mend raise RecoveryError.
+
+    No options mean the default receiver. A `url` is asked in its place, with its TLS options and without its headers.
+    """
+    if url:
+        if options:
+            build_receiver(options).close()
+        endpoint = Endpoint(url, options or {}, "url")
+        trouble = Health(endpoint, endpoint.target, {}, SUCCESSES).now(timeout)
+    else:
+        with closing(build_receiver(options or {"type": "palace"})) as receiver:
+            trouble = receiver.examine(timeout)
+    if trouble and trouble.outcome is Outcome.MISCONFIGURED:
+        raise RecoveryError(f"The receiver is misconfigured: {trouble}. Correct it and run again.")
+    return str(trouble) if trouble else None
