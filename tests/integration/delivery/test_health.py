@@ -14,6 +14,7 @@ from ansible_collections.outage.recovery.plugins.module_utils._delivery.options 
 from ansible_collections.outage.recovery.plugins.module_utils._delivery.receiver import Parcel
 from tests.support.ansible import start_module
 from tests.support.crash import run_forked
+from tests.support.hookd import Hookd
 from tests.support.receiver import MINED, Palace
 from tests.support.stores import append, http, mine, names, owners_view, queued, read_ledger, shell, write_ledger
 from tests.support.waiting import wait_for
@@ -148,6 +149,22 @@ def test_sends_that_end_together_share_a_check_that_began_after_them(receiver):
         attempts = list(pool.map(sender.send, [Parcel(b"{}", "key", repeatable=True)] * 8, [60] * 8))
     assert {attempt.outcome.value for attempt in attempts} == {"accepted"}
     assert len(began) < 8 and began[-1] > max(ended)
+
+
+@pytest.mark.parametrize(
+    ("path", "idempotent"), [("silent-save", False), ("mine", False), ("mine", True)], ids=["save", "mine once", "mine"]
+)
+def test_a_route_drains_by_itself_after_the_backend_was_down(tmp_path, palace, path, idempotent):
+    hooks = [{"entry": name, "dir": f"/srv/{name}", "wing": "atlas", "mode": "session"} for name in "abc"]
+    route = {"receiver": {**palace.options, "health": "/health"}, "idempotent": idempotent, "backoff_max": 0.1}
+    fall_ill_at(palace, 1)
+    with Hookd(tmp_path, {path: route}) as hookd:
+        assert all(hookd.post(f"/{path}", hook) < 300 for hook in hooks)
+        wait_for(lambda: len(palace.checks) > 4)
+        assert (len(palace.requests), palace.stored) == (1, [])
+        palace.backend(up=True)
+        wait_for(lambda: len(palace.stored) == 3)
+    assert sorted(names(palace.stored)) == list("abc")
 
 
 def test_diagnosis_delivers_nothing(receiver):
