@@ -54,7 +54,7 @@ def health_warnings(table: Table, health: Mapping[str, Any] | None) -> list[str]
     if health["default_rows"]:
         warnings.append(
             f"The default partition of {table} holds {health['default_rows']} rows, which makes pg_partman's "
-            f"maintenance fail for it. Move them with pg_partman's partition_data_proc('{table}')."
+            "maintenance fail for it. Move them with outage.recovery.pgmq_repair."
         )
     if health["by"] == "msg_id" and health["retention"] and not health["retention"].strip().isdigit():
         warnings.append(

@@ -17,7 +17,7 @@ from .queues import Table
 _LOCK_REQUEST = 0.2
 
 _BOUNDS = """
-SELECT c.oid::bigint, bound = 'DEFAULT',
+SELECT c.oid::bigint, CASE WHEN bound = 'DEFAULT' THEN c.oid::regclass::text END,
     CASE WHEN ends[1] = 'MINVALUE' THEN NULL ELSE ends[1]::{type} END,
     CASE WHEN ends[2] = 'MAXVALUE' THEN NULL ELSE ends[2]::{type} END
 FROM pg_inherits i JOIN pg_class c ON c.oid = i.inhrelid, pg_get_expr(c.relpartbound, c.oid) bound,
@@ -64,7 +64,17 @@ class Partitions:
     def refresh(self) -> None:
         rows = self._database.rows(_BOUNDS.format(type=self.type), {"oid": self.table.oid})
         self.default_oid: int | None = next((row[0] for row in rows if row[1]), None)
+        self.default_sql = next((row[1].replace("%", "%%") for row in rows if row[1]), "")
         self.spans = [Span(start, end) for dummy, default, start, end in rows if not default]
+
+    def default_rows(self) -> int:
+        """Rights on a table say nothing of its partitions. Going through it works too, but reads them all."""
+        if self.default_oid is None:
+            return 0
+        default = {"default": self.default_oid}
+        direct = self._database.value("SELECT has_table_privilege(%(default)s::oid, 'SELECT')", default)
+        rows = self.default_sql if direct else f"{self.table.sql} WHERE tableoid = %(default)s::oid"
+        return int(self._database.value(f"SELECT count(*) FROM {rows}", default))
 
     def first_gap(self, value: Any) -> Any:
         """The lowest value from `value` on that no partition holds. None if there is none."""
@@ -99,7 +109,7 @@ class Partitions:
             try:
                 with self._database.transaction(write=True):
                     self._database.set_lock_timeout(_LOCK_REQUEST)
-                    reason = self._create(low, high)
+                    reason = self._create_missing(low, high)
                 break
             except DatabaseError as error:
                 if self._database.closed:
@@ -117,19 +127,17 @@ class Partitions:
                 f"{self.table} has no partition for {self.table.partitioned_by} {self.first_gap(low)}, and rows in "
                 f"its default partition would break pg_partman's maintenance. pg_partman could not add one: {reason}. "
                 "Run this as the table's owner, or have the owner add partitions with pg_partman. If the default "
-                f"partition holds rows already, first CALL pg_partman's partition_data_proc('{self.table}')."
+                "partition holds rows already, first move them with outage.recovery.pgmq_repair."
             )
 
-    def _create(self, low: Any, high: Any) -> str:
-        """Step from the partitions that exist, so that new ones line up with them. Returns why that may not do."""
-        self.refresh()
-        settings = self.settings()
+    def missing(self, low: Any, high: Any, settings: Settings) -> list[Span]:
+        """The partitions that `low` to `high` lack. It steps from those that exist, so that new ones line up."""
         anchors = [span.start for span in self.spans if span.start is not None]
-        if not settings or not anchors:
-            return "it does not manage this table, or this role may not read its part_config"
+        if not anchors:
+            return []
         step = f"%(step)s::{self.step_type}"
-        starts = self._database.rows(
-            f"""SELECT start FROM (
+        bounds = self._database.rows(
+            f"""SELECT start, start + {step} FROM (
                 SELECT generate_series(%(anchor)s::{self.type}, %(high)s::{self.type}, {step})
                 UNION SELECT generate_series(%(anchor)s::{self.type}, %(low)s::{self.type} - {step}, -{step})
             ) steps (start) WHERE start + {step} > %(low)s AND start <= %(high)s ORDER BY 1""",
@@ -140,12 +148,23 @@ class Partitions:
                 "high": high,
             },
         )
-        missing = [start for (start,) in starts if not any(span.holds(start) for span in self.spans)]
+        return [Span(start, end) for start, end in bounds if not any(span.holds(start) for span in self.spans)]
+
+    def create(self, spans: list[Span], settings: Settings) -> None:
+        """Inside a writing transaction."""
         function = f"{identifier(settings.schema)}.create_partition_{'id' if self.by_id else 'time'}"
         no_analyze = ", p_analyze := false" if settings.major_version < 5 else ""
-        if missing:
-            self._database.execute(
-                f"SELECT {function}(%(table)s::text, %(starts)s::{self.type}[]{no_analyze})",
-                {"table": str(self.table), "starts": missing},
-            )
+        self._database.execute(
+            f"SELECT {function}(%(table)s::text, %(starts)s::{self.type}[]{no_analyze})",
+            {"table": str(self.table), "starts": [span.start for span in spans]},
+        )
+
+    def _create_missing(self, low: Any, high: Any) -> str:
+        """Returns why that may not do."""
+        self.refresh()
+        settings = self.settings()
+        if not settings or not self.spans:
+            return "it does not manage this table, or this role may not read its part_config"
+        if missing := self.missing(low, high, settings):
+            self.create(missing, settings)
         return "it made no partition for that range"

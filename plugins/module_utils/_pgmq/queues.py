@@ -15,6 +15,7 @@ _QUEUES = """
 SELECT array_agg(queue_name::text ORDER BY created_at, queue_name), lower(queue_name), min(created_at)
 FROM pgmq.meta GROUP BY 2 ORDER BY 2
 """
+_LIVE_COLUMNS = frozenset(["msg_id", "read_ct", "enqueued_at", "vt", "message"])
 _TABLES = """
 SELECT c.relname::text, c.oid::bigint, c.relpersistence = 'u',
     ARRAY(SELECT attname::text FROM pg_attribute
@@ -62,11 +63,15 @@ class Queue:
     number: int  # Stands for the queue in SQL and in a selection.
     name: str
     spellings: tuple[str, ...]
-    created_at: datetime
+    created_at: datetime | None  # None if pgmq.meta does not list it.
     live: Table
     archive: Table
     # convert_archive_partitioned leaves the old rows in a_<name>_old. This is the same queue with that archive.
     former: Queue | None = None
+
+    @property
+    def listed(self) -> bool:
+        return self.created_at is not None
 
     @property
     def owner(self) -> int:
@@ -82,7 +87,10 @@ def _former(queue: Queue, tables: Mapping[str, Table]) -> Queue | None:
 
 
 class Catalog:
-    """The queues as they were when it was made, which is inside a transaction."""
+    """The queues as they were when it was made, which is inside a transaction.
+
+    Workers need only the tables, so those decide what a queue is. A restore can bring them back without pgmq.meta.
+    """
 
     def __init__(self, database: Database) -> None:
         self._where = database.where
@@ -94,12 +102,29 @@ class Catalog:
             name: Table(name, oid, unlogged, tuple(columns), *more)
             for name, oid, unlogged, columns, *more in database.rows(_TABLES)
         }
+        listed = {stem: (names, created_at) for names, stem, created_at in database.rows(_QUEUES)}
+        # A copy that someone made of a queue's table has no sequence.
+        in_use = {
+            name[2:]
+            for name, table in tables.items()
+            if name.startswith("q_") and table.sequence and _LIVE_COLUMNS.issubset(table.columns)
+        }
         self.queues: list[Queue] = []
-        for names, stem, created_at in database.rows(_QUEUES):
+        self.incomplete: dict[str, str] = {}  # The table that is missing, by the name of its queue.
+        for stem in sorted({*listed, *in_use}):
+            names, created_at = listed.get(stem, ([stem], None))
             live, archive = tables.get(f"q_{stem}"), tables.get(f"a_{stem}")
             if live and archive:
                 queue = Queue(len(self.queues), names[0], tuple(names), created_at, live, archive)
                 self.queues.append(replace(queue, former=_former(queue, tables)))
+            elif live or archive:
+                self.incomplete[names[0]] = f"pgmq.{'a' if live else 'q'}_{stem}"
+
+    def explain_missing(self, name: str) -> str:
+        return (
+            f"The table {self.incomplete[name]} is missing, so none of the queue's messages are counted. "
+            "Restore it, or make an empty one by creating the queue again with PGMQ."
+        )
 
     def find(self, name: str) -> Queue:
         found = [queue for queue in self.queues if name in queue.spellings] or [
@@ -107,6 +132,9 @@ class Catalog:
         ]
         if found:
             return found[0]
+        for other in self.incomplete:
+            if other.lower() == name.lower():
+                raise RecoveryError(f"{self._where}: queue {other!r} is incomplete. {self.explain_missing(other)}")
         known = f"It has {some([queue.name for queue in self.queues], 30)}" if self.queues else "It has no queues"
         hint = " YAML may have turned the name into a number: quote it." if name.isdigit() else ""
         raise RecoveryError(f"{self._where} has no queue {name!r}. {known}.{hint}")

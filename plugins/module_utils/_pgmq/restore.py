@@ -12,6 +12,7 @@ from .._common.text import some
 from .._common.times import format_time, now
 from .._postgres.connection import Database
 from .backup import COLUMNS, DISCARDED, KEPT, RESTORED
+from .ids import may_use_sequence
 from .options import open_database
 from .partitions import Partitions
 from .queues import Catalog, Queue, Table
@@ -126,31 +127,28 @@ class _Restore:
         return bool(backup["state"] == KEPT)
 
     def _require_free_ids(self, part: _Part) -> None:
-        """A queue that was dropped and created again hands out the old ids once more.
-
-        So does an unlogged one after a crash, where they clash with the messages that go back on the queue itself.
-        """
+        """A queue hands out old ids once more if it was created again, or if its sequence fell behind."""
         queue = self._catalog.find(part.name)
-        created_again = queue.created_at > self._run.cutoff
-        if not created_again and (part.archived or not queue.live.unlogged):
-            return
-        ours = f"SELECT msg_id {_OF_PART}"
-        highest, last_id, taken = self._database.row(
-            f"""SELECT (SELECT max(msg_id) {_OF_PART}), {queue.live.last_id},
-                EXISTS (SELECT FROM {queue.live.sql} WHERE msg_id IN ({ours}))
-                OR EXISTS (SELECT FROM {queue.archive.sql} WHERE msg_id IN ({ours}))""",
-            self._of(part),
+        created_again = bool(queue.created_at and queue.created_at > self._run.cutoff)
+        likely_behind = created_again or (queue.live.unlogged and not part.archived)
+        last_id = queue.live.last_id if likely_behind or may_use_sequence(self._database, queue, "SELECT") else "NULL"
+        # Between two archived rows a clash is harmless, or refused by the archive's own key. That spares reading it.
+        tables = [queue.live] if part.archived and not created_again else [queue.live, queue.archive]
+        clashes = [f"EXISTS (SELECT FROM {each.sql} WHERE msg_id IN (SELECT msg_id {_OF_PART}))" for each in tables]
+        highest, last, taken = self._database.row(
+            f"SELECT (SELECT max(msg_id) {_OF_PART}), {last_id}, {' OR '.join(clashes)}", self._of(part)
         )
-        if taken or highest > last_id:
-            remedy = (
-                "Some of them are in use. Flush or delete those messages first"
-                if taken
-                else f"Move the sequence of {queue.live} past {highest} with setval first"
-            )
-            event = "created again" if created_again else "reset by a crash"
-            raise RecoveryError(
-                f"Queue {queue.name!r} was {event} after the flush, and its ids overlap the backup's. {remedy}."
-            )
+        if taken:
+            remedy = "Some of them are in use. Flush or delete those messages first"
+        elif last is not None and highest is not None and highest > last:
+            by_module = "" if created_again else ", or with outage.recovery.pgmq_repair,"
+            remedy = f"Move the sequence of {queue.live} past {highest} with setval{by_module} first"
+        else:
+            return
+        event = "was created again" if created_again else "had its sequence set back"
+        raise RecoveryError(
+            f"Queue {queue.name!r} {event} after the flush, and its ids overlap the backup's. {remedy}."
+        )
 
     def _add_partitions(self, part: _Part) -> None:
         table = part.table(self._catalog.find(part.name))

@@ -101,6 +101,15 @@ class Database:
         """Returns the number of rows affected."""
         return self._connection.execute(statement, params or {}).rowcount
 
+    def execute_alone(self, statement: str) -> None:
+        """For VACUUM, which no transaction may hold. So neither session_role nor lock_timeout applies."""
+        import psycopg
+
+        try:
+            self.execute(statement)
+        except psycopg.Error as error:
+            raise explain(error, self.where, self.closed) from None
+
     def rows(self, statement: str, params: Params | None = None) -> list[Row]:
         return self._connection.execute(statement, params or {}).fetchall()
 

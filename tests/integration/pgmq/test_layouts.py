@@ -126,9 +126,9 @@ def test_a_queue_whose_maintenance_has_lapsed(db, replay, info):
     billing.send(job("spilled"))
     facts = info()
     assert facts["queues"]["billing"]["partitions"]["active"]["default_rows"] == 1
-    assert "partition_data_proc('pgmq.q_billing')" in facts["warnings"][0]
+    assert "pgmq_repair" in facts["warnings"][0]
     refused = replay()
-    assert refused["failed"] and "partition_data_proc" in refused["msg"] and refused["remaining"] == 2
+    assert refused["failed"] and "pgmq_repair" in refused["msg"] and refused["remaining"] == 2
     db.sql("DELETE FROM pgmq.q_billing")
     assert replay()["replayed"] == 2 and in_default_partitions(db) == 0
 
