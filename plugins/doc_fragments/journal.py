@@ -11,6 +11,32 @@ options:
     description: The journal's directory. Under C(become), C(~) is the other user's home, so prefer an absolute path.
     type: path
     default: ~/.mempalace/pending
+  files:
+    description:
+      - Shell-style patterns for the names of the journal's files in that directory. A replay deletes what it empties.
+      - A name with C(.jsonl) or C(.ndjson) in it is read as one entry a line. Any other file may hold one JSON object,
+        an array of objects, or several of those. Either kind may be gzipped.
+    type: list
+    elements: str
+    default: ["*.jsonl"]
+    version_added: 1.1.0
+  ignore_files:
+    description: Patterns for files and subdirectories that are no part of the journal. They are never read or reported.
+    type: list
+    elements: str
+    default: []
+    version_added: 1.1.0
+"""
+
+    HELD_BACK = r"""
+options:
+  include_project_mines:
+    description:
+      - Whether a replay sends C(convos) mines of a whole directory under C(.claude/projects).
+      - One can hold the palace's write lock for hours, so by default they stay in the journal and count as held back.
+    type: bool
+    default: false
+    version_added: 1.1.0
 """
 
     FILTERS = r"""

@@ -21,7 +21,9 @@ options:
     elements: dict
     required: true
   required_fields:
-    description: Fields that every request must have. If one lacks any, nothing is enqueued.
+    description:
+      - Fields that every request must have. If one lacks any, nothing is enqueued.
+      - The default suits MemPalace. V([]) takes any JSON object.
     type: list
     elements: str
     default: [dir, wing, mode]
@@ -37,6 +39,13 @@ EXAMPLES = r"""
     path: /home/app/.mempalace/pending
     requests:
       - {dir: /srv/notes/a, wing: atlas, mode: convos}
+
+- name: Add an event that is no mine
+  outage.recovery.journal_enqueue:
+    path: /var/spool/orders
+    required_fields: []
+    requests:
+      - {event: order.paid, order: 8}
 """
 
 RETURN = r"""
@@ -53,7 +62,7 @@ already_waiting:
 from ..module_utils._common.module import run_module
 from ..module_utils._journal.enqueue import enqueue
 from ..module_utils._journal.entry import TARGET_FIELDS
-from ..module_utils._journal.selection import journal_options
+from ..module_utils._journal.selection import FILE_OPTIONS, journal_options
 
 
 def main() -> None:
@@ -63,7 +72,7 @@ def main() -> None:
         "required_fields": {"type": "list", "elements": "str", "default": list(TARGET_FIELDS)},
         "dedupe_by": {"type": "list", "elements": "str"},
     }
-    run_module(enqueue, options, filters=("path", "requests", "dedupe_by"))
+    run_module(enqueue, options, filters=("path", "requests", "dedupe_by", *FILE_OPTIONS))
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ extends_documentation_fragment:
   - outage.recovery.attributes.info
   - outage.recovery.journal
   - outage.recovery.journal.filters
+  - outage.recovery.journal.held_back
 description:
   - Reads a journal without locking or changing it, so it is safe while writers and replays run.
 options:
@@ -28,6 +29,12 @@ EXAMPLES = r"""
     path: /home/app/.mempalace/pending
     group_by: [wing]
   register: journal
+
+- name: Count rotated and gzipped files too, but not the log beside them
+  outage.recovery.journal_info:
+    path: /var/spool/orders
+    files: ["*.jsonl", "*.jsonl.*", "*.json"]
+    ignore_files: [audit.jsonl]
 """
 
 RETURN = r"""
@@ -85,6 +92,44 @@ groups:
   elements: dict
   returned: success
   sample: [{key: {wing: atlas}, count: 8, oldest: "2026-12-22T03:01:00Z"}]
+held_back:
+  description: The part of RV(pending) that a replay does not send without O(include_project_mines).
+  type: int
+  returned: success
+  version_added: 1.1.0
+held_back_causes:
+  description: Why, and what can be done about it.
+  type: list
+  elements: dict
+  returned: success
+  version_added: 1.1.0
+  sample: [{cause: A convos mine of a whole directory..., count: 2}]
+unrecognised:
+  description:
+    - Files in or below the directory that may hold data and are not read. Their entries are in no count.
+    - Empty and hidden files, notes such as a README, and lock files are not among them.
+  type: int
+  returned: success
+  version_added: 1.1.0
+unrecognised_files:
+  description: The first 50 of them. Add each to O(files) or to O(ignore_files).
+  type: list
+  elements: str
+  returned: success
+  version_added: 1.1.0
+  sample: [events.jsonl.1]
+stranger_files:
+  description: The first 50 files that a wildcard selects, but whose names do not fit the journal. A replay sends them.
+  type: list
+  elements: str
+  returned: success
+  version_added: 1.1.0
+  sample: [audit.jsonl]
+similar_directory:
+  description: If the directory does not exist, one of similar name beside it that holds journal files. Else null.
+  type: str
+  returned: success
+  version_added: 1.1.0
 locked_by:
   description: The run of this collection that has files claimed, or null.
   type: dict
@@ -94,14 +139,14 @@ locked_by:
 
 from ..module_utils._common.module import run_module
 from ..module_utils._journal.info import describe_journal
-from ..module_utils._journal.selection import FILTERS, Selection, journal_options
+from ..module_utils._journal.selection import FILE_OPTIONS, FILTERS, Selection, journal_options
 
 
 def main() -> None:
     run_module(
         lambda params, check_mode: describe_journal(params["path"], Selection(params), params["group_by"]),
         {**journal_options(), "group_by": {"type": "list", "elements": "str", "default": []}},
-        filters=("path", *FILTERS),
+        filters=("path", *FILE_OPTIONS, *FILTERS),
     )
 
 

@@ -22,6 +22,11 @@ options:
     type: str
     choices: [present, absent]
     default: present
+  held_back_only:
+    description: Select only the entries that a replay holds back, which are C(convos) mines of a whole project.
+    type: bool
+    default: false
+    version_added: 1.1.0
   reason:
     description: Stored with each entry that is set aside.
     type: str
@@ -50,17 +55,18 @@ moved:
 
 from ..module_utils._common.module import run_module
 from ..module_utils._journal.moving import move
-from ..module_utils._journal.selection import FILTERS, journal_options
+from ..module_utils._journal.selection import FILE_OPTIONS, FILTERS, journal_options
 
 
 def main() -> None:
     options = {
-        **journal_options(),
+        **journal_options(held_back=False),
+        "held_back_only": {"type": "bool", "default": False},
         "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
         "reason": {"type": "str", "default": "set aside by an operator"},
         "lock_timeout": {"type": "float", "default": 30},
     }
-    run_module(move, options, filters=("path", *FILTERS))
+    run_module(move, options, filters=("path", *FILE_OPTIONS, *FILTERS))
 
 
 if __name__ == "__main__":

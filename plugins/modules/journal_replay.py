@@ -12,6 +12,7 @@ extends_documentation_fragment:
   - outage.recovery.attributes
   - outage.recovery.journal
   - outage.recovery.journal.filters
+  - outage.recovery.journal.held_back
   - outage.recovery.journal.lock
   - outage.recovery.long_run
   - outage.recovery.receiver
@@ -102,6 +103,39 @@ excluded:
   description: The part of RV(remaining) that the filters did not select.
   type: int
   returned: success
+held_back:
+  description: The part of RV(remaining) that a replay does not send without O(include_project_mines).
+  type: int
+  returned: success
+  version_added: 1.1.0
+held_back_causes:
+  description: Why, and what can be done about it.
+  type: list
+  elements: dict
+  returned: success
+  version_added: 1.1.0
+  sample: [{cause: A convos mine of a whole directory..., count: 2}]
+unrecognised:
+  description:
+    - Files in or below the directory that may hold data and are not read. Their entries are in no count.
+    - Empty and hidden files, notes such as a README, and lock files are not among them.
+  type: int
+  returned: success
+  version_added: 1.1.0
+unrecognised_files:
+  description: The first 50 of them. Add each to O(files) or to O(ignore_files).
+  type: list
+  elements: str
+  returned: success
+  version_added: 1.1.0
+  sample: [events.jsonl.1]
+stranger_files:
+  description: The first 50 files that a wildcard selects, but whose names do not fit the journal. A replay sends them.
+  type: list
+  elements: str
+  returned: success
+  version_added: 1.1.0
+  sample: [audit.jsonl]
 files_drained:
   description: Files that were emptied and removed.
   type: int
@@ -112,22 +146,14 @@ stopped:
   returned: success
 """
 
-from ..module_utils._common.module import long_run_options, raw_params, run_module
-from ..module_utils._delivery.options import delivery_options
+from ..module_utils._common.module import raw_params, run_module
+from ..module_utils._journal.options import replay_options
 from ..module_utils._journal.replay import replay
-from ..module_utils._journal.selection import FILTERS, journal_options
+from ..module_utils._journal.selection import FILE_OPTIONS, FILTERS
 
 
 def main() -> None:
-    options = {
-        **journal_options(),
-        **long_run_options(),
-        **delivery_options(raw_params()),
-        "dedupe_by": {"type": "list", "elements": "str"},
-        "concurrency": {"type": "int", "default": 1},
-        "lock_timeout": {"type": "float", "default": 30},
-    }
-    run_module(replay, options, filters=("path", "receiver", "dedupe_by", *FILTERS))
+    run_module(replay, replay_options(raw_params()), filters=("path", "receiver", "dedupe_by", *FILE_OPTIONS, *FILTERS))
 
 
 if __name__ == "__main__":

@@ -41,11 +41,12 @@ class Backlog:
         self.damaged = 0  # Pieces that were set aside, but for runs of NULs.
         self.rejected = 0
         self.changed = False
+        self._patterns = selection.files
         self._complained = False
 
     def read(self) -> None:
         """Claim files until the window is full, and set their damage aside."""
-        for claim in self.workspace.claim_files():
+        for claim in self.workspace.claim_files(self._patterns):
             found = self.plan.found
             for batch in in_batches(self.plan.read(claim, claim.lines(), claim.file.time)):
                 claim.waiting += len(batch)

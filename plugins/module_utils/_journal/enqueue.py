@@ -12,17 +12,24 @@ from .._common.directory import Directory
 from .._common.errors import RecoveryError
 from .._common.locks import find_holder
 from .._common.times import now
-from .entry import Entry, to_line
-from .files import Kind, list_files, read_files, todays_name
+from .entry import TARGET_FIELDS, Entry, to_line
+from .files import Kind, list_files, read_files
 from .info import being_sent, pending_diff, stacks
 from .lines import LINE_LIMIT
+from .names import FilePatterns, todays_name
 from .parsing import parse_line
 
 
 def enqueue(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+    patterns = FilePatterns(params["files"], params["ignore_files"])
+    if not patterns.selects(todays_name()):
+        raise RecoveryError(
+            f"Requests go into {todays_name()}, which `files` and `ignore_files` leave out, so no replay would send "
+            "them. Add '*.jsonl' to `files`. Nothing was enqueued."
+        )
     stamp = now().isoformat()
     entries = [_checked(number, request, params, stamp) for number, request in enumerate(params["requests"], 1)]
-    pending, fresh = _not_waiting(params["path"], entries, params["dedupe_by"])
+    pending, fresh = _not_waiting(params["path"], patterns, entries, params["dedupe_by"])
     if fresh and not check_mode:
         with Directory.make(params["path"]) as directory:
             _append(directory, b"".join(entry.raw + b"\n" for entry in fresh))
@@ -38,7 +45,7 @@ def _checked(number: int, request: dict[str, Any], params: dict[str, Any], stamp
     problem = f"requests: number {number} %s. Nothing was enqueued."
     for name in params["required_fields"]:
         if request.get(name) in (None, ""):
-            raise RecoveryError(problem % f"has no {name!r}. Add it, or change required_fields")
+            raise RecoveryError(problem % f"has no {name!r}. {_about_required_fields(params['required_fields'])}")
     try:
         line = to_line({"ts": stamp, **request})
     except (ValueError, TypeError, RecursionError) as error:
@@ -51,7 +58,17 @@ def _checked(number: int, request: dict[str, Any], params: dict[str, Any], stamp
     return entry
 
 
-def _not_waiting(path: str, entries: list[Entry], dedupe_by: Sequence[str] | None) -> tuple[int, list[Entry]]:
+def _about_required_fields(required: Sequence[str]) -> str:
+    whose = ", which are those of a MemPalace mine" if tuple(required) == TARGET_FIELDS else ""
+    return (
+        f"Every request needs the fields in required_fields ({', '.join(required)}){whose}. "
+        "To enqueue any JSON object, set `required_fields: []`"
+    )
+
+
+def _not_waiting(
+    path: str, patterns: FilePatterns, entries: list[Entry], dedupe_by: Sequence[str] | None
+) -> tuple[int, list[Entry]]:
     """The number of entries in the journal, and those of `entries` that have to be added to it."""
     keys = [entry.merge_key(dedupe_by) or entry.content_key() for entry in entries]
     waiting = Counter(dict.fromkeys(keys, 0))
@@ -59,7 +76,7 @@ def _not_waiting(path: str, entries: list[Entry], dedupe_by: Sequence[str] | Non
     directory = Directory.find(path)
     if directory:
         with directory:
-            for file, stream in read_files(directory):
+            for file, stream in read_files(directory, patterns=patterns):
                 # A send that has begun may have missed whatever this request is about.
                 counts = not being_sent(file, file.kind is Kind.OURS and find_holder(directory.fd) is not None)
                 for stack in stacks(file, stream, stacked="ts" not in (dedupe_by or ())):

@@ -1,28 +1,29 @@
-"""The files of a journal's directory: what their names mean, and whose they are."""
+"""The files of a journal's directory: which there are, whose they are, and how each is read."""
 
 from __future__ import annotations
 
 import os
-import re
 import stat
+import sys
 from collections.abc import Iterator
 from enum import Enum
 from typing import BinaryIO, NamedTuple
 
 from .._common.directory import Directory
+from .._common.errors import explain
 from .._common.processes import find_process
-from .._common.times import now
+from .documents import read_objects
 from .entry import stamp_seconds
+from .gzipped import BrokenGzip, is_gzipped, unpacked, unpacked_chunks
 from .lines import waiting_lines
+from .names import DEFAULT_PATTERNS, FilePatterns, Name, age_order, holds_lines
 from .parsing import Damage
-
-_NAME = re.compile(r"(.*\.jsonl)(?:\.replay-(\d{1,9})|\.(claim-[0-9a-f]{12}))?", re.DOTALL)
 
 
 class Kind(Enum):
-    LIVE = "live"  # `*.jsonl`: anyone may append to it or claim it.
-    OURS = "ours"  # `*.jsonl.claim-<random>`: it belongs to whoever holds the journal's lock.
-    ABANDONED = "abandoned"  # `*.jsonl.replay-<pid>` of a process that is gone.
+    LIVE = "live"  # Anyone may append to it or claim it.
+    OURS = "ours"  # `<name>.claim-<random>`: it belongs to whoever holds the journal's lock.
+    ABANDONED = "abandoned"  # `<name>.replay-<pid>` of a process that is gone.
     THEIRS = "theirs"  # The same, while that process runs.
 
 
@@ -31,6 +32,7 @@ class JournalFile(NamedTuple):
     name: str
     kind: Kind
     info: os.stat_result
+    gzipped: bool = False  # Known once it has been opened.
 
     @property
     def time(self) -> float:
@@ -38,40 +40,47 @@ class JournalFile(NamedTuple):
         return stamp_seconds(self.origin[:10]) or self.info.st_mtime
 
 
-def todays_name() -> str:
-    return f"{now():%Y-%m-%d}.jsonl"
-
-
-def claim_name(origin: str) -> str:
-    return f"{origin}.claim-{os.urandom(6).hex()}"
-
-
-def list_files(directory: Directory, warnings: list[str] | None = None) -> list[JournalFile]:
+def list_files(
+    directory: Directory, warnings: list[str] | None = None, patterns: FilePatterns = DEFAULT_PATTERNS
+) -> list[JournalFile]:
     """Oldest first."""
     while True:
-        named = [(found, directory.stat(found[0])) for found in map(_NAME.fullmatch, directory.names()) if found]
-        if all(info for dummy, info in named):  # Else one was renamed meanwhile, and its new name is not listed.
+        parsed = ((name, Name.parse(name)) for name in directory.names())
+        named = [(name, meaning, directory.stat(name)) for name, meaning in parsed if patterns.selects(meaning.origin)]
+        if all(info for *dummy, info in named):  # Else one was renamed meanwhile, and its new name is not listed.
             break
     files = []
-    for found, info in named:
+    for name, meaning, info in named:
         if info and stat.S_ISREG(info.st_mode):
-            files.append(JournalFile(found[1], found[0], _kind(found, info), info))
-        elif warnings is not None:
-            warnings.append(f"{directory.path}: {found[0]!r} is a link or no regular file, so it was not read.")
-    return sorted(files, key=lambda file: (file.origin, file.kind is Kind.LIVE, file.info.st_mtime))
+            files.append(JournalFile(meaning.origin, name, _kind(meaning, info), info))
+        elif warnings is not None and info and not stat.S_ISDIR(info.st_mode):
+            warnings.append(f"{directory.path}: {name!r} is a link or no regular file, so it was not read.")
+    return sorted(files, key=lambda file: (age_order(file.origin), file.kind is Kind.LIVE, file.info.st_mtime))
 
 
-def has_our_claims(directory: Directory) -> bool:
-    return any(file.kind is Kind.OURS for file in list_files(directory))
+def our_claims(directory: Directory) -> list[JournalFile]:
+    """Whatever patterns the run that made them had."""
+    claims = []
+    for name in directory.names():
+        meaning = Name.parse(name)
+        info = directory.stat(name) if meaning.claimed_by_us else None
+        if info and stat.S_ISREG(info.st_mode):
+            claims.append(JournalFile(meaning.origin, name, Kind.OURS, info))
+    return claims
 
 
-def read_files(directory: Directory, warnings: list[str] | None = None) -> Iterator[tuple[JournalFile, BinaryIO]]:
-    """Open each file once, even while a replay renames them."""
+def read_files(
+    directory: Directory,
+    warnings: list[str] | None = None,
+    patterns: FilePatterns = DEFAULT_PATTERNS,
+    broken: dict[str, str] | None = None,
+) -> Iterator[tuple[JournalFile, BinaryIO]]:
+    """Open each file once, even while a replay renames them. `broken` gets each bad gzip file's name and message."""
     seen = set()
     renamed = True
     while renamed:
         renamed = False
-        for file in list_files(directory, warnings):
+        for file in list_files(directory, warnings, patterns):
             if file.info.st_ino in seen:
                 continue
             try:
@@ -80,27 +89,40 @@ def read_files(directory: Directory, warnings: list[str] | None = None) -> Itera
                 renamed = True
                 continue
             with stream:
-                seen.add(os.fstat(stream.fileno()).st_ino)
+                info = os.fstat(stream.fileno())
+                seen.add(info.st_ino)
                 renamed |= file.info.st_ino not in seen
-                yield file._replace(info=os.fstat(stream.fileno())), stream
+                if not is_gzipped(stream):
+                    yield file._replace(info=info), stream
+                    continue
+                try:
+                    sum(map(len, unpacked_chunks(stream, file.name)))
+                except BrokenGzip as error:
+                    if broken is not None:
+                        broken[file.name] = explain(error, directory.path)
+                    continue
+                yield file._replace(info=info, gzipped=True), unpacked(stream)
         warnings = None
 
 
 def file_lines(file: JournalFile, stream: BinaryIO) -> Iterator[tuple[int, bytes | Damage]]:
     """The lines of a file that is only being looked at."""
-    return waiting_lines(stream, file.info.st_size, may_have_ticks=file.kind is Kind.OURS)
+    end = sys.maxsize if file.gzipped else file.info.st_size
+    if not holds_lines(file.origin):
+        return read_objects(stream, end)
+    return waiting_lines(stream, end, may_have_ticks=file.kind is Kind.OURS and not file.gzipped)
 
 
-def _kind(name: re.Match[str], info: os.stat_result) -> Kind:
-    if name[3]:
+def _kind(name: Name, info: os.stat_result) -> Kind:
+    if name.claimed_by_us:
         return Kind.OURS
-    if not name[2]:
+    if name.claimed_by_pid is None:
         return Kind.LIVE
     # The rename that made the claim set its ctime. A process that started later has merely inherited the pid.
-    process = find_process(int(name[2]))
+    process = find_process(name.claimed_by_pid)
     if process:
         return Kind.THEIRS if process.started <= info.st_ctime + 1 else Kind.ABANDONED
-    return Kind.THEIRS if _hidden_process(int(name[2])) else Kind.ABANDONED
+    return Kind.THEIRS if _hidden_process(name.claimed_by_pid) else Kind.ABANDONED
 
 
 def _hidden_process(pid: int) -> bool:

@@ -15,26 +15,44 @@ from .._common.text import MOST_GROUPS, printable, tally
 from .._common.times import format_time
 from . import quarantine
 from .entry import Entry
-from .files import JournalFile, Kind, file_lines, has_our_claims, read_files
+from .files import JournalFile, Kind, file_lines, our_claims, read_files
+from .held_back import Reason, held_back_result, held_back_warnings
+from .lookalikes import similar_journal
 from .parsing import Damage
 from .scan import Stack, scan
 from .selection import Selection, as_text
+from .unrecognised import FileReview, review_files
 
 
 def describe_journal(path: str, selection: Selection | None = None, group_by: Sequence[str] = ()) -> dict[str, Any]:
-    census = _Census(selection or Selection(), group_by)
+    selection = selection or Selection()
+    census, review = _Census(selection, group_by), FileReview()
     directory = Directory.find(path)
     warnings = missing_parent(path)
     result: dict[str, Any] = {"exists": directory is not None, "parent_exists": not warnings, "locked_by": None}
+    similar = None if directory else similar_journal(path, selection.files)
     if directory:
+        broken: dict[str, str] = {}
         with directory:
-            holder = find_holder(directory.fd) if has_our_claims(directory) else None
-            for file, stream in read_files(directory, warnings):
+            holder = find_holder(directory.fd) if our_claims(directory) else None
+            for file, stream in read_files(directory, warnings, selection.files, broken):
                 census.add_file(file, stream, being_sent(file, replay_runs=holder is not None))
             for record in filter(quarantine.holds_data, quarantine.records(directory)):
                 census.add_quarantined(record)
+            review = review_files(directory, selection.files, list(broken))
         result["locked_by"] = holder and holder._asdict()
-    return {**result, **census.result(), "warnings": warnings}
+        warnings += [*broken.values(), *review.warnings(path), *held_back_warnings(path, census.held_back)]
+    warnings += probably_mistyped(path, similar)
+    return {**result, **census.result(), **review.result(), "similar_directory": similar, "warnings": warnings}
+
+
+def absence_warnings(path: str, selection: Selection) -> list[str]:
+    """For a journal that does not exist."""
+    return missing_parent(path) + probably_mistyped(path, similar_journal(path, selection.files))
+
+
+def probably_mistyped(path: str, similar: str | None) -> list[str]:
+    return [f"{path} does not exist, but {similar} holds journal files. Is that the one?"] if similar else []
 
 
 def missing_parent(path: str) -> list[str]:
@@ -70,6 +88,7 @@ class _Census:
         self._selection = selection
         self._group_by = group_by
         self._counts = dict.fromkeys(("pending", "distinct", "stranded", "claimed", "damaged", "quarantined"), 0)
+        self.held_back: Counter[Reason] = Counter()
         self._oldest, self._newest = math.inf, -math.inf
         self._merge_keys: set[bytes] = set()
         self._groups: Counter[tuple[str | None, ...]] = Counter()
@@ -91,7 +110,9 @@ class _Census:
         self._counts["pending"] += count
         self._oldest = min(self._oldest, oldest)
         key = entry.merge_key(None)
-        if key is None:
+        if reason := self._selection.holds_back(entry):
+            self.held_back[reason] += count
+        elif key is None:
             self._counts["distinct"] += count
         elif key not in self._merge_keys:
             self._merge_keys.add(key)
@@ -110,6 +131,7 @@ class _Census:
     def result(self) -> dict[str, Any]:
         return {
             **self._counts,
+            **held_back_result(self.held_back),
             "oldest": format_seconds(self._oldest),
             "newest": format_seconds(self._newest),
             "groups": [

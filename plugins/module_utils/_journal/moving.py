@@ -12,23 +12,24 @@ from . import quarantine
 from .backlog import in_batches
 from .claim import Claim
 from .entry import Entry
-from .files import JournalFile, Kind, file_lines, has_our_claims, read_files
-from .info import missing_parent
+from .files import JournalFile, Kind, file_lines, our_claims, read_files
+from .info import absence_warnings
 from .parsing import Damage, Piece, parse_line
 from .selection import Selection
 from .workspace import locked
 
 
 def move(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
-    mover = _Mover(params["path"], Selection(params))
+    selection = Selection(params)
+    mover = _Mover(params["path"], selection)
     aside = params["state"] == "present"
     directory = Directory.find(mover.path)
     if directory is None:
-        return {**mover.result(0, aside), "warnings": missing_parent(mover.path)}
+        return {**mover.result(0, aside), "warnings": absence_warnings(mover.path, selection)}
     with directory:
         planned = mover.count_waiting(directory) if aside else mover.count_quarantined(directory)
         # A killed run may have moved everything, and still left its claims.
-        mover.adopts = has_our_claims(directory) and find_holder(directory.fd) is None
+        mover.adopts = bool(our_claims(directory)) and find_holder(directory.fd) is None
     if check_mode or not (planned or mover.adopts):
         return mover.result(planned, aside)
     try:
@@ -51,12 +52,14 @@ class _Mover:
 
     def count_waiting(self, directory: Directory) -> int:
         total = 0
-        for file, stream in read_files(directory, self._warnings):
+        broken: dict[str, str] = {}
+        for file, stream in read_files(directory, self._warnings, self._selection.files, broken):
             count = sum(1 for entry in self._chosen(file, _pieces(file_lines(file, stream))))
             if file.kind is not Kind.THEIRS:
                 total += count
             elif count:
                 self._warnings.append(f"{count} entries stay in {file.name!r}: the process that claimed it runs.")
+        self._warnings += broken.values()
         return total
 
     def count_quarantined(self, directory: Directory) -> int:
@@ -65,7 +68,7 @@ class _Mover:
 
     def set_aside(self, lock_timeout: float, reason: str) -> None:
         with locked(self.path, lock_timeout) as workspace:
-            for claim in workspace.claim_files():
+            for claim in workspace.claim_files(self._selection.files):
                 for batch in in_batches(self._chosen(claim.file, _counted(claim))):
                     quarantine.set_aside(claim, batch, reason)
                     self.moved += len(batch)

@@ -9,6 +9,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from .entry import Entry, digest
 from .failures import Failures
+from .held_back import Reason
 from .parsing import Damage
 from .scan import Stack, scan
 from .selection import Selection
@@ -59,6 +60,7 @@ class Plan(Generic[Source]):
         self.bundles: list[Bundle] = []
         self.found = 0
         self.excluded = 0
+        self.held_back: Counter[Reason] = Counter()
 
     @property
     def full(self) -> bool:
@@ -97,6 +99,9 @@ class Plan(Generic[Source]):
         self.found += len(stack.offsets)
         if not self._selection.takes(entry, oldest):
             self.excluded += len(stack.offsets)
+            return
+        if reason := self._selection.holds_back(entry):
+            self.held_back[reason] += len(stack.offsets)
             return
         key = entry.merge_key(self._dedupe_by)
         bundle = self._merged.get(key) if key else None

@@ -13,7 +13,7 @@ from .._common.errors import RecoveryError
 from .._common.times import format_time, now
 from .claim import Claim
 from .entry import Entry, stamp_seconds
-from .files import claim_name, todays_name
+from .names import claim_name, kept_name, todays_name
 from .parsing import NUL_BYTES, Piece, parse_line
 from .selection import Selection
 
@@ -57,6 +57,7 @@ def set_aside(claim: Claim, pieces: Sequence[Piece], reason: str = "") -> None:
     """Make the pieces durable in the quarantine, then erase them. `reason` is for entries; damage has its own."""
     if not pieces:
         return
+    claim.keep_unpacked()
     access = claim.directory.access_beside(claim.name)
     quarantine = claim.directory.make_child(DIRECTORY, access)
     try:
@@ -112,7 +113,7 @@ def put_back(journal: Directory, selection: Selection) -> None:
             yield line, selected_entry(_parse(quarantine, line) or {}, selection)
 
     with quarantine:
-        name, access = claim_name(todays_name()), quarantine.access_beside(_RECORDS)
+        name, access = claim_name(_name_for_put_back(journal, selection)), quarantine.access_beside(_RECORDS)
         try:
             quarantine.write_new(_WITHOUT + name, (line for line, entry in split() if not entry), access)
             quarantine.sync()
@@ -123,6 +124,13 @@ def put_back(journal: Directory, selection: Selection) -> None:
             raise
         quarantine.rename(_WITHOUT + name, _RECORDS)
         quarantine.sync()
+
+
+def _name_for_put_back(journal: Directory, selection: Selection) -> str:
+    """One that the patterns which found the entries select again."""
+    origin = next((str(record.get("file")) for record in records(journal) if selected_entry(record, selection)), "")
+    usual = origin.endswith(".jsonl") and selection.files.selects(todays_name())
+    return todays_name() if usual or not origin or "/" in origin else kept_name(origin)
 
 
 def undo_putting_back(journal: Directory) -> None:

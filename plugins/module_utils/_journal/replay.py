@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
@@ -16,10 +17,14 @@ from .._delivery.receiver import Receiver
 from .backlog import Backlog
 from .courier import MOST_CONCURRENCY, Courier
 from .failures import Failures
-from .files import Kind, file_lines, read_files
-from .info import count_entries, describe_journal, missing_parent, pending_diff
+from .files import Kind, file_lines, list_files, read_files
+from .held_back import Reason, held_back_result, held_back_warnings
+from .hook_journal import posts_mines, refuse_hook_journal
+from .info import absence_warnings, count_entries, describe_journal, pending_diff
+from .names import FilePatterns
 from .plan import Plan
-from .selection import Selection
+from .selection import FILE_OPTIONS, Selection
+from .unrecognised import FileReview, review_files
 from .workspace import JournalBusy, locked
 
 _COUNTS = ("found", "attempted", "succeeded", "failures", "merged", "rejected", "damaged", "excluded", "files_drained")
@@ -32,22 +37,32 @@ def replay(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
         raise RecoveryError(f"concurrency is {params['concurrency']}. Give 1 to {MOST_CONCURRENCY}.")
     selection = Selection(params)
     attempts = Attempts(params["max_consecutive_failures"])
-    receiver = build_receiver(params["receiver"] or {"type": "palace"})
+    receiver_options = params["receiver"] or {"type": "palace"}
+    receiver = build_receiver(receiver_options)
     with closing(receiver), Budget.from_options(params, check_mode) as budget:
         directory = Directory.find(path)
         if directory is None:
-            return _result(path, warnings=missing_parent(path))
+            return _result(path, FileReview(), warnings=absence_warnings(path, selection))
         with directory:
+            if posts_mines(receiver_options):
+                refuse_hook_journal(directory, selection.files)
+            review = review_files(directory, selection.files)
             if check_mode:
-                return _rehearse(directory, Plan(selection, params["dedupe_by"]), budget)
+                return _rehearse(directory, selection, params["dedupe_by"], budget, review)
         try:
-            return _perform(params, selection, receiver, budget, attempts)
+            return _perform(params, selection, receiver, budget, attempts, review)
         except JournalBusy as busy:
-            return _result(path, found=describe_journal(path)["pending"], stopped="blocked", warnings=[str(busy)])
+            found = describe_journal(path, Selection({name: params[name] for name in FILE_OPTIONS}))["pending"]
+            return _result(path, review, found=found, stopped="blocked", warnings=[str(busy)])
 
 
 def _perform(
-    params: dict[str, Any], selection: Selection, receiver: Receiver, budget: Budget, attempts: Attempts
+    params: dict[str, Any],
+    selection: Selection,
+    receiver: Receiver,
+    budget: Budget,
+    attempts: Attempts,
+    review: FileReview,
 ) -> dict[str, Any]:
     path = params["path"]
     courier = stopped = problem = None
@@ -58,7 +73,7 @@ def _perform(
             failures = Failures(workspace.directory)
             courier = Courier(backlog, failures, receiver, budget, attempts)
             backlog.read()
-            theirs = _count_theirs(workspace.directory, workspace.warnings)
+            theirs = _count_theirs(workspace.directory, selection.files, workspace.warnings)
             if selection.takes_all and not theirs:
                 failures.keep_only({bundle.key for bundle in backlog.plan.bundles})
             stopped = courier.deliver(backlog.plan.in_order(failures), params["concurrency"])
@@ -70,6 +85,7 @@ def _perform(
         problem = str(error)
     result = _result(
         path,
+        review,
         changed=backlog.changed or bool(workspace.adopted or workspace.files_drained),
         found=backlog.plan.found + theirs,
         attempted=attempts.total,
@@ -79,6 +95,7 @@ def _perform(
         rejected=backlog.rejected,
         damaged=backlog.damaged,
         excluded=backlog.plan.excluded,
+        held_back=backlog.plan.held_back,
         files_drained=workspace.files_drained,
         causes=attempts.causes(),
         stopped=stopped,
@@ -89,9 +106,11 @@ def _perform(
     return result
 
 
-def _count_theirs(directory: Directory, warnings: list[str]) -> int:
+def _count_theirs(directory: Directory, patterns: FilePatterns, warnings: list[str]) -> int:
     total = 0
-    for file, stream in read_files(directory):
+    if not any(file.kind is Kind.THEIRS for file in list_files(directory, patterns=patterns)):
+        return total
+    for file, stream in read_files(directory, patterns=patterns):
         if file.kind is Kind.THEIRS:
             total += count_entries(file, stream)
             warnings.append(
@@ -101,13 +120,17 @@ def _count_theirs(directory: Directory, warnings: list[str]) -> int:
     return total
 
 
-def _rehearse(directory: Directory, plan: Plan[None], budget: Budget) -> dict[str, Any]:
+def _rehearse(
+    directory: Directory, selection: Selection, dedupe_by: Sequence[str] | None, budget: Budget, review: FileReview
+) -> dict[str, Any]:
     """The real run's plan, with every attempt taken as accepted."""
+    plan: Plan[None] = Plan(selection, dedupe_by)
+    broken: dict[str, str] = {}
     warnings: list[str] = []
     waiting: Counter[int] = Counter()
     damage: Counter[bool] = Counter()
     adopts = False
-    for file, stream in read_files(directory, warnings):
+    for file, stream in read_files(directory, warnings, selection.files, broken):
         if file.kind is not Kind.THEIRS:
             adopts |= file.kind is not Kind.LIVE
             found = plan.found
@@ -119,23 +142,31 @@ def _rehearse(directory: Directory, plan: Plan[None], budget: Budget) -> dict[st
         for place in bundle.places:
             waiting[place.file] -= len(place.offsets)
     drained = sum(not count for count in waiting.values())
-    return _result(
+    result = _result(
         directory.path,
+        review,
         changed=bool(sent or damage or drained or adopts),
-        found=plan.found + _count_theirs(directory, warnings),
+        found=plan.found + _count_theirs(directory, selection.files, warnings),
         attempted=len(sent),
         succeeded=len(sent),
         merged=sum(bundle.entries - 1 for bundle in sent),
         damaged=damage[True],
         excluded=plan.excluded,
+        held_back=plan.held_back,
         files_drained=drained,
         stopped="limit" if len(sent) < len(ordered) else None,
         warnings=warnings,
     )
+    if broken:
+        raise RecoveryError(next(iter(broken.values())), result)
+    return result
 
 
-def _result(path: str, **known: Any) -> dict[str, Any]:
+def _result(path: str, review: FileReview, held_back: Counter[Reason] | None = None, **known: Any) -> dict[str, Any]:
     result: dict[str, Any] = {**dict.fromkeys(_COUNTS, 0), "causes": [], "stopped": None, **known}
+    held_back = held_back or Counter()
+    result.update({**review.result(), **held_back_result(held_back)})
+    result["warnings"] = [*result["warnings"], *review.warnings(path), *held_back_warnings(path, held_back)]
     result["quarantined"] = result["rejected"] + result["damaged"]
     result["remaining"] = result["found"] - result["succeeded"] - result["merged"] - result["rejected"]
     result["diff"] = pending_diff(path, result["found"], result["remaining"])

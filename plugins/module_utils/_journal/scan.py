@@ -91,6 +91,7 @@ def _is_plain(entry: Entry, line: bytes, clock: bytes) -> bool:
     stamp = entry.fields.get("ts")
     return (
         entry.envelope is None
+        and line.endswith(b"\n")  # An object of a JSON document does not, and takes no tick.
         and len(line) <= _LONGEST_STACKED_LINE
         and line.rstrip() == entry.raw
         and line.count(b'"ts"') == 1

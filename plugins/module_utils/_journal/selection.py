@@ -11,16 +11,26 @@ from typing import Any
 from .._common.errors import RecoveryError
 from .._common.times import parse_time
 from .entry import Entry
+from .held_back import Reason, is_project_mine, is_webhook
+from .names import DEFAULT_FILES, FilePatterns
 
 FILTERS = ("match", "queued_after", "queued_before")
+FILE_OPTIONS = ("files", "ignore_files")
 _MISSING = object()
 
 
-def journal_options(filters: bool = True) -> dict[str, Any]:
-    """The argument spec of the documentation fragments `journal` and `journal.filters`."""
-    path = {"path": {"type": "path", "default": "~/.mempalace/pending"}}
-    chosen = {"match": {"type": "dict"}, "queued_after": {"type": "raw"}, "queued_before": {"type": "raw"}}
-    return {**path, **chosen} if filters else path
+def journal_options(filters: bool = True, held_back: bool = True) -> dict[str, Any]:
+    """The argument spec of the documentation fragments `journal`, `journal.filters` and `journal.held_back`."""
+    options: dict[str, Any] = {
+        "path": {"type": "path", "default": "~/.mempalace/pending"},
+        "files": {"type": "list", "elements": "str", "default": list(DEFAULT_FILES)},
+        "ignore_files": {"type": "list", "elements": "str", "default": []},
+    }
+    if filters:
+        options.update(match={"type": "dict"}, queued_after={"type": "raw"}, queued_before={"type": "raw"})
+    if filters and held_back:
+        options.update(include_project_mines={"type": "bool", "default": False})
+    return options
 
 
 def as_text(value: object) -> str:
@@ -29,7 +39,12 @@ def as_text(value: object) -> str:
 
 class Selection:
     def __init__(self, params: Mapping[str, Any] | None = None) -> None:
+        """Without `params` it is hookd's, which can send webhooks."""
+        self._sends_webhooks = params is None
         params = params or {}
+        self.files = FilePatterns(*(params.get(option) for option in FILE_OPTIONS))
+        self._sends_project_mines = bool(params.get("include_project_mines"))
+        self._held_back_only = bool(params.get("held_back_only"))
         self._match: dict[str, list[str]] = {}
         for name, wanted in (params.get("match") or {}).items():
             values = wanted if isinstance(wanted, list) else [wanted]
@@ -43,12 +58,20 @@ class Selection:
         self._after = after.timestamp() if after else -math.inf
         self._before = before.timestamp() if before else math.inf
         self.tells_times_apart = bool(after or before) or "ts" in self._match
-        self.takes_all = not (self._match or self.tells_times_apart)
+        self.takes_all = not (self._match or self.tells_times_apart or self._held_back_only)
 
     def takes(self, entry: Entry, time: float) -> bool:
+        if self._held_back_only and not self.holds_back(entry):
+            return False
         return self._after <= time < self._before and all(
             _matches(entry.fields.get(name, _MISSING), patterns) for name, patterns in self._match.items()
         )
+
+    def holds_back(self, entry: Entry) -> Reason | None:
+        """Why a replay leaves the entry in the journal, even though the filters take it."""
+        if not self._sends_project_mines and is_project_mine(entry):
+            return Reason.PROJECT_MINE
+        return Reason.WEBHOOK if not self._sends_webhooks and is_webhook(entry) else None
 
 
 def _matches(value: object, patterns: list[str]) -> bool:

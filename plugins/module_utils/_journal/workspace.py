@@ -11,7 +11,8 @@ from .._common.errors import RecoveryError, explain
 from .._common.locks import acquire, find_holder
 from . import quarantine
 from .claim import Claim
-from .files import Kind, list_files
+from .files import JournalFile, Kind, list_files, our_claims
+from .names import DEFAULT_PATTERNS, FilePatterns, Name
 
 
 class JournalBusy(RecoveryError):
@@ -28,9 +29,9 @@ class Workspace:
         self.files_drained = 0
         self._sync_due = 0.0
 
-    def claim_files(self) -> Iterator[Claim]:
+    def claim_files(self, patterns: FilePatterns = DEFAULT_PATTERNS) -> Iterator[Claim]:
         """Claim the files one by one, oldest first, for as long as the caller wants more."""
-        for file in list_files(self.directory, self.warnings):
+        for file in list_files(self.directory, self.warnings, patterns):
             try:
                 claim = None if file.kind is Kind.THEIRS else Claim.take(self.directory, file)
             except OSError as error:  # The other files need not wait for this one.
@@ -44,21 +45,23 @@ class Workspace:
     def recover(self) -> None:
         """Finish what a killed run left half done, and make its claims ordinary files again."""
         quarantine.undo_putting_back(self.directory)
-        files = list_files(self.directory)
-        live = {file.info.st_ino for file in files if file.kind is not Kind.OURS}
         claims = []
-        for file in files:
-            if file.kind is Kind.OURS:
-                self.adopted += 1
-                self.directory.discard_unfinished(file.name)
-                if file.info.st_ino in live:  # It has its old name back already.
-                    self.directory.remove(file.name)
-                else:
-                    claims.append(Claim(self.directory, file, file.name))
+        for file in our_claims(self.directory):
+            self.adopted += 1
+            self.directory.discard_unfinished(file.name)
+            if file.info.st_nlink > 1 and self._has_its_name_back(file):
+                self.directory.remove(file.name)
+            else:
+                claims.append(Claim(self.directory, file, file.name))
         quarantine.finish_setting_aside(self.directory, claims)
         for claim in claims:
             claim.sweep()
             claim.release()
+
+    def _has_its_name_back(self, claim: JournalFile) -> bool:
+        """The owner's replay may have claimed it since, or logrotate renamed it."""
+        others = (self.directory.stat(name) for name in self.directory.names() if not Name.parse(name).claimed_by_us)
+        return any(info and info.st_ino == claim.info.st_ino for info in others)
 
     def sync(self, now: bool = False) -> None:
         """Make erasures survive a power loss, spending at most a tenth of the run on it. A kill never undoes them."""

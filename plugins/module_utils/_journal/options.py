@@ -1,0 +1,21 @@
+"""The argument spec of `journal_replay`. The playbooks check an inventory entry against it too."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._common.module import long_run_options
+from .._delivery.options import delivery_options
+from .selection import journal_options
+
+
+def replay_options(raw_params: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        **journal_options(),
+        **long_run_options(),
+        **delivery_options(raw_params),
+        "dedupe_by": {"type": "list", "elements": "str"},
+        "concurrency": {"type": "int", "default": 1},
+        "lock_timeout": {"type": "float", "default": 30},
+    }
