@@ -14,7 +14,7 @@ from ..plugins.module_utils._delivery.exchange import Endpoint
 from ..plugins.module_utils._delivery.options import build_receiver, receiver_options, with_environment
 from ..plugins.module_utils._delivery.receiver import Receiver
 from ..plugins.module_utils._hookd.state import ROUTE_NAME
-from ..plugins.module_utils._journal.courier import MOST_CONCURRENCY
+from ..plugins.module_utils._journal.sender import MOST_CONCURRENCY
 from .reply import REPLY_OPTIONS, Reply, parse_reply
 from .schema import checked
 

@@ -6,9 +6,9 @@ import math
 import time
 
 from ..plugins.module_utils._journal.backlog import Backlog
-from ..plugins.module_utils._journal.courier import Courier
 from ..plugins.module_utils._journal.failures import Failures
 from ..plugins.module_utils._journal.selection import Selection
+from ..plugins.module_utils._journal.sender import Sender
 from ..plugins.module_utils._journal.workspace import locked
 from .config import Route
 from .pace import Backoff, Pace, Round
@@ -44,13 +44,13 @@ class Retrier:
             retried = bundles[len(new) :] if time.monotonic() >= self._retry_at else []
             if self._refused and new and not any(bundle.twin for bundle in new):
                 new.insert(0, new.pop())  # The newest tells a run of bad requests from a receiver in trouble.
-            courier = Courier(backlog, failures, self._route.receiver, self._pace, attempts)
-            stopped = courier.deliver(new + retried, self._route.concurrency)
+            sender = Sender(backlog, failures, self._route.receiver, self._pace, attempts)
+            stopped = sender.deliver(new + retried, self._route.concurrency)
             failures.tidy()
         attempts.problems += filter(None, [workspace.passed_over, *workspace.warnings])
 
         cut_short = stopped == "receiver" and attempts.total <= len(new)
-        stalled = cut_short or (attempts.streak > 0 and bool(new) and not courier.succeeded)
+        stalled = cut_short or (attempts.streak > 0 and bool(new) and not sender.succeeded)
         if stalled:
             self._pace.back_off()
         if any(not failures.last(bundle.key) for bundle in retried):

@@ -15,7 +15,6 @@ from .._delivery.outcome import Attempts
 from .._delivery.pacing import Budget
 from .._delivery.receiver import Receiver
 from .backlog import Backlog
-from .courier import MOST_CONCURRENCY, Courier
 from .failures import Failures
 from .files import Kind, file_lines, list_files, read_files
 from .held_back import Reason, held_back_result, held_back_warnings
@@ -24,6 +23,7 @@ from .info import absence_warnings, count_entries, describe_journal, pending_dif
 from .names import FilePatterns
 from .plan import Plan
 from .selection import FILE_OPTIONS, Selection
+from .sender import MOST_CONCURRENCY, Sender
 from .unrecognised import FileReview, review_files
 from .workspace import JournalBusy, locked
 
@@ -65,22 +65,22 @@ def _perform(
     review: FileReview,
 ) -> dict[str, Any]:
     path = params["path"]
-    courier = stopped = problem = None
+    sender = stopped = problem = None
     theirs = 0
     try:
         with locked(path, min(params["lock_timeout"], budget.seconds_left())) as workspace:
             backlog = Backlog(workspace, selection, params["dedupe_by"])
             failures = Failures(workspace.directory)
-            courier = Courier(backlog, failures, receiver, budget, attempts)
+            sender = Sender(backlog, failures, receiver, budget, attempts)
             backlog.read()
             theirs = _count_theirs(workspace.directory, selection.files, workspace.warnings)
             if selection.takes_all and not theirs:
                 failures.keep_only({bundle.key for bundle in backlog.plan.bundles})
-            stopped = courier.deliver(backlog.plan.in_order(failures), params["concurrency"])
+            stopped = sender.deliver(backlog.plan.in_order(failures), params["concurrency"])
             failures.tidy()
             problem = workspace.passed_over
     except RecoveryError as error:
-        if courier is None:
+        if sender is None:
             raise
         problem = str(error)
     result = _result(
@@ -89,9 +89,9 @@ def _perform(
         changed=backlog.changed or bool(workspace.adopted or workspace.files_drained),
         found=backlog.plan.found + theirs,
         attempted=attempts.total,
-        succeeded=courier.succeeded,
+        succeeded=sender.succeeded,
         failures=attempts.failures,
-        merged=courier.merged,
+        merged=sender.merged,
         rejected=backlog.rejected,
         damaged=backlog.damaged,
         excluded=backlog.plan.excluded,

@@ -17,7 +17,7 @@ from .plan import Bundle
 MOST_CONCURRENCY = 256
 
 
-class Courier:
+class Sender:
     """A new send starts only after a finished one is erased, so a kill repeats at most `concurrency` of them."""
 
     def __init__(
