@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from ansible_collections.outage.recovery.plugins.module_utils._common.errors import RecoveryError
 from ansible_collections.outage.recovery.plugins.module_utils._ledger.codec import compose, decompose
 from ansible_collections.outage.recovery.plugins.module_utils._ledger.ledger import Ledger
-from ansible_collections.outage.recovery.plugins.module_utils._ledger.record import Record
+from ansible_collections.outage.recovery.plugins.module_utils._ledger.record import STATES, Record
 from tests.support.stores import SAMPLES
 
 SAMPLE = (SAMPLES / "ledger/state").read_bytes()
@@ -84,3 +84,26 @@ def test_notes_are_found_in_any_order_and_a_missing_attempt_is_the_first():
     assert Record.parse("uncertain|2026-12-24T03:00:00Z|x|rc=-1|attempt=3").describe()["attempt"] == 3
     assert Record.parse("uncertain|2026-12-24T03:00:00Z|rc=-1").describe()["attempt"] == 1
     assert Record.parse("uncertain|2026-12-24T03:00:00Z|rc=-1").describe()["rc"] == -1
+
+
+STAMPS = st.sampled_from(["2026-12-24T03:00:00Z", "2026-12-24T02:00:00Z"])
+RECORDS = st.builds(Record, st.sampled_from(STATES), STAMPS, st.sampled_from([(), ("attempt=2",), ("\0cc|",)]))
+
+
+@given(st.lists(st.tuples(st.sampled_from(["", "a", "a0", "a|", "50%", "é"]), st.none() | RECORDS, st.booleans())))
+def test_a_ledger_behaves_as_a_dictionary(steps):
+    ledger, model = parse(b"sa|cc%7Cx\nt|queued%7Cx\n"), {}
+    for name, record, reload in steps:
+        ledger.put(name, record)
+        model = {key: value for key, value in {**model, name: record}.items() if value}
+        assert ledger.records.get(name) == record
+        ledger = parse(ledger.content()) if reload else ledger
+    assert ledger.records == model
+    for state in STATES:
+        ids = [name for stamp, name in sorted((r.stamp, name) for name, r in model.items() if r.state == state)]
+        assert (ledger.ids(state), ledger.ids(state, most=1), ledger.counts()[state]) == (ids, ids[:1], len(ids))
+
+
+def test_two_spellings_of_one_key_are_a_repeat():
+    with pytest.raises(RecoveryError, match=r"line 3: the key '50%' occurs twice"):
+        parse(b"50%|a\nz|b\n50%25|c\n")

@@ -14,3 +14,12 @@ def decompose(text: str) -> list[str]:
         field.replace("%0D", "\r").replace("%0A", "\n").replace("%7C", "|").replace("%25", "%")
         for field in text.split("|")
     ]
+
+
+def to_text(raw: bytes) -> str:
+    """The owner allows any bytes in a field, and `to_bytes` gives them back."""
+    return raw.decode("utf-8", "surrogateescape")
+
+
+def to_bytes(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")

@@ -45,7 +45,10 @@ class _Dispatch:
         doubtful = ledger.ids(UNCERTAIN)
         retry = params["idempotent"] and all(self._interrupted_once(record_id) for record_id in doubtful)
         self._blocked = bool(doubtful) and not retry
-        self._waiting = deque([] if self._blocked else doubtful + ledger.ids(QUEUED))
+        most = (
+            None if budget.limit is None else budget.limit + 1
+        )  # One more shows that it was the limit that stopped it.
+        self._waiting = deque([] if self._blocked else doubtful + ledger.ids(QUEUED, most=most))
 
     def _interrupted_once(self, record_id: str) -> bool:
         record = self._ledger.records[record_id]
@@ -60,7 +63,8 @@ class _Dispatch:
 
     def perform(self, file: LedgerFile) -> dict[str, Any]:
         try:
-            stopped = self._send_all(file)
+            with file.committing_in_turn(self._ledger, list(self._waiting)):
+                stopped = self._send_all(file)
         except RecoveryError as error:
             raise RecoveryError(str(error), self._result(None)) from error
         if stopped == "receiver":

@@ -45,32 +45,38 @@ def describe_ledger(
     missing = [record_id for record_id in ids or () if record_id not in ledger.records]
     if missing:
         warnings.append(f"{path} has no record {some(missing)}. If an id looks like a number or a time, quote it.")
-    wanted = ledger.records if ids is None else set(ids)
-    matched = [
-        record_id
-        for state in _URGENT_FIRST
-        if states is None or state in states
-        for record_id in ledger.ids(state)
-        if record_id in wanted
-    ]
-    blocking = ledger.ids(UNCERTAIN) if holder else ledger.ids(UNCERTAIN, DISPATCHING)
-    undelivered = ledger.ids(QUEUED, DISPATCHING, UNCERTAIN)
+    listed = [state for state in _URGENT_FIRST if states is None or state in states]
+    matched, first = _first_records(ledger, ids, listed, max(0, max_records))
+    blocking = ledger.ids(*((UNCERTAIN,) if holder else (UNCERTAIN, DISPATCHING)), most=max(max_records, 100))
+    undelivered = ledger.ids(QUEUED, DISPATCHING, UNCERTAIN, most=1)
     return {
         "exists": seen.exists,
         "parent_exists": seen.parent_exists,
         "counts": ledger.counts(),
         "blocked": bool(blocking),
-        "blocked_by": [printable(record_id) for record_id in blocking[: max(max_records, 100)]],
+        "blocked_by": [printable(record_id) for record_id in blocking],
         "oldest": ledger.records[undelivered[0]].stamp if undelivered else None,
-        "matched": len(matched),
+        "matched": matched,
         "records": [
             {
                 "id": printable(record_id),
                 **ledger.records[record_id].describe(),
                 "interrupted": ledger.records[record_id].state == DISPATCHING and holder is None,
             }
-            for record_id in matched[: max(0, max_records)]
+            for record_id in first
         ],
         "locked_by": holder and holder._asdict(),
         "warnings": warnings,
     }
+
+
+def _first_records(ledger: Ledger, ids: list[str] | None, states: list[str], most: int) -> tuple[int, list[str]]:
+    """How many records match, and the ids of the first: in the order of `states`, then by stamp and id."""
+    if ids is not None:
+        named = ((name, ledger.records.get(name)) for name in set(ids))
+        found = sorted((states.index(r.state), r.stamp, name) for name, r in named if r and r.state in states)
+        return len(found), [name for *dummy, name in found[:most]]
+    first: list[str] = []
+    for state in states:
+        first += ledger.ids(state, most=most - len(first))
+    return sum(ledger.counts()[state] for state in states), first

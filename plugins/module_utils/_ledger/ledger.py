@@ -2,82 +2,92 @@
 
 from __future__ import annotations
 
-import codecs
-from collections import Counter
+import heapq
+import io
+from collections.abc import Iterator, Mapping
 from datetime import timedelta
-from typing import Any
+from itertools import chain
+from typing import Any, BinaryIO
 
-from .._common.errors import RecoveryError
 from .._common.text import printable
 from .._common.times import format_time, parse_stamp
-from .codec import compose, decompose
+from .codec import compose, to_bytes, to_text
+from .parsing import parse_record, read_rows
 from .record import DISPATCHING, QUEUED, STATES, UNCERTAIN, Record
+from .rows import Rows
 
 _MOST_DIFF_ROWS = 200
+_STAMP_LENGTH = len("2026-12-24T03:00:00Z")
 
 
-def _encode(text: str) -> bytes:
-    return text.encode("utf-8", "surrogateescape")
+class Records(Mapping[str, Record]):
+    """The records by id. Each is parsed when it is asked for."""
+
+    def __init__(self, rows: Rows, prefix: str) -> None:
+        self._rows = rows
+        self._prefix = to_bytes(prefix)
+
+    def __getitem__(self, record_id: str) -> Record:
+        value = self._rows.get(self._prefix + to_bytes(record_id))
+        if value is None:
+            raise KeyError(record_id)
+        return parse_record(value)
+
+    def __iter__(self) -> Iterator[str]:
+        return (to_text(key[len(self._prefix) :]) for key, dummy in self._rows.select(self._prefix))
+
+    def __len__(self) -> int:
+        return sum(1 for dummy in self._rows.select(self._prefix))
 
 
 class Ledger:
     """A row that is not changed is written back as the bytes that were read."""
 
-    def __init__(self, path: str, prefix: str, content: bytes) -> None:
+    def __init__(self, path: str, prefix: str, content: bytes | BinaryIO) -> None:
         self.path = path
         self.prefix = prefix
-        self.records: dict[str, Record] = {}
+        self.rows, self._counts = read_rows(
+            path, prefix, io.BytesIO(content) if isinstance(content, bytes) else content
+        )
+        self.records = Records(self.rows, prefix)
         self.unsaved = False
-        self._rows: dict[bytes, bytes] = {}
-        self._originals: dict[str, Record | None] = {}
-        for number, row in enumerate(content.removeprefix(codecs.BOM_UTF8).split(b"\n"), 1):
-            try:
-                if row.strip():
-                    self._read_row(row)
-            except ValueError as error:
-                raise RecoveryError(
-                    f"{path}, line {number}: {error}. The file was left as it is. Mend that line and run again."
-                ) from error
+        self._originals: dict[str, bytes | None] = {}
 
-    def _read_row(self, row: bytes) -> None:
-        # A carriage return in a field is escaped, so a bare one is an editor's line ending.
-        fields = decompose(row.rstrip(b"\r").decode("utf-8", "surrogateescape"))
-        key = fields[0]
-        ours = key.startswith(self.prefix)
-        if "\0" in key:
-            raise ValueError("its key holds NUL bytes, so the file is damaged or was saved as UTF-16")
-        if row.startswith(codecs.BOM_UTF8):
-            raise ValueError("it starts with a byte-order mark, as where two files were joined")
-        if len(fields) not in ((2,) if ours else (2, 4)):
-            raise ValueError(f"it has {len(fields)} fields instead of {2 if ours else '2 or 4'}")
-        if not key:
-            raise ValueError("its key is empty")
-        if _encode(key) in self._rows:
-            raise ValueError(f"the key {printable(key, 200)!r} occurs twice")
-        if key.lstrip().startswith(self.prefix) and not ours:
-            raise ValueError("it starts with white space, which would hide its record")
-        self._rows[_encode(key)] = row
-        if ours:
-            self.records[key[len(self.prefix) :]] = Record.parse(fields[1].rstrip())
+    def lines(self) -> Iterator[bytes]:
+        return (b"%b|%b\n" % (spelling, value) for dummy, spelling, value in self.rows.as_written())
 
     def content(self) -> bytes:
-        return b"\n".join([*map(self._rows.__getitem__, sorted(self._rows)), b""])
+        return b"".join(self.lines())
+
+    def key(self, record_id: str) -> bytes:
+        return to_bytes(self.prefix + record_id)
 
     def put(self, record_id: str, record: Record | None) -> None:
         """Set a record, or with None remove it."""
-        self._originals.setdefault(record_id, self.records.get(record_id))
+        key = self.key(record_id)
+        old = self.rows.get(key)
+        self._originals.setdefault(record_id, old)
         self.unsaved = True
-        key = self.prefix + record_id
-        if record is None:
-            del self.records[record_id], self._rows[_encode(key)]
-        else:
-            self.records[record_id] = record
-            self._rows[_encode(key)] = _encode(compose(key, record.value))
+        self.rows.put(key, None if record is None else record.written)
+        if old is not None:
+            self._counts[old.partition(b"%")[0].decode()] -= 1
+        if record is not None:
+            self._counts[record.state] += 1
 
-    def ids(self, *states: str) -> list[str]:
+    def ids(self, *states: str, most: int | None = None) -> list[str]:
         """By stamp, then id."""
-        found = [(record.stamp, record_id) for record_id, record in self.records.items() if record.state in states]
-        return [record_id for dummy, record_id in sorted(found)]
+        found = (stamp + key for stamp, key, dummy in chain.from_iterable(map(self._in_state, set(states))))
+        ordered = sorted(found) if most is None else heapq.nsmallest(most, found)
+        id_start = _STAMP_LENGTH + len(self.key(""))
+        return [to_text(stamped[id_start:]) for stamped in ordered]
+
+    def _in_state(self, state: str) -> Iterator[tuple[bytes, bytes, bytes]]:
+        """The stamp, key and value of each record in this state."""
+        if self._counts[state]:
+            start = to_bytes(compose(compose(state, "")))
+            stamp = slice(len(start), len(start) + _STAMP_LENGTH)
+            for key, value in self.rows.select(self.key(""), start):
+                yield value[stamp], key, value
 
     def recover(self) -> list[str]:
         """Make interrupted records uncertain. Only the lock's holder knows that none of them is still in flight."""
@@ -88,36 +98,45 @@ class Ledger:
 
     def front_of_queue(self) -> str | None:
         """A stamp just before those of the ids that were never sent, or None if there are none."""
-        stamps = [
-            record.stamp for record in self.records.values() if record.state == QUEUED and record.next_attempt == 1
-        ]
-        return format_time(parse_stamp(min(stamps)) - timedelta(seconds=1)) if stamps else None
+        unsent = (
+            stamp
+            for stamp, dummy, value in self._in_state(QUEUED)
+            if b"attempt=" not in value or not parse_record(value).attempted
+        )
+        oldest = min(unsent, default=None)
+        return format_time(parse_stamp(oldest.decode()) - timedelta(seconds=1)) if oldest else None
 
     def counts(self) -> dict[str, int]:
-        found = Counter(record.state for record in self.records.values())
-        return {state: found[state] for state in STATES}
+        return {state: self._counts[state] for state in STATES}
 
     def changed_ids(self) -> list[str]:
-        return [record_id for record_id, old in self._originals.items() if old != self.records.get(record_id)]
+        return [record_id for record_id, old in self._originals.items() if self._has_changed(record_id, old)]
+
+    def _has_changed(self, record_id: str, old: bytes | None) -> bool:
+        new = self.rows.get(self.key(record_id))
+        if old is None or new is None or old.partition(b"%")[0] != new.partition(b"%")[0]:
+            return old != new
+        return parse_record(old) != parse_record(new)  # The same record can differ in an editor's line ending.
 
     def summary(self) -> dict[str, Any]:
         """What every module that writes the ledger returns."""
         changed = self.changed_ids()
-        blocking = self.ids(UNCERTAIN)
+        blocking = self.ids(UNCERTAIN, most=100)
+        shown = heapq.nsmallest(_MOST_DIFF_ROWS, changed)
 
-        def rows(records: dict[str, Any]) -> str:
-            shown = [(name, records.get(name)) for name in sorted(changed)[:_MOST_DIFF_ROWS]]
-            return printable("".join(f"{compose(name)}: {record.value}\n" for name, record in shown if record))
+        def rows(values: list[bytes | None]) -> str:
+            present = ((name, parse_record(value)) for name, value in zip(shown, values) if value)
+            return printable("".join(f"{compose(name)}: {record.value}\n" for name, record in present))
 
         return {
             "changed": bool(changed),
             "blocked": bool(blocking),
-            "blocked_by": [printable(record_id) for record_id in blocking[:100]],
+            "blocked_by": [printable(record_id) for record_id in blocking],
             "remaining": self.counts()[QUEUED],
             "diff": {
                 "before_header": self.path,
                 "after_header": self.path,
-                "before": rows(self._originals),
-                "after": rows(self.records),
+                "before": rows([self._originals[name] for name in shown]),
+                "after": rows([self.rows.get(self.key(name)) for name in shown]),
             },
         }

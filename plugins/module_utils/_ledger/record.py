@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from .._common.text import printable
 from .._common.times import format_time, now
-from .codec import compose, decompose
+from .codec import compose, decompose, to_bytes
 
 QUEUED = "queued"
 CC = "cc"
@@ -20,7 +20,7 @@ STATES = (QUEUED, CC, DISPATCHING, DELIVERED, UNCERTAIN)
 _STAMP = re.compile(r"[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\dZ", re.ASCII)
 
 
-def _is_stamp(text: str) -> bool:
+def is_stamp(text: str) -> bool:
     try:
         return bool(_STAMP.fullmatch(text) and datetime.fromisoformat(text[:-1]))
     except ValueError:
@@ -37,7 +37,7 @@ class Record(NamedTuple):
         state, *rest = decompose(value)
         if state not in STATES or not rest:
             raise ValueError(f"its value starts with {printable(state, 40)!r} instead of a known state and a stamp")
-        if not _is_stamp(rest[0]):
+        if not is_stamp(rest[0]):
             raise ValueError(f"its stamp {printable(rest[0], 40)!r} is not of the form 2026-12-24T03:00:00Z")
         return cls(state, rest[0], tuple(rest[1:]))
 
@@ -48,6 +48,11 @@ class Record(NamedTuple):
     @property
     def value(self) -> str:
         return compose(self.state, self.stamp, *self.notes)
+
+    @property
+    def written(self) -> bytes:
+        """The value as it stands in the file, escaped once more."""
+        return to_bytes(compose(self.value))
 
     @property
     def attempt(self) -> int:

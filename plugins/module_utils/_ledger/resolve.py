@@ -76,7 +76,8 @@ class _Resolution:
         audit = Audit(file, who=who, why=self._params["reason"], resolution=self.resolution)
         try:
             if self.receiver:
-                stopped = self._redeliver(file, ledger, ids, audit, self.receiver)
+                with file.committing_in_turn(ledger, ids):
+                    stopped = self._redeliver(file, ledger, ids, audit, self.receiver)
             else:
                 stopped = self._decide(file, ledger, ids, audit)
         except (RecoveryError, OSError) as error:
@@ -102,7 +103,7 @@ class _Resolution:
                     "Nothing was changed. See ledger_info for the ids that block."
                 )
             self._expected.require(ledger.path, record_id, record)
-        self._front = ledger.front_of_queue()
+        self._front = ledger.front_of_queue() if self.resolution in ("requeue", "probe") else None
         self._in_flight = still_sending(ledger, ids)
         if self._in_flight and self.resolution in ("requeue", "redeliver"):
             raise RecoveryError(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, Callable
 
@@ -13,8 +13,11 @@ from .._common.locks import Holder, acquire, find_holder
 from .._common.text import some
 from .ledger import Ledger
 from .record import DISPATCHING, Record
+from .slots import Slots
 
 MOST_BYTES = 256 << 20
+_FEW_ROWS = 500  # Up to here, writing the whole file takes hardly longer than its fsync.
+_MOST_SLOTS = 50_000  # About 3 MB of blank lines.
 
 
 def ledger_options(writes: bool = True) -> dict[str, Any]:
@@ -31,6 +34,8 @@ class LedgerFile:
         self.name = name
         self.path = os.path.join(directory.path, name)
         self._prefix = prefix
+        self._upcoming: Sequence[str] = ()
+        self._slots: Slots | None = None
 
     def exists(self) -> bool:
         return self.directory.stat(self.name) is not None
@@ -39,24 +44,56 @@ class LedgerFile:
         info = self.directory.stat(self.name)
         if info and info.st_size > MOST_BYTES:
             raise RecoveryError(f"{self.path} is over the limit of {MOST_BYTES >> 20} MiB. Is it the state file?")
-        return Ledger(self.path, self._prefix, self.directory.read(self.name))
+        try:
+            stream = self.directory.reader(self.name)
+        except FileNotFoundError:
+            return Ledger(self.path, self._prefix, b"")
+        with stream:
+            return Ledger(self.path, self._prefix, stream)
 
     def save(self, ledger: Ledger) -> None:
         if ledger.unsaved:
-            self.directory.replace(self.name, [ledger.content()])
+            self.directory.replace(self.name, ledger.lines())
             ledger.unsaved = False
 
     def commit(self, ledger: Ledger, records: Mapping[str, Record]) -> None:
         """Set records and save. If the save fails, `ledger` has them as they were."""
         before = {record_id: ledger.records[record_id] for record_id in records}
+        slots = None if ledger.unsaved else self._slots
         for record_id, record in records.items():
             ledger.put(record_id, record)
         try:
-            self.save(ledger)
+            if slots and slots.write({ledger.key(name): record.written for name, record in records.items()}):
+                ledger.unsaved = False
+            elif self._upcoming:
+                self._save_with_slots(ledger, next(iter(records)))
+            else:
+                self.save(ledger)
         except OSError:
             for record_id, record in before.items():
                 ledger.put(record_id, record)
             raise
+
+    @contextmanager
+    def committing_in_turn(self, ledger: Ledger, ids: Sequence[str]) -> Iterator[None]:
+        """These ids are about to be committed in this order. Meanwhile a commit's cost does not grow with the file."""
+        self._upcoming = ids if len(ledger.rows) > _FEW_ROWS else ()
+        try:
+            yield
+        finally:
+            slots, self._slots, self._upcoming = self._slots, None, ()
+            if slots:
+                slots.close()
+                with suppress(OSError):  # This only takes the blank lines out, so a full disk is no failure.
+                    self.directory.replace(self.name, ledger.lines())
+
+    def _save_with_slots(self, ledger: Ledger, next_id: str) -> None:
+        if self._slots:
+            self._slots.close()
+        self._upcoming = self._upcoming[self._upcoming.index(next_id) :]
+        keys = set(map(ledger.key, self._upcoming[:_MOST_SLOTS]))
+        self._slots = Slots(self.directory, self.name, ledger.rows.as_written(), keys)
+        ledger.unsaved = False
 
     def holder(self) -> Holder | None:
         with suppress(FileNotFoundError), self.directory.opened(f"{self.name}.lock") as fd:
@@ -65,13 +102,21 @@ class LedgerFile:
 
     def observe(self) -> tuple[Ledger, Holder | None]:
         """The ledger and the holder of its lock at one moment, without taking the lock."""
-        for dummy in range(5):
+        for dummy in range(4):
             version = self.version()
-            ledger, holder = self.load(), self.holder()
+            try:
+                ledger = self.load()
+            except RecoveryError:
+                # A read can meet a record just as a dispatch changes it in place.
+                if version == self.version() and not self.holder():
+                    raise
+                continue
+            holder = self.holder()
             # Without a holder, a `dispatching` record is interrupted, unless its writer finished just now.
             if holder or version == self.version():
-                break
-        return ledger, holder
+                return ledger, holder
+            del ledger  # Never two in memory.
+        return self.load(), self.holder()
 
     def version(self) -> object:
         """Differs after every save."""
@@ -131,6 +176,7 @@ def edit(
         else:
             if check_mode or not result["changed"]:
                 return {**result, "warnings": [*result.get("warnings", ()), *_about_holder(ledger, holder)]}
+        del ledger  # Never two in memory.
         with file.locked(min(params["lock_timeout"], params.get("deadline") or params["lock_timeout"])) as ledger:
             recovered = len(ledger.recover())
             version = file.version()
