@@ -6,6 +6,7 @@ import codecs
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import BinaryIO
 
 from .._common.errors import RecoveryError
@@ -58,6 +59,7 @@ def read_rows(path: str, prefix: str, stream: BinaryIO) -> tuple[Rows, Counter[s
     return rows, Counter({state.decode(): count for state, count in states.items()})
 
 
+@lru_cache(maxsize=1 << 14)  # A run looks at each of its records several times.
 def parse_record(value: bytes) -> Record:
     """From the rest of a line after its key. Raises ValueError."""
     # A carriage return in a field is escaped, so a bare one is an editor's line ending.
