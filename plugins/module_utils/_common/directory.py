@@ -16,6 +16,7 @@ from types import TracebackType
 from typing import BinaryIO, NamedTuple
 
 from .appending import append_lines
+from .attributes import copy_attributes
 from .errors import RecoveryError, explain
 
 _DIRECTORY = os.O_RDONLY | os.O_DIRECTORY
@@ -161,11 +162,17 @@ class Directory:
         with suppress(FileNotFoundError), self.reader(name) as stream:
             yield from stream
 
-    def write_new(self, name: str, chunks: Iterable[bytes], access: Access) -> None:
-        """Write and fsync a file that does not exist yet. A failure leaves no file."""
+    def write_new(self, name: str, chunks: Iterable[bytes], access: Access, like: str | None = None) -> None:
+        """Write and fsync a file that does not exist yet, with the extended attributes of the file `like`.
+
+        A failure leaves no file.
+        """
         fd = self._create(name, access)
         try:
             with os.fdopen(fd, "wb") as stream:
+                if like:
+                    with suppress(FileNotFoundError, PermissionError), self.opened(like) as model:
+                        copy_attributes(model, fd)
                 stream.writelines(chunks)
                 stream.flush()
                 os.fsync(fd)
@@ -174,11 +181,13 @@ class Directory:
             raise
 
     def replace(self, name: str, chunks: Iterable[bytes], access: Access | None = None) -> None:
-        """Write a file atomically and durably. One that exists keeps its owner, group and mode."""
+        """Write a file atomically and durably. One that exists keeps its owner, group, mode, ACL and attributes."""
         old = self.stat(name)
         self.discard_unfinished(name)
-        keep = old and stat.S_ISREG(old.st_mode)
-        self.write_new(f".{name}.writing", chunks, Access.of(old) if old and keep else access or self.access_beside())
+        if old and stat.S_ISREG(old.st_mode):
+            self.write_new(f".{name}.writing", chunks, Access.of(old), like=name)
+        else:
+            self.write_new(f".{name}.writing", chunks, access or self.access_beside())
         self.rename(f".{name}.writing", name)
         self.sync()
 
