@@ -1,0 +1,92 @@
+"""What a directory could hold if the power had failed while a module ran.
+
+The module runs once, and the directory is noted just before each of its syncs. A sync makes one file's bytes durable,
+or one directory's names. Each other file and directory is, in every combination, as it is now or as it was last synced.
+"""
+
+import os
+import pickle
+import stat
+import tempfile
+from itertools import compress, product
+from pathlib import Path
+from typing import NamedTuple
+from unittest.mock import patch
+
+from tests.support.crash import run_forked
+
+
+class Moment(NamedTuple):
+    inodes: dict  # A file's bytes, or a directory's {name: (inode, whether that is a directory)}.
+    syncing: int  # The inode that is about to be synced. 0 once the module has ended.
+    world: object  # What `witness` saw: things outside the directory, which no power loss takes back.
+
+
+class Loss(NamedTuple):
+    files: tuple  # (relative path, bytes)
+    world: object
+    acknowledged: bool  # The module had reported its result.
+
+    def rebuild(self, root):
+        root.mkdir()
+        for name, content in self.files:
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_bytes(content)
+        return root
+
+
+class Recording:
+    """One run of a module, on a directory `root` whose content so far is durable. `witness` gives a hashable value."""
+
+    def __init__(self, root, witness, module, /, **params):
+        self._root = root.stat().st_ino
+        self._pinned = []
+        with tempfile.TemporaryFile(buffering=0) as log:
+
+            def noting(sync):
+                def noted(fd):
+                    log.write(pickle.dumps(Moment(self._look(root), os.fstat(fd).st_ino, witness())))
+                    sync(fd)
+
+                return noted
+
+            self._before = self._look(root)
+            with patch("os.fsync", noting(os.fsync)), patch("os.fdatasync", noting(os.fdatasync)):
+                self.result = run_forked(module, **params)
+            self._moments, end = [], log.tell()
+            log.seek(0)
+            while log.tell() < end:
+                self._moments.append(pickle.load(log))
+        self._moments.append(Moment(self._look(root), 0, witness()))
+        for fd in self._pinned:
+            os.close(fd)
+
+    def losses(self, without=None):
+        """Each distinct outcome. `without` is "files" or "directories", as if the code never synced those."""
+        found, durable = {}, dict(self._before)
+        for now, syncing, world in self._moments:
+            unsynced = [(inode, state) for inode, state in now.items() if durable.get(inode) != state]
+            for written in product([False, True], repeat=len(unsynced)):
+                disk = {**durable, **dict(compress(unsynced, written))}
+                found[Loss(tuple(_files(self._root, Path(), disk)), world, not syncing)] = None
+            if syncing in now and without != ("directories" if isinstance(now[syncing], dict) else "files"):
+                durable[syncing] = now[syncing]
+        return list(found)
+
+    def _look(self, path):
+        self._pinned.append(os.open(path, os.O_PATH))  # So that no later file gets this inode's number.
+        if not path.is_dir():
+            return {path.stat().st_ino: path.read_bytes()}
+        names, inodes = {}, {}
+        for child in sorted(path.iterdir()):
+            names[child.name] = child.stat().st_ino, stat.S_ISDIR(child.stat().st_mode)
+            inodes.update(self._look(child))
+        return {path.stat().st_ino: names, **inodes}
+
+
+def _files(directory, path, disk):
+    for name, (inode, is_directory) in disk.get(directory, {}).items():
+        if is_directory:
+            yield from _files(inode, path / name, disk)
+        else:
+            yield path / name, disk.get(inode, b"")
