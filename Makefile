@@ -2,15 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 LINK := .collections/ansible_collections/outage/recovery
 REMOULADE := .cache/remoulade
+RABBITMQ := .cache/rabbitmq-4/.ready .cache/workers/.ready
 
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 export PYTHONPATH := $(CURDIR):$(CURDIR)/.collections
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.collections
 
-.PHONY: matrix chaos fuzz demo hookd setup test lint sanity pytest bench molecule sandbox system-packages
+.PHONY: matrix chaos fuzz demo hookd setup test lint sanity pytest bench molecule sandbox system-packages remoulade rabbitmq
 
 # Molecule leaves a core idle, so the other three run beside it, one after another.
-test: system-packages setup remoulade
+test: system-packages setup remoulade rabbitmq
 	@echo "Running molecule beside lint, sanity and pytest. Each prints its output when it ends."
 	$(MAKE) --no-print-directory --jobs=2 --output-sync molecule lint sanity pytest
 
@@ -32,7 +33,7 @@ lint: setup
 sanity: setup
 	scripts/sanity
 
-pytest: setup remoulade
+pytest: setup remoulade rabbitmq
 	pytest -n 3 --dist worksteal
 
 molecule: setup remoulade
@@ -48,17 +49,18 @@ hookd: $(VENV)/.demo $(LINK)
 	$(if $(CONFIG),,$(error Name the configuration: make hookd CONFIG=file))
 	exec python -m ansible_collections.outage.recovery.hookd --config "$$CONFIG" $(if $(CHECK),--check)
 
-matrix: setup
+matrix: setup rabbitmq
 	scripts/matrix $(ONLY)
 
-chaos: setup
+chaos: setup rabbitmq
 	python -m tests.chaos $(ARGS)
 
 fuzz: setup $(VENV)/.fuzz
 	python -m tests.fuzz journal -max_total_time=$(or $(SECONDS_EACH),120)
 	python -m tests.fuzz ledger -max_total_time=$(or $(SECONDS_EACH),120)
+	python -m tests.fuzz pgmq_export -max_total_time=$(or $(SECONDS_EACH),120)
 
-bench: setup
+bench: setup rabbitmq
 	scripts/install-system-packages postgresql-15 postgresql-15-partman strace wrk
 	python -m benchmarks $(ONLY)
 
@@ -75,6 +77,17 @@ remoulade: $(REMOULADE)/.ready
 
 $(REMOULADE)/.ready: scripts/make-remoulade-venv
 	scripts/make-remoulade-venv $(REMOULADE)
+	touch $@
+
+rabbitmq: $(RABBITMQ)
+	scripts/install-system-packages rabbitmq-server
+
+.cache/rabbitmq-4/.ready: scripts/install-rabbitmq-4
+	scripts/install-rabbitmq-4 $(@D)
+	touch $@
+
+.cache/workers/.ready: scripts/make-remoulade-venv
+	scripts/make-remoulade-venv $(@D) 'remoulade[rabbitmq,limits]>=7.1,<7.2' 'dramatiq[rabbitmq]>=2,<3' 'celery>=5.5,<6'
 	touch $@
 
 $(LINK):

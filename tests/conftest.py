@@ -1,3 +1,4 @@
+import fcntl
 import os
 
 import pytest
@@ -5,6 +6,8 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.disks import small_disk
 from tests.support.postgres import Cluster
+from tests.support.rabbitmq import VirtualHost
+from tests.support.rabbitmq_node import Node
 from tests.support.receiver import Receiver
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
@@ -21,6 +24,16 @@ def receiver():
 def cluster():
     with Cluster() as server:
         yield server
+
+
+@pytest.fixture(params=["3", "4"], ids="rabbitmq-{}".format)
+def vhost(request):
+    """A virtual host of its own, on a node that all of pytest's workers share. The node ends with pytest."""
+    owner = os.getppid() if "PYTEST_XDIST_WORKER" in os.environ else os.getpid()
+    node = Node(request.param, int(os.environ.get("RABBITMQ_NODES_OWNER", owner))).start()
+    alone = request.node.get_closest_marker("disturbs_broker")
+    with node.in_use(fcntl.LOCK_EX if alone else fcntl.LOCK_SH), VirtualHost(node) as host:
+        yield host
 
 
 @pytest.fixture

@@ -1,0 +1,37 @@
+"""Backups: a queue for each flush, whose messages each wrap an original and the name of its queue.
+
+Wrapped, an original's TTL does not run out, and the broker does not check its `user_id`.
+"""
+
+from __future__ import annotations
+
+import struct
+
+from .._common.errors import RecoveryError
+from .broker import own_queue
+from .message import Message
+from .properties import parse_properties
+
+# The backup that takes a message when nothing can tell whether its copy arrived.
+UNCERTAIN = "uncertain"
+
+_FORMAT = b"outage.recovery backup 1\n"
+_LENGTHS = struct.Struct(">BI")
+
+
+def backup_queue(run_id: str) -> str:
+    return own_queue("backup", run_id)
+
+
+def wrap(message: Message, queue: str) -> bytes:
+    name, properties = queue.encode(), message.properties.raw
+    return b"".join((_FORMAT, _LENGTHS.pack(len(name), len(properties)), name, properties, message.body))
+
+
+def unwrap(wrapper: Message) -> tuple[str, Message]:
+    body, start = wrapper.body, len(_FORMAT) + _LENGTHS.size
+    if not body.startswith(_FORMAT) or len(body) < start:
+        raise RecoveryError("The backup holds a message that this version of outage.recovery did not put there.")
+    name_length, properties_length = _LENGTHS.unpack_from(body, len(_FORMAT))
+    middle, end = start + name_length, start + name_length + properties_length
+    return body[start:middle].decode(), Message(wrapper.tag, False, parse_properties(body[middle:end]), body[end:])

@@ -1,0 +1,138 @@
+"""A message's properties as they are on the wire.
+
+Client libraries decode headers into Python values and encode them anew, which changes their types: a 16-bit number
+becomes a 32-bit one, bytes become text. Here a header stays the bytes that it came as, unless it is replaced.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Mapping
+from functools import cached_property, lru_cache
+from typing import Any
+
+from .._common.errors import RecoveryError
+
+# Each value still has its type letter and length.
+Table = dict[bytes, bytes]
+
+PERSISTENT = b"\x10\x00\x02"
+TRANSIENT = b"\x10\x00\x01"
+
+_HAS_HEADERS = 1 << 13
+_AFTER_HEADERS = (
+    "delivery_mode priority correlation_id reply_to expiration message_id timestamp type user_id app_id cluster_id"
+)
+_NUMBER_WIDTHS = {"delivery_mode": 1, "priority": 1, "timestamp": 8}
+_FIELDS = [(1 << 12 - n, name, _NUMBER_WIDTHS.get(name)) for n, name in enumerate(_AFTER_HEADERS.split())]
+_NUMBERS = {ord(kind): struct.Struct(">" + code) for kind, code in zip("tbBsuIilLfdT", "?bBhHiIqqfdQ")}
+_WIDTHS = {**{kind: layout.size for kind, layout in _NUMBERS.items()}, ord("D"): 5, ord("V"): 0}
+_LENGTH = struct.Struct(">I")
+# A quorum queue adds these to each delivery. They are not part of the message.
+_DELIVERY_HEADERS = (b"x-delivery-count", b"x-acquired-count")
+# The broker sends a copy of a published message to each queue that these name.
+_COPYING_HEADERS = (b"CC", b"BCC")
+
+
+class Properties:
+    def __init__(self, raw: bytes) -> None:
+        self._flags = flags = raw[0] << 8 | raw[1]
+        self.fields: dict[str, Any] = {}
+        at = 2
+        for bit, name in ((1 << 15, "content_type"), (1 << 14, "content_encoding")):
+            if flags & bit:
+                at = self._read_text(name, raw, at)
+        self._head = raw[2:at]
+        self.table: Table = {}
+        if flags & _HAS_HEADERS:
+            end = at + 4 + _LENGTH.unpack_from(raw, at)[0]
+            self.table, at = split_table(raw[at + 4 : end]), end
+        self._tail = raw[at:]
+        for bit, name, width in _FIELDS:
+            if flags & bit and width:
+                self.fields[name], at = int.from_bytes(raw[at : at + width], "big"), at + width
+            elif flags & bit:
+                at = self._read_text(name, raw, at)
+        self.priority: int = self.fields.get("priority", 0)
+        self.user_id: str | None = self.fields.get("user_id")
+        removed = [self.table.pop(name) for name in (*_DELIVERY_HEADERS, *_COPYING_HEADERS) if name in self.table]
+        self.raw = self.with_headers({}) if removed else raw
+        # The same on every delivery, although the broker may reorder the headers.
+        self.identity = b"".join((self._head, self._tail, *map(b"".join, sorted(self.table.items()))))
+
+    def header(self, name: str) -> Any:
+        value = self.table.get(name.encode())
+        return None if value is None else decode(value)
+
+    @cached_property
+    def headers(self) -> dict[str, Any]:
+        return {_text(name): decode(value) for name, value in self.table.items()}
+
+    def with_headers(self, changes: Mapping[str, object]) -> bytes:
+        table = {**self.table, **{name.encode(): encode(value) for name, value in changes.items()}}
+        flags = self._flags | _HAS_HEADERS if table else self._flags & ~_HAS_HEADERS
+        return b"".join((flags.to_bytes(2, "big"), self._head, _join_table(table) if table else b"", self._tail))
+
+    def _read_text(self, name: str, raw: bytes, at: int) -> int:
+        end = at + 1 + raw[at]
+        self.fields[name] = _text(raw[at + 1 : end])
+        return end
+
+
+@lru_cache(maxsize=64)
+def parse_properties(raw: bytes) -> Properties:
+    """Neighbours in a queue often have the same properties, and then share one object."""
+    try:
+        return Properties(raw)
+    except (IndexError, struct.error):
+        raise RecoveryError("A message has properties that are not valid AMQP. It was left where it is.") from None
+
+
+def split_table(raw: bytes) -> Table:
+    table, at = {}, 0
+    while at < len(raw):
+        start = at + 1 + raw[at]
+        end = _end_of_value(raw, start)
+        table[raw[at + 1 : start]], at = raw[start:end], end
+    return table
+
+
+def decode(value: bytes) -> Any:
+    """One header value, in terms that JSON has. A timestamp is a number of seconds."""
+    kind = value[0]
+    if kind in _NUMBERS:
+        return _NUMBERS[kind].unpack_from(value, 1)[0]
+    if kind == ord("F"):
+        return {_text(name): decode(item) for name, item in split_table(value[5:]).items()}
+    if kind == ord("A"):
+        items, at = [], 5
+        while at < len(value):
+            start, at = at, _end_of_value(value, at)
+            items.append(decode(value[start:at]))
+        return items
+    if kind == ord("D"):
+        return int.from_bytes(value[2:], "big", signed=True) / 10 ** value[1]
+    return None if kind == ord("V") else _text(value[5:])
+
+
+def encode(value: object) -> bytes:
+    if isinstance(value, int):
+        return b"l" + value.to_bytes(8, "big", signed=True)
+    if isinstance(value, dict):
+        return b"F" + _join_table({name.encode(): encode(item) for name, item in value.items() if item is not None})
+    text = str(value).encode()
+    return b"S" + _LENGTH.pack(len(text)) + text
+
+
+def _end_of_value(raw: bytes, at: int) -> int:
+    width = _WIDTHS.get(raw[at])
+    return at + 1 + width if width is not None else at + 5 + int(_LENGTH.unpack_from(raw, at + 1)[0])
+
+
+def _join_table(table: Table) -> bytes:
+    entries = b"".join([bytes((len(name),)) + name + value for name, value in table.items()])
+    return _LENGTH.pack(len(entries)) + entries
+
+
+def _text(raw: bytes) -> str:
+    return raw.decode("utf-8", "backslashreplace")

@@ -1,0 +1,67 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: rabbitmq_export
+short_description: Copy RabbitMQ dead letters to a file
+version_added: 1.1.0
+author: The outage.recovery maintainers (!UNKNOWN)
+extends_documentation_fragment:
+  - outage.recovery.attributes
+  - outage.recovery.rabbitmq
+  - outage.recovery.rabbitmq.queues
+  - outage.recovery.rabbitmq.filters
+description:
+  - Writes one JSON object a line, and leaves the messages where they are.
+  - A line has C(queue), C(source), C(message_id), C(actor_name), C(error), C(died_at), C(replays), C(headers),
+    C(properties) and C(body_base64). If the body is JSON it also has C(message), whose numbers keep every digit.
+  - It refuses a quorum queue with a delivery limit, where reading a message would use up one of its deliveries.
+options:
+  dest:
+    description: The file, on the host where the task runs. It is replaced in one step. A new one has the mode 0600.
+    type: path
+    required: true
+  limit:
+    description: Write at most this many messages.
+    type: int
+attributes:
+  diff_mode:
+    support: none
+seealso:
+  - module: outage.recovery.rabbitmq_info
+"""
+
+EXAMPLES = r"""
+- name: Keep the dead letters of one actor
+  outage.recovery.rabbitmq_export:
+    url: "{{ vault_rabbitmq_url }}"
+    queues: [billing]
+    actor_names: [charge]
+    dest: /var/tmp/billing.jsonl
+"""
+
+RETURN = r"""
+exported:
+  description: Messages in the file.
+  type: int
+  returned: success
+  sample: 10
+dest:
+  description: The file.
+  type: str
+  returned: success
+  sample: /var/tmp/billing.jsonl
+"""
+
+from ..module_utils._rabbitmq.export import export
+from ..module_utils._rabbitmq.options import export_options, run_rabbitmq_module
+
+
+def main() -> None:
+    run_rabbitmq_module(export, export_options())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,96 @@
+import pytest
+
+from tests.support.rabbitmq import job, numbers, on
+from tests.support.waiting import wait_for
+
+WORK = {"queues": ["work"]}
+ALL = ("work", "work.DQ", "work.XQ")
+
+
+def fill(vhost, name="work", kind="classic"):
+    vhost.work_queue(name, kind)
+    vhost.declare(f"{name}.DQ", kind)
+    vhost.dead_letters(map(job, range(4)), name)
+    vhost.publish(name, [job(4), job(5, "mail")])
+    vhost.publish(f"{name}.DQ", [job(6)], expiration="600000")
+
+
+@on("3")
+@pytest.mark.parametrize(
+    ("target", "flushed", "left"),
+    [("active-only", (3, 0), [0, 0, 4]), ("dead-only", (0, 4), [2, 1, 0]), ("all", (3, 4), [0, 0, 0])],
+)
+def test_each_target(vhost, target, flushed, left):
+    fill(vhost)
+    results = [vhost.ok("flush", check=check, target=target, **WORK) for check in (True, False, False)]
+    assert [(r["flushed_active"], r["flushed_dead"]) for r in results] == [flushed, flushed, (0, 0)]
+    assert ([r["changed"] for r in results], vhost.depths(*ALL)) == ([True, True, False], left)
+
+
+@on("4")
+def test_refusals_change_nothing_and_all_queues_spares_backups(vhost):
+    fill(vhost)
+    fill(vhost, "other")
+    for options, message in [
+        ({"target": "dead", **WORK}, "must be one of"),
+        ({}, "No queue is named"),
+        ({"all_queues": True}, "cannot list queues"),
+        ({"queues": ["work", "wrok"], **vhost.managed}, "Did you mean 'work'"),
+        ({"queues": ["work.XQ"]}, "Give 'work'"),
+        ({"max_count": 6, **WORK}, "7 messages are selected"),
+        ({"backup": True, **WORK}, "needs a run_id"),
+        ({"actor_names": [""], **WORK}, "empty string"),
+    ]:
+        assert message in vhost.run("flush", **options)["msg"]
+    vhost.ok("flush", queues=["other"], target="dead-only", backup=True, run_id="kept")
+    result = vhost.ok("flush", all_queues=True, **vhost.managed)
+    assert (result["flushed_active"], result["flushed_dead"], vhost.depth("outage.recovery.backup.kept")) == (6, 4, 4)
+
+
+@pytest.mark.parametrize("kind", ["classic", "quorum"])
+def test_backup_and_restore(vhost, kind):
+    fill(vhost, kind=kind)
+    flush = {"backup": True, "run_id": "f", **WORK, **vhost.managed}
+    assert vhost.ok("flush", **flush)["flushed_dead"] == 4
+    vhost.publish("work", [job(7)])
+    assert (vhost.ok("flush", **flush)["changed"], vhost.depths(*ALL)) == (False, [1, 0, 0])
+    assert vhost.ok("info", **vhost.managed)["backups"] == ["f"]
+
+    results = [vhost.ok("restore", check=check, run_id="f") for check in (True, False, False)]
+
+    assert [(r["changed"], r["restored"]) for r in results] == [(True, 7), (True, 7), (False, 0)]
+    active, (delayed,), dead = map(vhost.drain, ALL)
+    assert (numbers(active), numbers(dead), delayed.expiration) == ([7, 4, 5], [0, 1, 2, 3], "600000")
+    assert dead[0].headers["x-death"][0]["queue"] == "work"
+
+
+@on("4")
+def test_discarding_and_an_unknown_backup(vhost):
+    fill(vhost)
+    assert vhost.ok("flush", backup=True, run_id="f", actor_names=["mail"], **WORK)["flushed_active"] == 1
+    assert [vhost.ok("restore", run_id="f", state="discarded")["discarded"] for dummy in range(2)] == [1, 0]
+    assert "no backup or run 'g'" in vhost.run("restore", run_id="g")["msg"]
+    assert vhost.depths(*ALL) == [1, 1, 4]
+
+
+@on("3")
+def test_what_workers_hold_is_reported(vhost):
+    fill(vhost)
+    channel = vhost.connect()
+    channel.basic_qos(0, 1, False)
+    channel.basic_consume("work", callback=lambda message: None)
+    wait_for(lambda: vhost.ok("info", **WORK, **vhost.managed)["queues"]["work"]["held"] == 1)
+    unseen = vhost.ok("flush", actor_names=["nobody"], **WORK)
+    assert (unseen["held"], "may hold messages" in unseen["warnings"][0]) == (None, True)
+    result = vhost.ok("flush", **WORK, **vhost.managed)
+    assert (result["flushed_active"], result["held"], "hold 1 messages" in result["warnings"][0]) == (2, 1, True)
+    channel.connection.close()
+
+
+@on("4")
+def test_a_shared_queue_keeps_the_dead_letters_of_others(vhost):
+    for number, name in enumerate("ab"):
+        vhost.work_queue(name, dead="dlq")
+        vhost.dead_letters([job(number)], name, "dlq")
+    result = vhost.ok("flush", dead_letters={"dlq": "a"})
+    assert (result["flushed_dead"], result["excluded"], numbers(vhost.drain("dlq"))) == (1, {"other_queue": 1}, [1])

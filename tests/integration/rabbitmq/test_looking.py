@@ -1,0 +1,90 @@
+import base64
+import json
+
+from tests.support.rabbitmq import job, numbers, on
+from tests.support.waiting import wait_for
+
+WORK = {"queues": ["work"]}
+
+
+def test_counts_and_dangers_without_touching_a_message(vhost):
+    vhost.work_queue(dead_arguments={"message_ttl": 3_600_000})
+    vhost.policy("XQ$", max_length=5)
+    vhost.declare("work.DQ")
+    vhost.dead_letters(map(job, range(5)))
+    vhost.publish("work", [b"a", b"b"])
+    vhost.publish("work.DQ", [b"c"])
+
+    full, plain = vhost.ok("info", **vhost.managed), vhost.ok("info", **WORK)
+
+    for result in (full, plain):
+        queue = result["queues"]["work"]
+        assert [queue[key] for key in ("active", "delayed", "dead", "consumers", "type")] == [2, 1, 5, 0, "classic"]
+        assert (list(result["queues"]), result["failed_jobs"], result["alarms"]) == (["work"], 5, [])
+    assert sorted(problem["kind"] for problem in full["problems"]) == ["nearly_full", "no_consumer", "ttl"]
+    assert (full["queues"]["work"]["dead_ttl"], full["unseen"]) == (3600, [])
+    assert ([problem["kind"] for problem in plain["problems"]], "TTL" in plain["unseen"][0]) == (["no_consumer"], True)
+    assert not any(message.delivery_info["redelivered"] for message in vhost.drain("work.XQ") + vhost.drain("work"))
+
+
+@on("3")
+def test_causes_groups_and_samples(vhost):
+    vhost.work_queue(dead_arguments={"message_ttl": 3_600_000})
+    for number in range(3):
+        vhost.dead_letters([job(number, tenant="acme")], application_headers={"error": f"No order {number}7"})
+    vhost.dead_letters([b"\xff"], application_headers={"raw": b"\xfe"})
+
+    queue = vhost.ok("info", samples=4, payloads=True, group_by=["kwargs.tenant"], **vhost.managed)["queues"]["work"]
+
+    assert [(cause["cause"], cause["count"]) for cause in queue["causes"]] == [("No order <n>", 3), ("rejected", 1)]
+    assert queue["groups"] == {"kwargs.tenant": {"acme": 3, "null": 1}}
+    assert [sample["message_id"] for sample in queue["samples"]] == ["job-0", "job-1", "job-2", None]
+    assert queue["samples"][3]["body"] == "\\xff"
+    assert queue["oldest_dead"] < queue["dead_expire_from"] <= queue["dead_expire_by"]
+    assert "body" not in vhost.ok("info", samples=1, **WORK)["queues"]["work"]["samples"][0]
+    assert numbers(vhost.drain("work.XQ")[:3]) == [0, 1, 2]
+
+
+def test_no_look_uses_up_a_delivery_limit(vhost, tmp_path):
+    vhost.work_queue(kind="quorum", dead_arguments={"delivery_limit": 0})  # The first look would erase them.
+    vhost.dead_letters(map(job, range(10)))
+    for options in (WORK, {**WORK, **vhost.managed}):
+        info = vhost.ok("info", samples=1, **options)
+        assert (info["failed_jobs"], info["queues"]["work"]["samples"]) == (10, [])
+        assert "delivery limit" in info["warnings"][0]
+        assert "delivery limit" in vhost.run("export", dest=tmp_path / "out", **options)["msg"]
+        assert "delivery limit" in vhost.run("replay", check=True, actor_names=["charge"], **options)["msg"]
+    assert numbers(vhost.drain("work.XQ")) == list(range(10))
+
+
+@on("4")
+def test_the_default_delivery_limit_is_known(vhost):
+    vhost.work_queue(kind="quorum")
+    vhost.dead_letters([job(1)])
+    assert "delivery limit of 20" in vhost.ok("info", samples=1, **vhost.managed)["warnings"][0]
+
+
+def test_a_quorum_queue_without_a_limit_can_be_looked_at(vhost):
+    vhost.work_queue(kind="quorum", dead_arguments={"delivery_limit": -1} if vhost.node.version == "4" else {})
+    vhost.dead_letters(map(job, range(30)))
+    assert vhost.ok("info", samples=1, **vhost.managed)["queues"]["work"]["examined"] == 30
+    wait_for(lambda: vhost.depth("work.XQ") == 30)
+    assert sorted(numbers(vhost.drain("work.XQ"))) == list(range(30))
+
+
+@on("4")
+def test_export(vhost, tmp_path):
+    vhost.work_queue()
+    bodies = [b'{"actor_name": "a", "price": 0.12345678901234567890}', b"\x00\xff", job(1)]
+    vhost.dead_letters(bodies)
+    dest = tmp_path / "dead.jsonl"
+
+    assert (vhost.ok("export", check=True, dest=dest, **WORK)["exported"], dest.exists()) == (3, False)
+    assert [vhost.ok("export", dest=dest, **WORK)["changed"] for dummy in range(2)] == [True, False]
+
+    lines = [json.loads(line) for line in dest.read_text().splitlines()]
+    assert [base64.b64decode(line["body_base64"]) for line in lines] == bodies
+    assert (lines[2]["queue"], lines[2]["message_id"], "message" in lines[1]) == ("work", "job-1", False)
+    assert ("0.12345678901234567890" in dest.read_text(), dest.stat().st_mode & 0o777) == (True, 0o600)
+    assert vhost.ok("export", dest=dest, actor_names=["a"], **WORK)["exported"] == 1
+    assert ([path.name for path in tmp_path.iterdir()], vhost.depth("work.XQ")) == (["dead.jsonl"], 3)
