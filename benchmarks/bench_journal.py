@@ -49,6 +49,25 @@ def _parse_seconds(journal: Path) -> float:
     return total
 
 
+def _against_a_deadline(url: str, kind: str, targets: int) -> list[Figure]:
+    """Five runs in a row. Their time includes the interpreter's start."""
+    progress(f"deadline: 1 on 500,000 lines, {kind}")
+    with _journal(500_000, targets) as journal:
+        receiver = {"type": "http", "url": url}
+        runs = [measure_module("journal_replay", path=journal, receiver=receiver, deadline=1) for dummy in range(5)]
+        left = sum(
+            not line.isspace() for file in journal.glob("*.jsonl") for line in file.read_bytes().splitlines(True)
+        )
+    if left != runs[-1].result["remaining"]:
+        raise SystemExit(f"{left} entries are left, but the last run said: {runs[-1].result}")
+    sent = [run.result["succeeded"] for run in runs if run.result["found"]]
+    name = f"journal: deadline 1 s, 500,000 lines {kind}"
+    return [
+        Figure(f"{name}, longest overrun", max(run.seconds for run in runs) - 1, "s", at_most=2),
+        Figure(f"{name}, fewest sends of a run", min(sent), "", at_least=1, detail=f"{sent}, {left} entries left"),
+    ]
+
+
 def run() -> list[Figure]:
     seconds = {}
     with sink(0.02) as url:
@@ -63,9 +82,16 @@ def run() -> list[Figure]:
         progress("10,000,000 lines for 1,000 targets")
         with _journal(10**7, 1000) as journal:
             huge = _drain(journal, url, 1000)
-        progress("50,000 lines that are all different")
-        with _journal(50_000, 50_000) as journal:
-            distinct = _drain(journal, url, 50_000, concurrency=4)
+        hurried = [
+            *_against_a_deadline(url, "all different", 500_000),
+            *_against_a_deadline(url, "for 5,000 targets", 5000),
+        ]
+        progress("2,000,000 lines that are all different")
+        with _journal(2 * 10**6, 2 * 10**6) as journal:
+            counted = measure_module("journal_info", path=journal)
+            planned = measure_module("journal_replay", path=journal, receiver={"type": "http", "url": url}, limit=5000)
+    if (counted.result["distinct"], planned.result["remaining"]) != (2 * 10**6, 2 * 10**6 - 5000):
+        raise SystemExit(f"Wrong counts: {counted.result} and {planned.result}")
     return [
         Figure(
             "journal: concurrency 16 / one at a time, speed",
@@ -84,7 +110,19 @@ def run() -> list[Figure]:
         Figure("journal: 1,000,000 lines, memory", large.megabytes, "MB", at_most=100),
         Figure("journal: 10,000,000 / 1,000,000 lines, time", huge.seconds / large.seconds, "x", at_most=12),
         Figure("journal: 10,000,000 lines, memory", huge.megabytes, "MB"),
+        *hurried,
         Figure(
-            "journal: 50,000 different entries, memory", distinct.megabytes, "MB", detail=f"{distinct.seconds:.0f} s"
+            "journal: 2,000,000 different entries, replay's memory",
+            planned.megabytes,
+            "MB",
+            at_most=100,
+            detail=f"{planned.seconds:.0f} s, with limit 5,000",
+        ),
+        Figure(
+            "journal: 2,000,000 different entries, journal_info's memory",
+            counted.megabytes,
+            "MB",
+            at_most=100,
+            detail=f"{counted.seconds:.0f} s",
         ),
     ]

@@ -22,7 +22,11 @@ description:
   - Adopts the claims of replays that were killed, and leaves those of running ones alone.
   - Delivery is at least once. A kill repeats at most O(concurrency) entries.
   - Without O(receiver), it posts to the palace daemon at E(PALACE_DAEMON_URL) with E(PALACE_API_KEY).
-  - Check mode gives the counts that the real run would have if the receiver accepted everything.
+  - It fails if it made two or more attempts and the receiver rejected them all.
+  - If the journal cannot be read in a third of O(deadline), it is read and sent in parts. Entries are then merged and
+    ordered within each part, and the next run goes on where this one stopped.
+  - Check mode gives the counts that the real run would have if the receiver accepted everything and O(deadline) was
+    never reached.
 options:
   dedupe_by:
     description:
@@ -103,6 +107,13 @@ excluded:
   description: The part of RV(remaining) that the filters did not select.
   type: int
   returned: success
+unread:
+  description:
+    - The part of RV(remaining) that there was no time to parse before O(deadline).
+    - Each such line is counted as one entry, whatever the filters would say of it.
+  type: int
+  returned: success
+  version_added: 1.1.0
 held_back:
   description: The part of RV(remaining) that a replay does not send without O(include_project_mines).
   type: int

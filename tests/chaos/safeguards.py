@@ -16,7 +16,7 @@ class Safeguard(NamedTuple):
 SAFEGUARDS = {
     "lease": Safeguard(
         "journal",
-        "plugins/module_utils/_journal/claim.py",
+        "plugins/module_utils/_journal/writers.py",
         "fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_RDLCK)",
         "return False",
     ),

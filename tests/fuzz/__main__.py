@@ -11,9 +11,11 @@ from tests.support.stores import SAMPLES
 with atheris.instrument_imports(include=["ansible_collections"]):
     from tests.fuzz import properties
 
+SEEDS = {"document": "rotated-journal", "gzipped": "rotated-journal"}
+
 if __name__ == "__main__":
     reader, *flags = sys.argv[1:]
-    corpus = shutil.copytree(SAMPLES / reader, ROOT / ".cache/fuzz" / reader, dirs_exist_ok=True)
+    corpus = shutil.copytree(SAMPLES / SEEDS.get(reader, reader), ROOT / ".cache/fuzz" / reader, dirs_exist_ok=True)
     words = corpus.with_suffix(".words")
     words.write_text(
         "".join('"' + "".join(f"\\x{byte:02x}" for byte in word) + '"\n' for word in properties.WORDS[reader])

@@ -1,10 +1,15 @@
 """What must hold of the readers for any bytes at all. Hypothesis checks it in the tests, atheris in `make fuzz`."""
 
+import gzip
 import io
 import json
+import math
+from contextlib import suppress
 
 from ansible_collections.outage.recovery.plugins.module_utils._common.errors import RecoveryError
+from ansible_collections.outage.recovery.plugins.module_utils._journal.documents import read_objects, stray_commas
 from ansible_collections.outage.recovery.plugins.module_utils._journal.entry import Entry
+from ansible_collections.outage.recovery.plugins.module_utils._journal.gzipped import BrokenGzip, unpacked_chunks
 from ansible_collections.outage.recovery.plugins.module_utils._journal.info import format_seconds
 from ansible_collections.outage.recovery.plugins.module_utils._journal.lines import TICK, read_lines, waiting_lines
 from ansible_collections.outage.recovery.plugins.module_utils._journal.parsing import Damage, parse_line
@@ -22,6 +27,11 @@ WORDS = {
         *(b'"ts": "2026-12-24T03:00:00', b'"t\\u0073": "', b'{"dir": "d", "mode": "m", "ts": "x", "wing": "w"}'),
         *(b'{"hookd": 1, "id": "i", "ts": "9999-12-31T23:59:59-23:00", "body": "{}"', b'"key": "k"'),
     ],
+    "document": [
+        *_BYTES,
+        *(b"{", b"}", b"[", b"]", b":", b",", b'"', b"\\", b"{}", b'{"a": ', b"1", b"[I", b'\n{"a": [1, {"b": "]"}]}'),
+    ],
+    "gzipped": [b"\x1f\x8b\x08", bytes(4), b"\x03\x00", b"\xff", gzip.compress(b'{"a": 1}\n', mtime=0)],
     "ledger": [
         *_BYTES,
         *(b"|", b"%", b"%7C", b"%25", b"%0A", b"%0D", b"a", b"serve:", b"bus:x|y\n", b"%7Cattempt=", b"-", b"2"),
@@ -71,6 +81,60 @@ def journal(content):
         if len(stack.offsets) > 1 and TICK not in content:
             ticked = content[: stack.entry.offset] + TICK + content[stack.entry.offset + 1 :]
             assert set(entries_of(ticked, ticks=True)) == set(entries) - set(stack.offsets)
+
+
+def objects_of(content):
+    items = read_objects(io.BytesIO(content), len(content))
+    return [
+        piece for offset, item in items for piece in (parse_line(offset, item) if isinstance(item, bytes) else [item])
+    ]
+
+
+def swept(content):
+    commas = stray_commas(io.BytesIO(content), len(content), math.inf)
+    return blanked(content, [Damage(offset, 1, "") for offset in commas])
+
+
+def document(content):
+    pieces = objects_of(content)
+    entries = [piece for piece in pieces if isinstance(piece, Entry)]
+    # Every byte but punctuation is accounted for, once.
+    assert all(one.offset + one.length <= other.offset for one, other in zip(pieces, pieces[1:]))
+    assert not blanked(content, pieces).replace(b"\xef\xbb\xbf", b"").strip(b"[], \t\r\n")
+    for entry in entries:
+        assert json.dumps(json.loads(content[entry.offset : entry.offset + entry.length])) == json.dumps(
+            json.loads(entry.raw)
+        )
+        assert b"\n" not in entry.raw
+
+    # Neither setting the damage aside, nor a delivery, nor tidying after it hides an entry or makes one.
+    clean = blanked(content, [piece for piece in pieces if isinstance(piece, Damage)])
+    for gone in (entries[:0], entries[:1], entries[1:]):
+        left = [entry.offset for entry in entries if entry not in gone]
+        for after in (blanked(clean, gone), swept(blanked(clean, gone))):
+            assert [piece.offset for piece in objects_of(after)] == left
+
+    # An array of objects gives its members, and stays an array when some are gone.
+    try:
+        members = json.loads(content.decode())
+    except (ValueError, RecursionError):
+        return
+    if isinstance(members, list) and all(isinstance(member, dict) for member in members) and len(content) < 400:
+        assert len(entries) == len(members)
+        assert json.dumps(json.loads(swept(blanked(content, entries[::2])))) == json.dumps(members[1::2])
+
+
+def gzipped(content):
+    """Any fault is the one that callers expect, and a cut is never taken for the end."""
+    with suppress(BrokenGzip):
+        b"".join(unpacked_chunks(io.BytesIO(content), "name"))
+    packed = gzip.compress(content, mtime=0)
+    assert b"".join(unpacked_chunks(io.BytesIO(packed), "name")) == content
+    try:
+        b"".join(unpacked_chunks(io.BytesIO(packed[: 3 + sum(content) % (len(packed) - 3)]), "name"))
+    except BrokenGzip:
+        return
+    raise AssertionError("a cut file was read")
 
 
 def ledger(content):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from tests.fuzz import properties
 
 
-@pytest.mark.parametrize("reader", ["journal", "ledger"])
+@pytest.mark.parametrize("reader", ["journal", "document", "gzipped", "ledger"])
 @settings(max_examples=500)
 @given(data=st.data())
 def test_the_readers_properties_hold(reader, data):

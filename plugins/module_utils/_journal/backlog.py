@@ -8,12 +8,15 @@ from typing import TypeVar
 
 from .._common.errors import explain
 from .._delivery.receiver import Parcel
+from .bookmark import Bookmark
+from .bundles import Bundle
 from .claim import Claim
 from .entry import Entry, digest
 from .parsing import Piece
-from .plan import Bundle, Plan
+from .plan import Plan
 from .quarantine import set_aside
 from .selection import Selection
+from .traversal import Traversal
 from .workspace import Workspace
 
 AnyPiece = TypeVar("AnyPiece", bound=Piece)
@@ -34,21 +37,26 @@ def in_batches(pieces: Iterable[AnyPiece]) -> Iterator[list[AnyPiece]]:
 
 class Backlog:
     def __init__(
-        self, workspace: Workspace, selection: Selection, dedupe_by: Sequence[str] | None, window: float = math.inf
+        self,
+        workspace: Workspace,
+        selection: Selection,
+        dedupe_by: Sequence[str] | None,
+        window: float = math.inf,
+        bookmark: Bookmark | None = None,
     ) -> None:
         self.workspace = workspace
         self.plan: Plan[Claim] = Plan(selection, dedupe_by, window)
+        self.traversal = Traversal(workspace, selection.files, bookmark)
         self.damaged = 0  # Pieces that were set aside, but for runs of NULs.
         self.rejected = 0
         self.changed = False
-        self._patterns = selection.files
         self._complained = False
 
-    def read(self) -> None:
-        """Claim files until the window is full, and set their damage aside."""
-        for claim in self.workspace.claim_files(self._patterns):
+    def read(self, until: float = math.inf) -> None:
+        """Claim files until the window is full or the monotonic clock reads `until`, and set their damage aside."""
+        for claim, lines in self.traversal.go_on(until):
             found = self.plan.found
-            for batch in in_batches(self.plan.read(claim, claim.lines(), claim.file.time)):
+            for batch in in_batches(self.plan.read(claim, lines, claim.file.time)):
                 claim.waiting += len(batch)
                 if self._set_aside(claim, batch):
                     self.damaged += sum(damage.holds_data for damage in batch)

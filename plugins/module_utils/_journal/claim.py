@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import codecs
 import errno
-import fcntl
 import math
 import os
-import signal
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -17,15 +15,17 @@ from .documents import one_line, read_objects, stray_commas
 from .entry import Entry
 from .files import JournalFile
 from .gzipped import is_gzipped, unpacked_chunks
-from .lines import LINE_LIMIT, TICK, Ticks, read_lines
+from .lines import LINE_LIMIT, TICK, Line, Ticks, read_lines
 from .names import claim_name, holds_lines, kept_name, kept_since
 from .parsing import Damage, parse_line
+from .writers import has_writers
 
 # A writer that has looked up the old name but not yet opened the file shows in no lease. This gives it time.
 _OPEN_GRACE = 0.2
 # Where the file system offers no leases, only time says that a writer is gone.
 _TORN_AFTER = 60
 _DISPOSABLE_AFTER = 3600
+_BLANKED = bytes(byte if byte in b"\r\n" else 0x20 for byte in range(256))
 
 
 class Claim:
@@ -39,8 +39,9 @@ class Claim:
         self.file = file
         self.name = name
         self.waiting = 0  # Entries and damage that were read and not yet erased.
-        self.read_to: int | None = None  # Set once all up to there has been read.
-        self._content = name  # The file to read.
+        self._read_end: int | None = None
+        self._skipped = False  # Whether reading began in the middle, and has not come round to there yet.
+        self.content_name = name  # The file to read: the claim, or its unpacked copy.
         self._holds_lines = holds_lines(file.origin)
         self._made = time.monotonic()
         self._erased = self._ticked = self._unsynced = False
@@ -64,28 +65,50 @@ class Claim:
         return claim
 
     @property
+    def read_to(self) -> int | None:
+        """Set once all up to there has been read."""
+        return None if self._skipped else self._read_end
+
+    @property
+    def inode(self) -> int:
+        return os.lstat(self.content_name, dir_fd=self.directory.fd).st_ino
+
+    @property
     def identity(self) -> str:
         """Offsets into the file stay true for as long as this is the same."""
-        return f"{self.name}:{os.lstat(self._content, dir_fd=self.directory.fd).st_ino}"
+        return f"{self.name}:{self.inode}"
 
-    def lines(self) -> Iterator[tuple[int, bytes | Damage]]:
-        """What the file holds now, but for a last entry that a writer may be in the middle of."""
-        writers = self._has_writers()
-        with self.directory.reader(self._content) as stream:
+    def starts_a_line(self, offset: int) -> bool:
+        """Whether reading can begin here. In a JSON document, a line break is no sign of that."""
+        if not self._holds_lines or not 0 < offset <= os.lstat(self.content_name, dir_fd=self.directory.fd).st_size:
+            return False
+        return b"".join(self.read(offset - 1, 1)) == b"\n"
+
+    def lines(self, start: int = 0, stop: float = math.inf) -> Iterator[Line]:
+        """What the file holds now, but for a last entry that a writer may be in the middle of.
+
+        It is read whole, or from `start` and then, in a second call, up to there.
+        """
+        self._skipped |= start > 0
+        writers = has_writers(self.directory, self.name)
+        with self.directory.reader(self.content_name) as stream:
             info = os.fstat(stream.fileno())
             end = info.st_size
             unfinished = writers or (writers is None and time.time() - info.st_mtime < _TORN_AFTER)
             if self._holds_lines:
-                if unfinished and self._content == self.name:
-                    start = max(0, end - LINE_LIMIT)
-                    end = start + os.pread(stream.fileno(), end - start, start).rfind(b"\n") + 1
-                yield from read_lines(stream, end)
+                if unfinished and self.content_name == self.name:
+                    tail = max(0, end - LINE_LIMIT)
+                    end = tail + os.pread(stream.fileno(), end - tail, tail).rfind(b"\n") + 1
+                yield from read_lines(stream, min(end, stop), start)
             else:
                 for offset, item in read_objects(stream, end):
                     if unfinished and isinstance(item, Damage) and offset + item.length == end:
                         return
                     yield offset, item
-            self.read_to = end
+        if math.isinf(stop):
+            self._read_end = end
+        else:
+            self._skipped = False
 
     def _unpack(self) -> None:
         with self.directory.reader(self.name) as stream:
@@ -93,32 +116,37 @@ class Claim:
                 self._refuse_gzip_writers()
                 copy = f".{self.name}.writing"  # What `discard_unfinished` removes after a kill.
                 self.directory.write_new(copy, unpacked_chunks(stream, self.file.name), Access.of(self.file.info))
-                self._content = copy
+                self.content_name = copy
 
-    def keep_unpacked(self) -> None:
-        """Put the unpacked copy, if there is one, in the place of the gzipped file."""
-        if self._content != self.name:
-            self._wait_for_late_writers()
-            self._refuse_gzip_writers()
-            self.directory.rename(self._content, self.name)
-            self._content = self.name
-            self.directory.sync()
+    def keep_unpacked(self) -> bool:
+        """Put the unpacked copy in the place of the gzipped file. False if there is none."""
+        if self.content_name == self.name:
+            return False
+        self._wait_for_late_writers()
+        self._refuse_gzip_writers()
+        self.directory.rename(self.content_name, self.name)
+        self.content_name = self.name
+        self.directory.sync()
+        return True
 
     def _refuse_gzip_writers(self) -> None:
-        if self._has_writers() or os.lstat(self.name, dir_fd=self.directory.fd).st_size != self.file.info.st_size:
+        if (
+            has_writers(self.directory, self.name)
+            or os.lstat(self.name, dir_fd=self.directory.fd).st_size != self.file.info.st_size
+        ):
             raise OSError(errno.EBUSY, "Another program is still writing this gzip file", self.file.name)
 
     def _wait_for_late_writers(self) -> None:
         time.sleep(max(0.0, self._made + _OPEN_GRACE - time.monotonic()))
 
     def read(self, offset: int, length: int) -> Iterator[bytes]:
-        with self.directory.opened(self._content) as fd:
+        with self.directory.opened(self.content_name) as fd:
             for start in range(offset, offset + length, 1 << 20):
                 yield os.pread(fd, min(1 << 20, offset + length - start), start)
 
     def entries_at(self, offsets: Iterable[int], length: int | None = None) -> Iterator[Entry]:
         """Without `length`, each entry is the rest of its line."""
-        with self.directory.reader(self._content) as stream:
+        with self.directory.reader(self.content_name) as stream:
             for offset in offsets:
                 stream.seek(offset)
                 raw = stream.read(length) if length else stream.readline(LINE_LIMIT)
@@ -159,8 +187,10 @@ class Claim:
             if not self._holds_lines:
                 self.erase((offset, 1) for offset in stray_commas(stream, end, stop))
             elif ticks := Ticks(stream, end):
-                covered = (item for item in read_lines(stream, end) if ticks.cover(*item))
-                self.erase((offset, len(line.rstrip())) for offset, line in covered if isinstance(line, bytes))
+                self._erased = self._unsynced = True
+                with self.directory.opened(self.name, os.O_WRONLY) as fd:
+                    for offset, lines in ticks.covered_runs(stream):
+                        os.pwrite(fd, lines.translate(_BLANKED), offset)
         self.waiting = waiting
         self._ticked = False
 
@@ -177,9 +207,9 @@ class Claim:
             self._wait_for_late_writers()
         if spent:
             self.keep_unpacked()
-        elif self._content != self.name:
-            self.directory.remove(self._content)
-        writers = self._has_writers()
+        elif self.content_name != self.name:
+            self.directory.remove(self.content_name)
+        writers = has_writers(self.directory, self.name)
         closed = writers is False or (writers is None and self._long_retired())
         final = closed and os.lstat(self.name, dir_fd=self.directory.fd).st_size == self.read_to
         if final and spent:
@@ -221,15 +251,3 @@ class Claim:
 
     def _long_retired(self) -> bool:
         return 0 < kept_since(self.file.origin) < time.time() - _DISPOSABLE_AFTER
-
-    def _has_writers(self) -> bool | None:
-        """Linux grants a read lease only while nobody has the file open for writing. None if it cannot say."""
-        with self.directory.opened(self.name) as fd:
-            try:
-                # The default signal for a lease that someone breaks would kill us. This one is ignored.
-                fcntl.fcntl(fd, fcntl.F_SETSIG, signal.SIGURG)
-                fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-                fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-            except OSError as error:
-                return True if isinstance(error, BlockingIOError) else None
-        return False

@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from .lines import LINE_LIMIT
+from .lines import LINE_LIMIT, Line
 from .parsing import Damage
 
 _decoder = json.JSONDecoder()
@@ -28,7 +28,7 @@ def one_line(raw: bytes) -> bytes:
     return raw.translate(_BREAKS_TO_SPACES)
 
 
-def read_objects(stream: BinaryIO, end: int) -> Iterator[tuple[int, bytes | Damage]]:
+def read_objects(stream: BinaryIO, end: int) -> Iterator[Line]:
     """The offset and bytes of each object, and the damage between them."""
     for offset, token in _tokens(_Reader(stream, end)):
         if token not in _PUNCTUATION:
@@ -53,7 +53,7 @@ def stray_commas(stream: BinaryIO, end: int, stop: float) -> Iterator[int]:
         after_value = token not in (b"[", b",")
 
 
-def _tokens(reader: _Reader) -> Iterator[tuple[int, bytes | Damage]]:
+def _tokens(reader: _Reader) -> Iterator[Line]:
     while first := reader.skip_blanks():
         offset = reader.offset
         if first in _PUNCTUATION and not _LOG_PREFIX.match(reader.peek(16)):

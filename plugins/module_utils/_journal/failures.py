@@ -11,22 +11,26 @@ from collections.abc import Container
 from contextlib import suppress
 
 from .._common.directory import Directory
+from .names import FAILURES
 
-_NAME = ".failed-before"
+FAILURE_KEY_SIZE = 8
 
 
 class Failures:
-    """On disk, a line for each failure: the digest of the entries in hex, and the time in seconds."""
+    """On disk, a line for each failure: the start of the entries' digest in hex, and the time in seconds."""
 
     def __init__(self, directory: Directory) -> None:
         self._directory = directory
         self._times: dict[bytes, float] = {}
         self._stale = False
         with suppress(OSError):
-            for line in directory.lines(_NAME):
+            for line in directory.lines(FAILURES):
                 with suppress(ValueError):
                     key, seconds = line.decode().split()
-                    self._times[bytes.fromhex(key)] = float(seconds)
+                    self._times[bytes.fromhex(key)[:FAILURE_KEY_SIZE]] = float(seconds)
+
+    def __bool__(self) -> bool:
+        return bool(self._times)
 
     def last(self, key: bytes) -> float:
         """0 if they never failed."""
@@ -36,7 +40,7 @@ class Failures:
         self._stale |= key in self._times
         self._times[key] = time.time()
         access = self._directory.access_beside()
-        with suppress(OSError), self._directory.opened(_NAME, os.O_WRONLY | os.O_APPEND, access) as fd:
+        with suppress(OSError), self._directory.opened(FAILURES, os.O_WRONLY | os.O_APPEND, access) as fd:
             os.write(fd, self._line(key))
 
     def forget(self, key: bytes) -> None:
@@ -49,9 +53,9 @@ class Failures:
     def tidy(self) -> None:
         with suppress(OSError):
             if not self._times:
-                self._directory.remove(_NAME)
+                self._directory.remove(FAILURES)
             elif self._stale:
-                self._directory.replace(_NAME, map(self._line, self._times))
+                self._directory.replace(FAILURES, map(self._line, self._times))
 
     def _line(self, key: bytes) -> bytes:
         return f"{key.hex()} {self._times[key]:.6f}\n".encode()

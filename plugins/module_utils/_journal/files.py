@@ -15,9 +15,8 @@ from .._common.processes import find_process
 from .documents import read_objects
 from .entry import stamp_seconds
 from .gzipped import BrokenGzip, is_gzipped, unpacked, unpacked_chunks
-from .lines import waiting_lines
+from .lines import Line, waiting_lines
 from .names import DEFAULT_PATTERNS, FilePatterns, Name, age_order, holds_lines
-from .parsing import Damage
 
 
 class Kind(Enum):
@@ -105,7 +104,7 @@ def read_files(
         warnings = None
 
 
-def file_lines(file: JournalFile, stream: BinaryIO) -> Iterator[tuple[int, bytes | Damage]]:
+def file_lines(file: JournalFile, stream: BinaryIO) -> Iterator[Line]:
     """The lines of a file that is only being looked at."""
     end = sys.maxsize if file.gzipped else file.info.st_size
     if not holds_lines(file.origin):

@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterator
 from typing import BinaryIO, cast
 
+GZIP_FAULTS = (EOFError, zlib.error, gzip.BadGzipFile)
 _MAGIC = b"\x1f\x8b\x08"
 
 
@@ -35,5 +36,5 @@ def unpacked_chunks(stream: BinaryIO, name: str) -> Iterator[bytes]:
         with unpacked(stream) as content:
             while chunk := content.read(1 << 20):
                 yield chunk
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+    except GZIP_FAULTS as error:
         raise BrokenGzip(name) from error

@@ -21,6 +21,7 @@ from .lookalikes import similar_journal
 from .parsing import Damage
 from .scan import Stack, scan
 from .selection import Selection, as_text
+from .stack_table import DistinctKeys
 from .unrecognised import FileReview, review_files
 
 
@@ -90,7 +91,7 @@ class _Census:
         self._counts = dict.fromkeys(("pending", "distinct", "stranded", "claimed", "damaged", "quarantined"), 0)
         self.held_back: Counter[Reason] = Counter()
         self._oldest, self._newest = math.inf, -math.inf
-        self._merge_keys: set[bytes] = set()
+        self._merge_keys = DistinctKeys()
         self._groups: Counter[tuple[str | None, ...]] = Counter()
         self._group_oldest: dict[tuple[str | None, ...], float] = {}
         self._reasons: Counter[str] = Counter()
@@ -114,9 +115,8 @@ class _Census:
             self.held_back[reason] += count
         elif key is None:
             self._counts["distinct"] += count
-        elif key not in self._merge_keys:
+        else:
             self._merge_keys.add(key)
-            self._counts["distinct"] += 1
         if self._group_by:
             fields = entry.fields
             group = tuple(printable(as_text(fields[name]), 200) if name in fields else None for name in self._group_by)
@@ -131,6 +131,7 @@ class _Census:
     def result(self) -> dict[str, Any]:
         return {
             **self._counts,
+            "distinct": self._counts["distinct"] + len(self._merge_keys),
             **held_back_result(self.held_back),
             "oldest": format_seconds(self._oldest),
             "newest": format_seconds(self._newest),

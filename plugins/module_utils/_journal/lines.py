@@ -11,7 +11,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from functools import partial
-from typing import BinaryIO
+from typing import BinaryIO, Union
 
 from .entry import Entry
 from .parsing import Damage, parse_line
@@ -22,9 +22,12 @@ TICK = b"\x06"
 CLOCK = re.compile(rb'"ts": ?"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?)')
 
 
-def read_lines(stream: BinaryIO, end: int) -> Iterator[tuple[int, bytes | Damage]]:
+Line = tuple[int, Union[bytes, Damage]]  # With its offset.
+
+
+def read_lines(stream: BinaryIO, end: float, start: int = 0) -> Iterator[Line]:
     """The offset and bytes of each line that starts before `end`. A line over the limit comes as Damage."""
-    offset = stream.seek(0)
+    offset = stream.seek(start)
     for line in iter(partial(stream.readline, LINE_LIMIT + 2), b""):
         if offset >= end:
             return
@@ -65,10 +68,11 @@ class Ticks:
 
     def __init__(self, stream: BinaryIO, end: int) -> None:
         self._last: dict[bytes, int] = {}
-        stream.seek(0)
-        if not any(TICK in chunk for chunk in iter(partial(stream.read, 1 << 20), b"")):
-            return
-        for offset, line in read_lines(stream, end):
+        self.end = stream.seek(0)  # No tick is at or after this offset.
+        for chunk in iter(partial(stream.read, 1 << 20), b""):
+            if TICK in chunk:
+                self.end = min(end, stream.tell() - len(chunk) + chunk.rindex(TICK) + 1)
+        for offset, line in read_lines(stream, self.end):
             if isinstance(line, bytes) and line.startswith(TICK):
                 whole = b"{" + line[1:]
                 key, pieces = timeless(whole), parse_line(offset, whole)
@@ -79,13 +83,24 @@ class Ticks:
         return bool(self._last)
 
     def cover(self, offset: int, line: bytes | Damage) -> bool:
-        if not isinstance(line, bytes):
+        if not isinstance(line, bytes) or line.isspace():
             return False
         key = timeless(b"{" + line[1:] if line.startswith(TICK) else line)
         return key is not None and offset <= self._last.get(key, -1)
 
+    def covered_runs(self, stream: BinaryIO) -> Iterator[tuple[int, bytes]]:
+        """The offset and bytes of the covered lines, with neighbours joined."""
+        start, run = 0, bytearray()
+        for offset, line in read_lines(stream, self.end):
+            if isinstance(line, bytes) and self.cover(offset, line):
+                if offset != start + len(run) or len(run) > 1 << 16:
+                    yield from [(start, bytes(run))] if run else ()
+                    start, run = offset, bytearray()
+                run += line
+        yield from [(start, bytes(run))] if run else ()
 
-def waiting_lines(stream: BinaryIO, end: int, may_have_ticks: bool) -> Iterator[tuple[int, bytes | Damage]]:
+
+def waiting_lines(stream: BinaryIO, end: int, may_have_ticks: bool) -> Iterator[Line]:
     ticks = may_have_ticks and Ticks(stream, end)
     lines = read_lines(stream, end)
     return ((offset, line) for offset, line in lines if not ticks.cover(offset, line)) if ticks else lines

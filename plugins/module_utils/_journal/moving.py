@@ -14,7 +14,8 @@ from .claim import Claim
 from .entry import Entry
 from .files import JournalFile, Kind, file_lines, our_claims, read_files
 from .info import absence_warnings
-from .parsing import Damage, Piece, parse_line
+from .lines import Line
+from .parsing import Piece, parse_line
 from .selection import Selection
 from .workspace import locked
 
@@ -95,7 +96,7 @@ class _Mover:
         return {"changed": moved > 0 or self.adopts, "moved": moved, "diff": diff, "warnings": self._warnings}
 
 
-def _pieces(lines: Iterable[tuple[int, bytes | Damage]]) -> Iterator[Piece]:
+def _pieces(lines: Iterable[Line]) -> Iterator[Piece]:
     for offset, line in lines:
         yield from parse_line(offset, line) if isinstance(line, bytes) else [line]
 

@@ -13,6 +13,8 @@ from .._common.errors import RecoveryError
 from .._common.times import now
 
 DEFAULT_FILES = ("*.jsonl",)
+FAILURES = ".failed-before"
+BOOKMARK = ".resume-at"
 
 _CLAIMED = re.compile(r"(.+?)(?:\.replay-(\d{1,9})|\.(claim-[0-9a-f]{12}))?", re.DOTALL)
 _KEPT = re.compile(r"\.kept-(\d+)(?=(?:\.jsonl)?$)")
@@ -85,7 +87,7 @@ class FilePatterns:
         patterns = self.files
         if origin.startswith(".") and not origin.endswith(".jsonl"):
             # As in a shell. These are drafts that a writer has yet to rename, and our own notes.
-            ours = origin.endswith(".writing") or origin in (".failed-before", ".resume-at") or ".new-" in origin
+            ours = origin.endswith(".writing") or origin in (FAILURES, BOOKMARK) or ".new-" in origin
             patterns = [] if ours else [pattern for pattern in patterns if pattern.startswith(".")]
         return _any_matches(origin, patterns) and not self.ignores(origin)
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Callable, NamedTuple
 
 from .entry import Entry, stamp_seconds
-from .lines import CLOCK
+from .lines import CLOCK, Line
 from .parsing import Damage, parse_line
 
 # Bounds on the memory spent on recognising repeats. Beyond them a line is simply parsed.
@@ -42,9 +42,7 @@ class _Growing:
         return Stack(entry, self.offsets, oldest, newest)
 
 
-def scan(
-    lines: Iterable[tuple[int, bytes | Damage]], may_stack: Callable[[Entry], bool], most: float = math.inf
-) -> Iterator[Stack | Damage]:
+def scan(lines: Iterable[Line], may_stack: Callable[[Entry], bool], most: float = math.inf) -> Iterator[Stack | Damage]:
     """A file's stacks and damage, in no particular order. It stops reading after `most` stacks."""
     growing: dict[bytes, _Growing] = {}
     find_clock = CLOCK.search

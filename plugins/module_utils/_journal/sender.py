@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import time
-from collections import deque
-from collections.abc import Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
 from .._delivery.outcome import Attempt, Attempts, Outcome
 from .._delivery.pacing import Budget
 from .._delivery.receiver import Receiver
 from .backlog import Backlog
+from .bundles import Bundle, Bundles
 from .failures import Failures
-from .plan import Bundle
 
 MOST_CONCURRENCY = 256
 
@@ -29,25 +27,30 @@ class Sender:
         self._budget = budget
         self._attempts = attempts
         self._failed_now: set[bytes] = set()
+        self.turns = 0  # Bundles that were sent, or passed over as the twin of one that failed.
         self.succeeded = 0
         self.merged = 0
 
-    def deliver(self, bundles: Iterable[Bundle], concurrency: int) -> str | None:
+    def deliver(self, bundles: Bundles | list[Bundle], concurrency: int) -> str | None:
         """Try each bundle once. Returns why it stopped early, or None."""
-        waiting = deque(bundles)
+        waiting, upcoming = len(bundles), iter(bundles)
+        bundle = next(upcoming, None)
         flying: dict[Future[Attempt], Bundle] = {}
         stopped = None
         with ThreadPoolExecutor(concurrency) as pool:
             while flying or (waiting and not stopped):
-                self._budget.report(self.succeeded, len(waiting) + len(flying))
+                self._budget.report(self.succeeded, waiting + len(flying))
                 if waiting and not stopped:
                     stopped = self._budget.exhausted()
-                may_start = bool(waiting) and not stopped and len(flying) < concurrency
+                may_start = not stopped and len(flying) < concurrency
                 # Twins go one at a time, for the reason in `_start`.
-                may_start = may_start and all(bundle.key != waiting[0].key for bundle in flying.values())
+                may_start = (
+                    may_start and bundle is not None and all(other.key != bundle.key for other in flying.values())
+                )
                 pause = min(self._budget.delay(), 0.2) if may_start else 1.0
-                if not pause:
-                    self._start(pool, waiting.popleft(), flying)
+                if bundle and not pause:
+                    self._start(pool, bundle, flying)
+                    bundle, waiting, self.turns = next(upcoming, None), waiting - 1, self.turns + 1
                 elif flying:
                     for future in wait(flying, pause, FIRST_COMPLETED).done:
                         stopped = self._settle(flying.pop(future), future.result(), stopped)

@@ -12,7 +12,7 @@ from .._common.locks import acquire, find_holder
 from . import quarantine
 from .claim import Claim
 from .files import JournalFile, Kind, list_files, our_claims
-from .names import DEFAULT_PATTERNS, FilePatterns, Name
+from .names import FilePatterns, Name
 
 
 class JournalBusy(RecoveryError):
@@ -29,18 +29,21 @@ class Workspace:
         self.files_drained = 0
         self._sync_due = 0.0
 
-    def claim_files(self, patterns: FilePatterns = DEFAULT_PATTERNS) -> Iterator[Claim]:
+    def claim_files(self, patterns: FilePatterns) -> Iterator[Claim]:
         """Claim the files one by one, oldest first, for as long as the caller wants more."""
-        for file in list_files(self.directory, self.warnings, patterns):
-            try:
-                claim = None if file.kind is Kind.THEIRS else Claim.take(self.directory, file)
-            except OSError as error:  # The other files need not wait for this one.
-                self.passed_over = f"{explain(error, self.directory.path)} That file was passed over, and not counted."
-                continue
-            if claim:
-                self.claims.append(claim)
-                self.adopted += file.kind is Kind.ABANDONED
-                yield claim
+        files = list_files(self.directory, self.warnings, patterns)
+        return filter(None, (self.claim(file) for file in files if file.kind is not Kind.THEIRS))
+
+    def claim(self, file: JournalFile) -> Claim | None:
+        try:
+            claim = Claim.take(self.directory, file)
+        except OSError as error:  # The other files need not wait for this one.
+            self.passed_over = f"{explain(error, self.directory.path)} That file was passed over, and not counted."
+            return None
+        if claim:
+            self.claims.append(claim)
+            self.adopted += file.kind is Kind.ABANDONED
+        return claim
 
     def recover(self) -> None:
         """Finish what a killed run left half done, and make its claims ordinary files again."""

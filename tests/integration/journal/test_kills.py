@@ -1,15 +1,19 @@
 """SIGKILL before every system call that changes a file."""
 
+import gzip
+import json
 import shutil
 from collections import Counter
 from itertools import count
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
+from ansible_collections.outage.recovery.plugins.module_utils._journal import rounds
 from tests.support.crash import run_forked
-from tests.support.stores import append, copy_sample, http, mine, names, owners_view, quarantined
+from tests.support.stores import append, copy_sample, http, line, mine, names, owners_view, quarantined
 
 
 def each_kill(tmp_path, prepare, module, **options):
@@ -39,6 +43,59 @@ def test_replay(tmp_path, receiver):
         assert names(owners_view(journal)) == ["notes/café"]
         assert sorted(record["length"] for record in quarantined(journal)) == [22, 24, 64, 114]
         assert not list(journal.glob("*claim*")) + list(journal.glob("*replay*"))
+
+
+ORDERS = [{"order": number} for number in range(4)]
+OTHER_KINDS = {
+    "events.jsonl.2.gz": gzip.compress(b"".join(map(line, ORDERS))),
+    "batch.json": json.dumps(ORDERS, indent=2).encode(),
+    "batch.json.gz": gzip.compress(json.dumps(ORDERS, indent=2).encode()),
+}
+
+
+@pytest.mark.parametrize("name", OTHER_KINDS)
+def test_replay_of_other_kinds_of_file(tmp_path, receiver, name):
+    def prepare(journal):
+        append(journal, OTHER_KINDS[name], name=name)
+        receiver.requests.clear()
+
+    receiver.reply = lambda request: ({0: 422, 2: 500}.get(request.body["order"], 200), {})
+    options = {"files": [name], "receiver": http(receiver)}
+    for journal in each_kill(tmp_path, prepare, "journal_replay", **options):
+        run_forked("journal_replay", **options, path=journal)
+        sent = [body["order"] for body in receiver.bodies if body["order"] != 2]
+        assert set(sent) == {0, 1, 3} and len(sent) <= 4
+        assert [json.loads(record["entry"]) for record in quarantined(journal)] == ORDERS[:1]
+        (left,) = (
+            path for path in journal.iterdir() if path.name not in ("quarantine", ".failed-before") and path.is_file()
+        )
+        assert json.loads(left.read_bytes()) in (ORDERS[2], [ORDERS[2]])
+
+
+def test_setting_aside_from_the_rotated_sample(tmp_path):
+    options = {"files": ["*"], "match": {"order": [1, 3, 5, 7]}}
+    for journal in each_kill(
+        tmp_path, lambda path: copy_sample("rotated-journal", tmp_path).rename(path), "journal_quarantine", **options
+    ):
+        run_forked("journal_quarantine", path=journal, **options)
+        assert sorted(json.loads(record["entry"])["order"] for record in quarantined(journal)) == [1, 3, 5, 7]
+        groups = run_forked("journal_info", path=journal, files=["*"], group_by=["order"])["groups"]
+        assert sorted((group["key"]["order"], group["count"]) for group in groups) == [("2", 1), ("4", 1), ("6", 1)]
+
+
+def test_a_replay_that_resumes_in_the_middle_of_a_file(tmp_path, receiver, monkeypatch):
+    monkeypatch.setattr(rounds, "_SHARE_FOR_READING", 1e-12)
+    options = {"receiver": http(receiver), "deadline": 600}
+
+    def prepare(journal):
+        append(journal, *(mine(name, second) for second, name in enumerate("abcd")))
+        run_forked("journal_replay", path=journal, match={"dir": "/srv/b"}, limit=1, **options)
+        receiver.requests.clear()
+
+    for journal in each_kill(tmp_path, prepare, "journal_replay", **options):
+        run_forked("journal_replay", path=journal, **options)
+        assert set(names(receiver.bodies)) == set("acd") and len(receiver.bodies) <= 4
+        assert not list(journal.iterdir())
 
 
 def test_setting_aside(tmp_path):

@@ -1,4 +1,5 @@
 import base64
+import hashlib
 import threading
 
 import pytest
@@ -105,6 +106,23 @@ def test_a_few_failures_are_a_warning_and_are_grouped_by_cause(tmp_path, receive
     assert not result["failed"] and "3 of 5 attempts" in result["warnings"][0]
     assert names(owners_view(tmp_path)) == ["500", "500"]
     assert "why" in quarantined(tmp_path)[0]["reason"]
+
+
+@pytest.mark.parametrize(("entries", "attempts"), [(3, 3), (40, 5)])
+def test_a_receiver_that_rejects_everything_fails_the_run(tmp_path, receiver, replay, entries, attempts):
+    append(tmp_path, *(mine(n) for n in range(entries)))
+    receiver.reply = (422, {"detail": "no such field"})
+    result = replay()
+    assert [result[key] for key in ("failed", "stopped", "attempted")] == [True, "receiver", attempts]
+    assert "no such field" in result["msg"] and "`state: absent`" in result["msg"]
+    assert (len(quarantined(tmp_path)), len(owners_view(tmp_path))) == (attempts, entries - attempts)
+
+
+def test_failures_that_the_first_release_noted_still_come_last(tmp_path, receiver, replay):
+    noted = hashlib.blake2b(b'{"n": 1}', digest_size=16).hexdigest()
+    (append(tmp_path, {"n": 1}, {"n": 2}) / ".failed-before").write_text(f"{noted} 1798000000.000000\n")
+    replay()
+    assert receiver.bodies == [{"n": 2}, {"n": 1}]
 
 
 def test_every_line_of_a_rejected_target_is_kept(tmp_path, receiver, replay):

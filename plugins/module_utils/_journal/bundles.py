@@ -1,0 +1,111 @@
+"""A table's stacks, merged into bundles and put in order. A bundle becomes an object only when its turn comes."""
+
+from __future__ import annotations
+
+import heapq
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
+from zlib import crc32
+
+from .entry import digest
+from .failures import FAILURE_KEY_SIZE, Failures
+from .stack_table import KEY_SIZE, Place, StackTable
+
+_SORTED_AT_ONCE = 8192
+
+
+class Bundle(NamedTuple):
+    """The entries that one send settles. The newest of them is the one that is sent."""
+
+    key: bytes
+    places: list[Place]  # The one with the newest entry is last.
+    twin: int  # How many later bundles are the very same bytes. Sending in order leaves this unchanged.
+
+    @property
+    def entries(self) -> int:
+        return sum(len(place.offsets) for place in self.places)
+
+
+def merging_key(merge_key: bytes) -> bytes:
+    """The table's key for an entry that is merged with its equals. Its last bit is 0."""
+    return merge_key[: KEY_SIZE - 1] + bytes([merge_key[KEY_SIZE - 1] & 0xFE])
+
+
+def lone_key(raw: bytes) -> bytes:
+    """The key for one that is not. It ends in an odd checksum, which finds a twin much quicker than the digest."""
+    return digest(raw)[:FAILURE_KEY_SIZE] + (crc32(raw) | 1).to_bytes(KEY_SIZE - FAILURE_KEY_SIZE, "big")
+
+
+class Bundles:
+    """In the order in which their stacks were added, or with `failures` in the order to send them.
+
+    That is oldest first. Those that failed before come last, and take turns: the longest untried is first.
+    """
+
+    def __init__(self, table: StackTable, failures: Failures | None = None) -> None:
+        self._table = table
+        self._failures = failures
+        self._twins: Counter[bytes] = Counter()  # For each key, how many more there are than one.
+        self._next_merged = array("I")  # Chains the rows of a bundle from its first. Empty while none are merged.
+        self._is_merged = bytearray()
+        self._merge()
+        self.failed_before = sum(bool(failures.last(key)) for key in self.keys()) if failures else 0
+        first_rows = self._first_rows()
+        self._runs = []
+        while failures is not None and (run := sorted(islice(first_rows, _SORTED_AT_ONCE), key=self._turn)):
+            self._runs.append(array("I", run))
+
+    def __len__(self) -> int:
+        return len(self._table) - self._is_merged.count(1)
+
+    def __iter__(self) -> Iterator[Bundle]:
+        table, twins = self._table, self._twins.copy()
+        for first in self._first_rows() if self._failures is None else heapq.merge(*self._runs, key=self._turn):
+            key, rows = table.key(first), self._rows(first)
+            rows.sort(key=table.newest)
+            yield Bundle(key[:FAILURE_KEY_SIZE], [table.place(row) for row in rows], twins[key])
+            if twins[key]:
+                twins[key] -= 1
+
+    def keys(self) -> Iterator[bytes]:
+        return (self._table.key(row)[:FAILURE_KEY_SIZE] for row in self._first_rows())
+
+    def count_twins_in(self, other_lines: Iterable[list[bytes]]) -> None:
+        """Count entries that are not in the table as later twins, so that no two get one Idempotency-Key."""
+        keys = map(self._table.key, range(len(self._table)))
+        checksums = {int.from_bytes(key[FAILURE_KEY_SIZE:], "big") for key in keys if key[-1] & 1}
+        for lines in other_lines if checksums else ():
+            for line, count in Counter([line for line in lines if crc32(line) | 1 in checksums]).items():
+                self._twins[lone_key(line)] += count
+
+    def _merge(self) -> None:
+        for first, row in self._table.equal_rows():
+            key = self._table.key(row)
+            if key[-1] & 1:
+                self._twins[key] += 1
+                continue
+            if not self._is_merged:
+                self._is_merged, self._next_merged = bytearray(len(self._table)), array("I", [0]) * len(self._table)
+            self._is_merged[row] = 1
+            self._next_merged[row], self._next_merged[first] = self._next_merged[first], row
+
+    def _first_rows(self) -> Iterator[int]:
+        rows = range(len(self._table))
+        return (row for row in rows if not self._is_merged[row]) if self._is_merged else iter(rows)
+
+    def _rows(self, first: int) -> list[int]:
+        rows = [first]
+        while self._is_merged and self._next_merged[rows[-1]]:
+            rows.append(self._next_merged[rows[-1]])
+        return sorted(rows)
+
+    def _turn(self, first: int) -> tuple[float, float, tuple[int, int]]:
+        table = self._table
+        failed = self._failures.last(table.key(first)[:FAILURE_KEY_SIZE]) if self._failures else 0.0
+        if not self._is_merged or not self._next_merged[first]:
+            return failed, table.oldest(first), table.start(first)
+        rows = self._rows(first)
+        return failed, min(map(table.oldest, rows)), min(map(table.start, rows))

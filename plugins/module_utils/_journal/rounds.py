@@ -1,0 +1,42 @@
+"""Read a journal and send it. With a deadline, that goes in rounds that each leave most of the time for sending."""
+
+from __future__ import annotations
+
+import time
+
+from .._delivery.pacing import Budget
+from .backlog import Backlog
+from .bookmark import save_bookmark
+from .bundles import Bundles
+from .failures import Failures
+from .sender import Sender
+
+_SHARE_FOR_READING = 1 / 3
+
+
+def send_in_rounds(
+    backlog: Backlog, sender: Sender, failures: Failures, budget: Budget, concurrency: int, sees_all: bool
+) -> str | None:
+    """Returns why it stopped early, or None. With `sees_all`, no filter or other replay keeps entries from it."""
+    traversal = backlog.traversal
+    start = bookmark = traversal.bookmark()
+    in_parts = False
+    while True:
+        backlog.plan.start_over()
+        backlog.read(time.monotonic() + budget.seconds_left() * _SHARE_FOR_READING)
+        bundles = Bundles(backlog.plan.table, failures)
+        in_parts |= not traversal.finished
+        if not traversal.finished:
+            bundles.count_twins_in(traversal.lines_ahead())
+        if sees_all and failures and not in_parts:
+            failures.keep_only(set(filter(failures.last, bundles.keys())))
+        turns = sender.turns
+        stopped = sender.deliver(bundles, concurrency)
+        if sender.turns - turns >= len(bundles) - bundles.failed_before:
+            bookmark = traversal.bookmark()
+        if stopped or traversal.finished or (stopped := budget.exhausted()):
+            break
+    backlog.changed |= traversal.keep_unpacked()
+    if not in_parts or bookmark != start:
+        backlog.changed |= save_bookmark(backlog.workspace.directory, bookmark if in_parts else None)
+    return stopped

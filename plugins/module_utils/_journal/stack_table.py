@@ -1,0 +1,93 @@
+"""Where each stack of a plan is, in 26 bytes a stack, so that millions of them fit in a small host's memory."""
+
+from __future__ import annotations
+
+from array import array
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+KEY_SIZE = 12
+_LONG = 0xFFFF
+
+
+class Place(NamedTuple):
+    """Where a stack is. The entries themselves stay on disk until they are sent."""
+
+    file: int
+    offsets: Sequence[int]
+    length: int  # Of the last entry.
+
+
+class StackTable:
+    """A row for each stack, kept as columns of numbers. What does not fit the columns is rare, and kept aside."""
+
+    def __init__(self) -> None:
+        self._keys = bytearray()
+        self._oldest = array("d")
+        self._offsets = array("I")
+        self._lengths = array("H")
+        self._file_starts: list[int] = []
+        self._aside: dict[int, tuple[Sequence[int], int, float]] = {}
+
+    def __len__(self) -> int:
+        return len(self._oldest)
+
+    def start_file(self) -> None:
+        self._file_starts.append(len(self))
+
+    def add(self, key: bytes, offsets: Sequence[int], length: int, oldest: float, newest: float) -> None:
+        fits = len(offsets) == 1 and offsets[0] < 1 << 32 and length <= _LONG
+        if not fits:
+            self._aside[len(self)] = offsets, length, newest
+        self._keys += key
+        self._oldest.append(oldest)
+        self._offsets.append(offsets[0] if fits else 0)
+        self._lengths.append(length if fits else 0)
+
+    def key(self, row: int) -> bytes:
+        return bytes(self._keys[row * KEY_SIZE : (row + 1) * KEY_SIZE])
+
+    def oldest(self, row: int) -> float:
+        return self._oldest[row]
+
+    def newest(self, row: int) -> float:
+        return self._aside[row][2] if row in self._aside else self._oldest[row]
+
+    def start(self, row: int) -> tuple[int, int]:
+        """The file and offset of its first line."""
+        return bisect_right(self._file_starts, row) - 1, self._aside[row][0][
+            0
+        ] if row in self._aside else self._offsets[row]
+
+    def place(self, row: int) -> Place:
+        file, offset = self.start(row)
+        if row in self._aside:
+            return Place(file, *self._aside[row][:2])
+        return Place(file, (offset,), self._lengths[row])
+
+    def equal_rows(self) -> Iterator[tuple[int, int]]:
+        """Each row whose key an earlier row has, after the first such row."""
+        shares = [array("I") for dummy in range(256)]  # One dictionary of all keys would be larger than the table.
+        for row in range(len(self)):
+            shares[self._keys[row * KEY_SIZE]].append(row)
+        while shares:
+            firsts: dict[bytes, int] = {}
+            for row in shares.pop():
+                first = firsts.setdefault(self.key(row), row)
+                if first != row:
+                    yield first, row
+
+
+class DistinctKeys:
+    """Counts different digests in a tenth of the memory of a set."""
+
+    def __init__(self) -> None:
+        self._shares = [bytearray() for dummy in range(256)]
+
+    def add(self, digest: bytes) -> None:
+        self._shares[digest[-1]] += digest[:KEY_SIZE]
+
+    def __len__(self) -> int:
+        shares = map(bytes, self._shares)
+        return sum(len({share[at : at + KEY_SIZE] for at in range(0, len(share), KEY_SIZE)}) for share in shares)

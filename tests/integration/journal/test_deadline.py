@@ -1,0 +1,73 @@
+"""A journal that is too large to be read before the deadline. Here there is time for one line a round."""
+
+import gzip
+import json
+
+import pytest
+
+from ansible_collections.outage.recovery.plugins.module_utils._journal import rounds
+from tests.support.crash import run_forked
+from tests.support.stores import DAY, append, http, line, mine, names, owners_view
+
+
+@pytest.fixture
+def replay(tmp_path, receiver, monkeypatch):
+    monkeypatch.setattr(rounds, "_SHARE_FOR_READING", 1e-12)
+    defaults = {"path": tmp_path, "receiver": http(receiver), "deadline": 600}
+    return lambda **options: run_forked("journal_replay", **{**defaults, **options})
+
+
+def test_what_was_not_read_is_counted_and_sent_by_the_next_run(tmp_path, receiver, replay):
+    append(append(tmp_path, mine(0), mine(1), b"\n", mine(2), mine(3)), mine(4), name="2026-12-25.jsonl")
+    first = replay(limit=2)
+    assert [first[key] for key in ("found", "succeeded", "unread", "remaining", "stopped")] == [5, 2, 3, 3, "limit"]
+    assert names(owners_view(tmp_path)) == list("234")
+    last = replay()
+    assert [last[key] for key in ("found", "unread", "remaining", "files_drained", "stopped")] == [3, 0, 0, 2, None]
+    assert names(receiver.bodies) == list("01234") and not list(tmp_path.iterdir())
+
+
+def test_the_next_run_starts_behind_what_was_passed_over_and_then_comes_round(tmp_path, receiver, replay):
+    append(append(tmp_path, mine("a"), name="2026-12-23.jsonl"), *map(mine, "bcde"))
+    assert replay(match={"dir": "/srv/c"}, limit=1)["excluded"] == 2
+    assert replay(match={"dir": "/srv/d"}, limit=1)["excluded"] == 0
+    assert replay()["remaining"] == 0
+    assert names(receiver.bodies) == list("cdeab") and not list(tmp_path.iterdir())
+
+
+def test_a_file_is_not_deleted_while_its_start_is_unread(tmp_path, replay):
+    append(tmp_path, *map(mine, "abc"))
+    replay(match={"dir": "/srv/b"}, limit=1)
+    assert replay(limit=1)["unread"] == 1
+    assert names(owners_view(tmp_path)) == ["a"]
+
+
+@pytest.mark.parametrize("offset", [-1, 5, 10**30, "x", None])
+def test_a_wrong_bookmark_hides_and_tears_nothing(tmp_path, receiver, replay, offset):
+    append(tmp_path, *map(mine, "ab"))
+    stored = {"file": DAY, "inode": (tmp_path / DAY).stat().st_ino, "offset": offset}
+    (tmp_path / ".resume-at").write_text(json.dumps(stored))
+    assert replay()["damaged"] == 0
+    assert names(receiver.bodies) == list("ab") and not list(tmp_path.iterdir())
+
+
+def test_equal_lines_get_the_same_different_keys_however_the_journal_is_read(tmp_path, receiver, replay):
+    def prepare():
+        append(tmp_path, {"n": 1}, {"n": 2}, {"n": 1}, name="1.jsonl")
+        append(tmp_path, gzip.compress(line({"n": 1}) * 2), name="2.jsonl.gz")
+        append(tmp_path, json.dumps([{"n": 1}] * 2).encode(), name="3.json")
+
+    prepare()
+    replay(files=["*"], deadline=None)
+    prepare()
+    for dummy in range(4):
+        replay(files=["*"], limit=2)
+    keys = [request.headers["Idempotency-Key"] for request in receiver.requests]
+    assert len(set(keys)) == 7 and sorted(keys[:7]) == sorted(keys[7:])
+
+
+def test_a_gzipped_file_is_unpacked_only_once(tmp_path, receiver, replay):
+    append(tmp_path, gzip.compress(b"".join(line(mine(n)) for n in range(3))), name="a.jsonl.gz")
+    receiver.reply = (500, {})
+    assert replay(files=["*.gz"], limit=1)["remaining"] == 3
+    assert [len(path.read_bytes().splitlines()) for path in tmp_path.glob("a.jsonl.gz.kept-*")] == [3]
