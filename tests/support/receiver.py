@@ -51,7 +51,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(payload)
 
-    do_GET = do_OPTIONS = do_PUT = do_POST
+    do_DELETE = do_GET = do_OPTIONS = do_PATCH = do_PUT = do_POST
 
     def log_message(self, *args):
         pass

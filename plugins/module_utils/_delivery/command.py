@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
 import signal
 import subprocess
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
@@ -15,6 +16,7 @@ from .._common.errors import RecoveryError
 from .._common.processes import all_pids, family, find_process
 from .outcome import TIMED_OUT, Attempt, Outcome
 from .receiver import Parcel, Receiver, excerpt
+from .webhook import Webhook
 
 _KEPT_OUTPUT = 280
 _TAG = "OUTAGE_RECOVERY_SEND"
@@ -30,6 +32,7 @@ class CommandReceiver(Receiver):
         self._argv = list(argv)
 
     def send(self, parcel: Parcel, timeout: float) -> Attempt:
+        about = _variables(parcel.webhook) if parcel.webhook else {}
         try:
             # Popen closes our descriptors in the child, so one that outlives a killed run holds none of our locks.
             process = subprocess.Popen(
@@ -37,7 +40,7 @@ class CommandReceiver(Receiver):
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                env={**os.environ, "IDEMPOTENCY_KEY": parcel.key, _TAG: parcel.tag},
+                env={**os.environ, **about, "IDEMPOTENCY_KEY": parcel.key, _TAG: parcel.tag},
                 start_new_session=True,
             )
         except (OSError, ValueError) as error:
@@ -49,10 +52,10 @@ class CommandReceiver(Receiver):
         output = bytearray()
         collector = threading.Thread(target=_collect, args=(process.stdout, output), daemon=True)
         collector.start()
-        body = b"" if parcel.ids else parcel.body + b"\n"
+        body = parcel.webhook.body.chunks() if parcel.webhook else [b"" if parcel.ids else parcel.body + b"\n"]
         waiter = threading.Thread(target=process.wait, daemon=True)
         waiter.start()
-        threading.Thread(target=_feed, args=(process.stdin, body), daemon=True).start()
+        threading.Thread(target=_feed, args=(process.stdin, body, process.pid), daemon=True).start()
         waiter.join(timeout)
         if process.returncode is None:
             _kill_family(process.pid)
@@ -78,9 +81,24 @@ def running_commands() -> dict[str, int]:
     return found
 
 
-def _feed(stdin: IO[bytes], body: bytes) -> None:
+def _variables(webhook: Webhook) -> dict[str, str]:
+    """Not CGI's names, with which a sender could set HTTP_PROXY. A header with `_` cannot pass for one with `-`."""
+    headers = sorted(webhook.header_texts().items(), key=lambda header: bool(re.fullmatch(r"[a-z0-9-]+", header[0])))
+    return {
+        **{f"WEBHOOK_HEADER_{re.sub(r'[^a-z0-9]', '_', name).upper()}": text for name, text in headers},
+        "WEBHOOK_ID": webhook.id,
+        "WEBHOOK_RECEIVED": webhook.received,
+        "WEBHOOK_METHOD": webhook.method,
+        "WEBHOOK_QUERY": webhook.query,
+    }
+
+
+def _feed(stdin: IO[bytes], body: Iterable[bytes], pid: int) -> None:
     with suppress(BrokenPipeError), stdin:
-        stdin.write(body)
+        try:
+            stdin.writelines(body)
+        except RecoveryError:  # The body's file could not be read. The command must not take a part for the whole.
+            _kill_family(pid)
 
 
 def _collect(stdout: IO[bytes], tail: bytearray) -> None:

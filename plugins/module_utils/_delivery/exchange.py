@@ -7,7 +7,7 @@ import re
 import socket
 import ssl
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlsplit
@@ -15,6 +15,7 @@ from urllib.parse import quote, urlsplit
 from .._common.errors import RecoveryError
 from .._common.text import key_only
 from .outcome import TIMED_OUT, Attempt, Outcome
+from .webhook import Body
 
 _MOST_REPLY_BYTES = 16 << 20
 _USER_AGENT = "outage.recovery"
@@ -69,6 +70,12 @@ class Endpoint:
         self, method: str, target: str, headers: Mapping[str, str], body: bytes | None, timeout: float
     ) -> Reply | Attempt:
         """The reply, or the failed attempt if there was none."""
+        return self.stream(method, target, headers.items(), None if body is None else Body.of(body), timeout)
+
+    def stream(
+        self, method: str, target: str, headers: Iterable[tuple[str, str]], body: Body | None, timeout: float
+    ) -> Reply | Attempt:
+        """Like `request`, but a header can be repeated and the body need not be in memory."""
         timeout = max(timeout, 0.001)
         if self._tls:
             connection: http.client.HTTPConnection = http.client.HTTPSConnection(
@@ -77,11 +84,9 @@ class Endpoint:
         else:
             connection = http.client.HTTPConnection(self._host, self._port or 80, timeout=timeout)
         connection.response_class = _FinalResponse
-        if not any(name.lower() == "user-agent" for name in headers):
-            headers = {"User-Agent": _USER_AGENT, **headers}
         exchange = _Exchange(connection, self.origin)
         # A socket's time-out covers neither a name lookup nor a reply that trickles in, so a thread does the work.
-        worker = threading.Thread(target=exchange.run, args=(method, target, headers, body), daemon=True)
+        worker = threading.Thread(target=exchange.run, args=(method, target, list(headers), body), daemon=True)
         worker.start()
         worker.join(timeout)
         return exchange.end()
@@ -107,7 +112,7 @@ class _Exchange:
         self._reply: Reply | None = None
         self._error: Exception = socket.timeout()
 
-    def run(self, method: str, target: str, headers: Mapping[str, str], body: bytes | None) -> None:
+    def run(self, method: str, target: str, headers: list[tuple[str, str]], body: Body | None) -> None:
         try:
             self._connection.connect()
             with self._guard:
@@ -116,17 +121,28 @@ class _Exchange:
                 self._socket = self._connection.sock
             # A server may refuse and hang up before it has read the body. Its reply still counts.
             with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLError):
-                self._connection.request(method, target, body, {**headers, "Connection": "close"})
+                self._send(method, target, headers, body)
             with self._connection.getresponse() as response:
                 self._reply = Reply(response.status, response.headers, None)
                 content = response.read(_MOST_REPLY_BYTES)
                 if not response.length or len(content) == _MOST_REPLY_BYTES:  # `length` is what has yet to come.
                     self._reply = self._reply._replace(body=content)
-        except (OSError, http.client.HTTPException) as error:
+        except (OSError, http.client.HTTPException, RecoveryError) as error:
             self._error = error
         finally:
             with self._guard:
                 self._connection.close()
+
+    def _send(self, method: str, target: str, headers: list[tuple[str, str]], body: Body | None) -> None:
+        given = {name.lower() for name, dummy in headers}
+        self._connection.putrequest(method, target, "host" in given, "accept-encoding" in given)
+        length = [] if body is None else [("Content-Length", str(body.size))]
+        unless_given = [("User-Agent", _USER_AGENT), *length, ("Connection", "close")]
+        for name, value in [*headers, *(pair for pair in unless_given if pair[0].lower() not in given)]:
+            self._connection.putheader(name, value)
+        self._connection.endheaders()
+        for chunk in body.chunks() if body else ():
+            self._connection.send(chunk)
 
     def end(self) -> Reply | Attempt:
         with self._guard:

@@ -56,8 +56,8 @@ class PalaceReceiver(HttpReceiver):
         failed_save = self._saves and attempt.outcome is Outcome.UNKNOWN and attempt.code == 500
         return failed_save or super()._may_go_again(parcel, attempt)
 
-    def _judge(self, reply: Reply) -> Attempt:
-        attempt = super()._judge(reply)
+    def _judge(self, reply: Reply, parcel: Parcel) -> Attempt:
+        attempt = super()._judge(reply, parcel)
         if attempt.outcome is not Outcome.ACCEPTED or reply.status not in SUCCESSES:
             return attempt
         try:

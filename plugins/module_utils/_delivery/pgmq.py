@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import codecs
+import json
 import math
 import re
+import threading
 import time
 from collections import deque
 from collections.abc import Mapping
@@ -13,6 +16,7 @@ from .._postgres.connection import Database, connect, connection_string
 from .._postgres.errors import DatabaseError
 from .outcome import Attempt, Outcome
 from .receiver import Parcel, Receiver, excerpt
+from .webhook import Webhook
 
 # libpq gives no SQLSTATE for a refused login, only words.
 _REFUSED_LOGIN = re.compile(
@@ -22,6 +26,11 @@ _REFUSED_LOGIN = re.compile(
 _BAD_ENTRY = ("22", "54")  # Data that JSONB cannot hold, or too much of it.
 _BAD_SETUP = ("3F", "42", "P0")  # No PGMQ, no such queue or right, a name that PGMQ refuses.
 _MESSAGE = "convert_from(%(body)s, 'UTF8')::jsonb"
+# The server adds a webhook's body to its envelope, which saves several copies of it in our memory.
+_WITH_TEXT = f"({_MESSAGE} || jsonb_build_object('body', convert_from(%(content)s, 'UTF8')))"
+_WITH_BYTES = f"({_MESSAGE} || jsonb_build_object('body_base64', replace(encode(%(content)s, 'base64'), chr(10), '')))"
+_LARGE_BYTES = 1 << 20
+_ONE_LARGE = threading.Lock()  # libpq needs the whole body in memory, so large ones take turns.
 _TABLE_WITHOUT_HEADERS = """
     SELECT queue::text FROM to_regclass(format('pgmq.%%I', 'q_' || lower(%(queue)s::text))) queue
     WHERE queue IS NOT NULL AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = queue AND attname = 'headers')
@@ -38,6 +47,17 @@ class PgmqReceiver(Receiver):
 
     def send(self, parcel: Parcel, timeout: float) -> Attempt:
         end = time.monotonic() + timeout
+        if not (parcel.webhook and parcel.webhook.body.size > _LARGE_BYTES):
+            return self._send(parcel, timeout, keep_connection=True)
+        if not _ONE_LARGE.acquire(timeout=timeout / 2):
+            return Attempt(Outcome.NOT_TAKEN, "another large body is being enqueued", reached=False)
+        try:
+            return self._send(parcel, end - time.monotonic(), keep_connection=False)  # Its buffer never shrinks.
+        finally:
+            _ONE_LARGE.release()
+
+    def _send(self, parcel: Parcel, timeout: float, keep_connection: bool) -> Attempt:
+        end = time.monotonic() + timeout
         while True:
             try:
                 database, reused = self._idle.pop(), True
@@ -50,7 +70,7 @@ class PgmqReceiver(Receiver):
                     return Attempt(Outcome.NOT_TAKEN, "cannot connect", excerpt(error.reason), reached=False)
             attempt = self._enqueue(database, parcel, max(0.001, end - time.monotonic()))
             went_stale = reused and database.closed and attempt.outcome is Outcome.NOT_TAKEN
-            if attempt.outcome in (Outcome.ACCEPTED, Outcome.REJECTED):
+            if keep_connection and attempt.outcome in (Outcome.ACCEPTED, Outcome.REJECTED):
                 self._idle.append(database)
             else:
                 database.close()  # After a failover, a new connection finds the new primary.
@@ -68,9 +88,9 @@ class PgmqReceiver(Receiver):
         while self._idle:
             self._idle.pop().close()
 
-    def _statement(self, database: Database) -> str:
+    def _statement(self, database: Database, message: str) -> str:
         """The server drops the fields, so that numbers keep every digit."""
-        message = f"{_MESSAGE} - %(dropped)s::text[]" if self._options.get("drop_fields") else _MESSAGE
+        message = f"{message} - %(dropped)s::text[]" if self._options.get("drop_fields") else message
         old = database.rows(_TABLE_WITHOUT_HEADERS, {"queue": self._options["queue"]})
         if old:  # A queue of PGMQ 1.4 has no place for the key. This is the row that its `send` makes.
             return f"INSERT INTO {old[0][0].replace('%', '%%')} (vt, message) VALUES (clock_timestamp(), {message})"
@@ -78,13 +98,14 @@ class PgmqReceiver(Receiver):
 
     def _enqueue(self, database: Database, parcel: Parcel, timeout: float) -> Attempt:
         sending = committing = False
+        message, values = _envelope(parcel.webhook) if parcel.webhook else (_MESSAGE, {"body": parcel.body})
         try:
             with database.cut_off_after(timeout), database.transaction(write=True):
                 database.execute(f"SET LOCAL statement_timeout = {math.ceil(timeout * 1000)}")
-                statement = self._statement(database)
+                statement = self._statement(database, message)
                 sending = True
                 given = {"queue": self._options["queue"], "dropped": self._options.get("drop_fields")}
-                database.execute(statement, {**given, "body": parcel.body, "key": parcel.key})
+                database.execute(statement, {**given, **values, "key": parcel.key})
                 committing = True
         except DatabaseError as error:
             detail, kind = excerpt(error.reason), error.sqlstate[:2]
@@ -93,7 +114,24 @@ class PgmqReceiver(Receiver):
                 return Attempt(Outcome.UNKNOWN, "connection lost during commit", detail)
             if sending and kind in _BAD_ENTRY:
                 return Attempt(Outcome.REJECTED, cause, detail)
+            if sending and (kind == "23" or error.sqlstate == "P0001"):
+                # A constraint or a trigger. It may object to this message or to all, and waiting mends neither.
+                return Attempt(Outcome.MISCONFIGURED, cause, detail)
             if kind in _BAD_SETUP or kind in _BAD_ENTRY:  # Before the entry is sent, only session_role can be bad.
                 return Attempt(Outcome.MISCONFIGURED, cause, detail, reached=False)
             return Attempt(Outcome.NOT_TAKEN, cause, detail, reached=False)
         return Attempt(Outcome.ACCEPTED, "enqueued", code=0)
+
+
+def _envelope(webhook: Webhook) -> tuple[str, Mapping[str, object]]:
+    """The message as SQL, and its values. JSONB holds only UTF-8 without NUL, so any other body goes as base64."""
+    content, decoder, is_text = bytearray(), codecs.getincrementaldecoder("utf-8")(), True
+    for chunk in webhook.body.chunks():
+        content += chunk
+        try:
+            is_text = is_text and "\0" not in decoder.decode(chunk, final=len(content) >= webhook.body.size)
+        except UnicodeDecodeError:
+            is_text = False
+    about = {"id": webhook.id, "received": webhook.received, "method": webhook.method, "query": webhook.query}
+    rest = json.dumps({**about, "headers": webhook.header_texts()}).encode()
+    return _WITH_TEXT if is_text else _WITH_BYTES, {"body": rest, "content": content}

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from .._common.errors import RecoveryError
 from .._common.text import printable
 from .outcome import Attempt
+from .webhook import Webhook
 
 
 class Parcel(NamedTuple):
@@ -20,6 +21,8 @@ class Parcel(NamedTuple):
     ids: tuple[str, ...] = ()  # A command gets these as arguments, instead of the body.
     tag: str = ""  # Marks a command's process, so that it can be found if it outlives us.
     repeatable: bool = False  # Whether it may go again after it has arrived, as a journal's entry may.
+    webhook: Webhook | None = None  # It is sent in place of the body.
+    fault: str = ""  # Why it can never be sent. Such a parcel is given to no receiver.
 
 
 class Receiver(ABC):

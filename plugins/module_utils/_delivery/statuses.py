@@ -29,6 +29,8 @@ _DEFAULTS = {
     # The method, a header or the protocol is wrong, and those are the same for every body.
     **dict.fromkeys((405, 411, 412, 415, 416, 417, 426, 428, 431, 501, 505), Outcome.MISCONFIGURED),
 }
+# A webhook brings its own query and headers, so there these statuses are about the one request.
+_ABOUT_ONE_WEBHOOK = (411, 412, 414, 415, 416, 417, 428, 431)
 _NAMES = [outcome.value for outcome in Outcome]
 
 
@@ -40,10 +42,14 @@ class Statuses:
         pattern = options.get("failure_body")
         self._says_failure = None if pattern is None else _matcher(pattern)
 
-    def judge(self, reply: Reply) -> tuple[Outcome, str]:
+    @property
+    def reads_body(self) -> bool:
+        return self._says_failure is not None
+
+    def judge(self, reply: Reply, of_webhook: bool = False) -> tuple[Outcome, str]:
         """The outcome, and its cause."""
         cause = f"HTTP {reply.status}"
-        outcome = self._chosen.get(reply.status) or _default_outcome(reply)
+        outcome = self._chosen.get(reply.status) or _default_outcome(reply, of_webhook)
         if outcome is Outcome.ACCEPTED and self._says_failure:
             if reply.body is None:
                 return Outcome.UNKNOWN, f"{cause}, cut off"
@@ -62,7 +68,9 @@ def retry_after(reply: Reply) -> float | None:
         return None
 
 
-def _default_outcome(reply: Reply) -> Outcome:
+def _default_outcome(reply: Reply, of_webhook: bool) -> Outcome:
+    if of_webhook and reply.status in _ABOUT_ONE_WEBHOOK:
+        return Outcome.REJECTED
     if reply.status == 413 and retry_after(reply) is not None:
         return Outcome.NOT_TAKEN  # Too large only for now.
     return _DEFAULTS.get(reply.status, Outcome.UNKNOWN)

@@ -12,6 +12,7 @@ from .health import Health, health_path
 from .outcome import Attempt, Outcome
 from .receiver import Parcel, Receiver, excerpt
 from .statuses import SUCCESSES, Statuses, retry_after
+from .webhook import Webhook
 
 _UNAVAILABLE = (502, 503, 504)
 _LEAST_CHECK = 1.0  # Seconds for the check after a send, even if the send has used up its time.
@@ -24,7 +25,7 @@ class HttpReceiver(Receiver):
         self._statuses = Statuses(options)
         secret = checked_headers(options.get("secret_headers"), "receiver.secret_headers")
         own = {**checked_headers(options.get("headers"), "receiver.headers"), **secret}
-        self._headers = {"Content-Type": "application/json", **own}
+        self._headers = own
         # The last word too, for a receiver that echoes the token of "Bearer token".
         self._secrets = [part for value in secret.values() if value for part in (value, value.split()[-1])]
         target, passing = self._health_check(options.get("health"))
@@ -73,13 +74,27 @@ class HttpReceiver(Receiver):
         return attempt.outcome is Outcome.REJECTED
 
     def _post(self, parcel: Parcel, timeout: float) -> Attempt:
-        headers = {**self._headers, "Idempotency-Key": parcel.key}
-        reply = self._endpoint.request("POST", self._target, headers, parcel.body, timeout)
-        return self._judge(reply) if isinstance(reply, Reply) else reply
+        if parcel.webhook:
+            reply = self._pass_on(parcel.webhook, parcel.key, timeout)
+        else:
+            headers = {"Content-Type": "application/json", **self._headers, "Idempotency-Key": parcel.key}
+            reply = self._endpoint.request("POST", self._target, headers, parcel.body, timeout)
+        return self._judge(reply, parcel) if isinstance(reply, Reply) else reply
 
-    def _judge(self, reply: Reply) -> Attempt:
-        outcome, cause = self._statuses.judge(reply)
-        words = excerpt((reply.body or b"")[:65536].decode(errors="replace"), self._secrets)
+    def _pass_on(self, webhook: Webhook, key: str, timeout: float) -> Reply | Attempt:
+        """The receiver's own headers replace the sender's, and the query of its URL comes first."""
+        own = {**self._headers, **({"Accept-Encoding": "identity"} if self._statuses.reads_body else {})}
+        if not any(name.title() == "Idempotency-Key" for name, dummy in webhook.headers):
+            own["Idempotency-Key"] = key
+        headers = [*(pair for pair in webhook.headers if pair[0].title() not in own), *own.items()]
+        query = webhook.query and f"{'&' if '?' in self._target else '?'}{webhook.query}"
+        body = None if webhook.method in ("GET", "DELETE") and not webhook.body.size else webhook.body
+        return self._endpoint.stream(webhook.method, self._target + query, headers, body, timeout)
+
+    def _judge(self, reply: Reply, parcel: Parcel) -> Attempt:
+        outcome, cause = self._statuses.judge(reply, of_webhook=parcel.webhook is not None)
+        compressed = reply.headers.get("Content-Encoding", "identity") != "identity"  # A webhook's sender can allow it.
+        words = "" if compressed else excerpt((reply.body or b"")[:65536].decode(errors="replace"), self._secrets)
         if 300 <= reply.status < 400:
             words = "a redirect, which is never followed"
             if outcome is Outcome.UNKNOWN:
