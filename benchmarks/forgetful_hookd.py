@@ -8,8 +8,11 @@ import sys
 PACKAGE = "ansible_collections.outage.recovery.hookd"
 
 
-async def _forget(intake: object, line: bytes) -> None:
-    return None
+_STORED = importlib.import_module(f"{PACKAGE}.writer").Receipt("0" * 24)
+
+
+async def _forget(intake: object, arrival: object) -> object:
+    return _STORED
 
 
 if __name__ == "__main__":

@@ -21,14 +21,21 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: hookd on {{ $labels.instance }} answers {{ $labels.code }} to hooks for {{ $labels.route }}
-          description: They are not stored. 401 is a wrong token, 400 a body that is no JSON object, 413 one too large.
+          description: They are not stored. 401 is a wrong token or signature, 400 a body that is no JSON object, 413 one too large.
       - alert: HookdRouteBlocked
         expr: hookd_route_blocked == 1
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.route }} on {{ $labels.instance }} is blocked by an uncertain request"
+          summary: "{{ $labels.route }} on {{ $labels.instance }} is blocked by a request that is uncertain or refused"
           description: The playbook outage.recovery.survey names the request and the command that resolves it.
+      - alert: HookdRouteStalled
+        expr: hookd_route_stalled == 1 and hookd_route_held == 0 and hookd_route_blocked == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.route }} on {{ $labels.instance }} makes no progress on its backlog"
+          description: Its receiver is down, or never takes one request. `journalctl -u hookd` has the receiver's answers.
       - alert: HookdRouteFailing
         expr: hookd_route_failing == 1
         for: 10m
@@ -55,4 +62,4 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.route }} on {{ $labels.instance }} has requests in quarantine"
-          description: The module journal_info gives the causes, and journal_quarantine puts the requests back.
+          description: The module hookd_info shows them, with `samples`, and journal_quarantine puts them back.

@@ -6,27 +6,28 @@ import asyncio
 import logging
 import os
 import signal
+import socket
 import threading
 import time
 from dataclasses import replace
-
-from aiohttp import web
-from aiohttp.http import HttpProcessingError
 
 from ..plugins.module_utils._common.directory import Directory
 from ..plugins.module_utils._common.errors import RecoveryError
 from ..plugins.module_utils._common.locks import acquire, find_holder
 from ..plugins.module_utils._common.route_marker import LEDGER
-from ..plugins.module_utils._hookd.state import LEDGER_PREFIX, route_names, write_marker
+from ..plugins.module_utils._hookd.state import LEDGER_PREFIX, is_refused, route_names, write_marker
 from ..plugins.module_utils._ledger.info import observe_ledger
 from ..plugins.module_utils._ledger.record import QUEUED
-from .config import Config, Route
+from .config import WEBHOOK, Config, Route, is_loopback
 from .intake import Intake
+from .listener import Listener, bind
 from .monitor import Monitor
 from .proxy import Proxy
 from .server import Server
 from .systemd import Systemd
 from .worker import Worker
+
+_ARRIVING_SECONDS = 30  # How long a stop waits for a request that was arriving.
 
 
 async def serve(config: Config) -> bool:
@@ -42,10 +43,11 @@ async def serve(config: Config) -> bool:
             )
         config = replace(config, routes=[_as_it_may_run(route) for route in config.routes])
         _mark_routes(state, config)
-        workers = [Worker(route, stopping) for route in config.routes]
-        intakes = {worker.route.name: Intake(worker.route, worker.wake.set) for worker in workers}
+        intakes = {route.name: Intake(route) for route in config.routes}
+        workers = [Worker(route, intakes[route.name], stopping) for route in config.routes]
         proxy = Proxy(config.passthrough, config) if config.passthrough else None
-        runner = await _listen(config, Server(config, intakes, Monitor(workers), proxy))
+        server = Server(config, intakes, Monitor(workers), proxy)
+        listener = Listener(server.handle, _sockets(config, systemd), config.certificate)
         for worker in workers:
             worker.start()
         logging.info("listening on %s:%d for %s", config.host, config.port, ", ".join(intakes))
@@ -54,15 +56,19 @@ async def serve(config: Config) -> bool:
 
         await signalled.wait()
         systemd.notify(f"STOPPING=1\nEXTEND_TIMEOUT_USEC={(config.shutdown_timeout + 15) * 1e6:.0f}")
-        end = time.monotonic() + config.shutdown_timeout
+        began = time.monotonic()
+        listener.discourage_reuse()
         stopping.set()
         logging.info("stopping, once what is in flight has ended")
         for worker in workers:
             worker.wake.set()
         # A send can take minutes, and hooks are accepted all that time.
-        while any(worker.is_alive() for worker in workers) and time.monotonic() < end:
+        while (waited := time.monotonic() - began) < config.shutdown_timeout and (
+            any(worker.is_alive() for worker in workers)
+            or (waited < _ARRIVING_SECONDS and listener.has_requests_from_before(began))
+        ):
             await asyncio.sleep(0.02)
-        await runner.cleanup()
+        await listener.stop(min(5, config.shutdown_timeout))
         if proxy:
             await proxy.close()
         heartbeat.cancel()
@@ -83,8 +89,8 @@ def _as_it_may_run(route: Route) -> Route:
     if not route.idempotent:
         return route
     try:
-        counts = observe_ledger(os.path.join(route.directory, LEDGER), LEDGER_PREFIX).ledger.counts()
-        if counts[QUEUED] == sum(counts.values()):
+        records = observe_ledger(os.path.join(route.directory, LEDGER), LEDGER_PREFIX).ledger.records
+        if all(record.state == QUEUED or is_refused(record) for record in records.values()):
             return route
     except RecoveryError as error:
         logging.error("%s: %s", route.name, error)
@@ -97,7 +103,15 @@ def _as_it_may_run(route: Route) -> Route:
 def _mark_routes(state: Directory, config: Config) -> None:
     for route in config.routes:
         with Directory.make(route.directory) as directory:
-            write_marker(directory, configured=True, idempotent=route.idempotent, journal=route.journal)
+            write_marker(
+                directory,
+                holds_webhooks=route.mode == WEBHOOK,
+                configured=True,
+                idempotent=route.idempotent,
+                journal=route.journal,
+                mode=route.mode,
+                stalled_after=route.stalled_after,
+            )
         os.close(Directory.make(route.journals[0]).fd)
     for name in set(route_names(state)) - {route.name for route in config.routes}:
         logging.warning("%s is not configured any more, so nothing in %s/%s is delivered", name, state.path, name)
@@ -105,27 +119,14 @@ def _mark_routes(state: Directory, config: Config) -> None:
             write_marker(directory, configured=False, journal=None)
 
 
-async def _listen(config: Config, server: Server) -> web.BaseRunner:
-    logging.getLogger("aiohttp.server").addFilter(_without_request_text)
-    runner = web.ServerRunner(
-        web.Server(
-            server.handle, access_log=None, auto_decompress=False, keepalive_timeout=75, handler_cancellation=True
-        ),
-        shutdown_timeout=min(5, config.shutdown_timeout),
-    )
-    await runner.setup()
-    try:
-        await web.TCPSite(runner, config.host, config.port, backlog=1024).start()
-    except OSError as error:
-        raise RecoveryError(f"listen: cannot use {config.host}:{config.port}: {error.strerror}.") from error
-    return runner
-
-
-def _without_request_text(record: logging.LogRecord) -> bool:
-    """aiohttp's error for a malformed request quotes the line, which can be the one with the token."""
-    if record.exc_info and isinstance(record.exc_info[1], HttpProcessingError):
-        record.msg, record.args, record.exc_info = "refused a malformed request", (), None
-    return True
+def _sockets(config: Config, systemd: Systemd) -> list[socket.socket]:
+    for passed in systemd.sockets:
+        reaches_out = passed.family != socket.AF_UNIX and not is_loopback(passed.getsockname()[0])
+        if reaches_out and is_loopback(config.host):  # Whether a token is required was decided by `listen`.
+            raise RecoveryError(
+                f"listen is loopback, but systemd's socket is on {passed.getsockname()[0]}. Make them agree."
+            )
+    return systemd.sockets or bind(config.host, config.port)
 
 
 async def _feed_watchdog(systemd: Systemd) -> None:

@@ -14,21 +14,24 @@ from typing import Any, BinaryIO, NamedTuple
 from ..plugins.module_utils._common.directory import Directory
 from ..plugins.module_utils._common.errors import RecoveryError
 from ..plugins.module_utils._common.route_marker import LEDGER
+from ..plugins.module_utils._hookd.progress import is_stalled
 from ..plugins.module_utils._hookd.state import LEDGER_PREFIX, holders
 from ..plugins.module_utils._journal import quarantine
 from ..plugins.module_utils._journal.entry import stamp_seconds
 from ..plugins.module_utils._journal.files import JournalFile, file_lines, read_files
 from ..plugins.module_utils._journal.lines import first_stamp
-from ..plugins.module_utils._ledger.record import UNCERTAIN
+from ..plugins.module_utils._ledger.record import DISPATCHING, UNCERTAIN
 from ..plugins.module_utils._ledger.store import open_ledger
 from .worker import Worker
 
 _GAUGES = {
     "backlog_entries": "Requests that are stored and not delivered yet.",
     "backlog_bytes": "The size of the route's journals.",
+    "large_bodies_bytes": "The size of the webhooks' bodies that have files of their own.",
     "backlog_oldest_age_seconds": "How long the first of them has waited.",
     "quarantined_entries": "Rejected requests and damaged pieces in the route's quarantines.",
-    "route_blocked": "1 if an uncertain request stops the route until ledger_resolve settles it.",
+    "route_blocked": "1 if a request that is uncertain, or keeps being refused, stops the route.",
+    "route_stalled": "1 if the route has made no progress on its backlog for stalled_after.",
     "route_held": "1 if hookd_route holds the route.",
     "route_failing": "1 if hookd cannot work on all of the route's files. Its log says why.",
 }
@@ -52,7 +55,8 @@ class Monitor:
         """hookd is healthy if it answers: a receiver's outage is what it is for."""
         gauges = await self._gauges()
         failing = any(route["route_failing"] for route in gauges.values())
-        return {"status": "degraded" if failing else "ok", "routes": gauges}
+        stalled = any(route.get("route_stalled") for route in gauges.values())
+        return {"status": "degraded" if failing else "stalled" if stalled else "ok", "routes": gauges}
 
     async def metrics(self) -> str:
         gauges = await self._gauges()
@@ -69,6 +73,8 @@ class Monitor:
         answers = usual | self.answers
         hooks = {f'route="{route}",code="{status}"': count for (route, status), count in answers.items()}
         family("hooks_total", "counter", "Hooks, by the status of hookd's answer.", hooks)
+        repeats = {f'route="{worker.route.name}"': worker.intake.repeats for worker in self._workers}
+        family("repeats_total", "counter", "Hooks that were acknowledged as repeats, and not stored again.", repeats)
         attempts = {
             f'route="{worker.route.name}",outcome="{outcome.value}"': count
             for worker in self._workers
@@ -90,8 +96,11 @@ class Monitor:
         try:
             oldest = min(self._read_journal(path, gauges) for path in route.journals)
             with open_ledger(os.path.join(route.directory, LEDGER), LEDGER_PREFIX) as file:
-                gauges["route_blocked"] = int(not route.idempotent and bool(file.load().ids(UNCERTAIN)))
+                blocking = (UNCERTAIN, DISPATCHING) if worker.refused else (UNCERTAIN,)
+                gauges["route_blocked"] = int(not route.idempotent and bool(file.load().ids(*blocking)))
+                gauges["route_stalled"] = int(is_stalled(file.directory, oldest, route.stalled_after))
                 gauges["route_held"] = int(bool(holders(file.directory)))
+            gauges["large_bodies_bytes"] = sum(worker.intake.bodies.sizes().values())
         except RecoveryError:
             return {"route_failing": 1}
         gauges["backlog_oldest_age_seconds"] = int(max(0, time.time() - oldest))

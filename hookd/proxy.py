@@ -11,14 +11,14 @@ from yarl import URL
 
 from .config import Config
 
-_OF_ONE_HOP = {
+OF_ONE_HOP = {
     *("connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "te", "trailer"),
     *("transfer-encoding", "upgrade", "host", "expect"),
 }
 
 
 def _end_to_end(headers: Mapping[str, str], also: tuple[str, ...] = ()) -> list[tuple[str, str]]:
-    dropped = {*_OF_ONE_HOP, *also, *(name.strip() for name in headers.get("Connection", "").lower().split(","))}
+    dropped = {*OF_ONE_HOP, *also, *(name.strip() for name in headers.get("Connection", "").lower().split(","))}
     return [(name, value) for name, value in headers.items() if name.lower() not in dropped]
 
 

@@ -4,7 +4,11 @@ from __future__ import annotations
 
 import json
 import re
-from typing import Any, NamedTuple
+import time
+from email.utils import formatdate
+from functools import lru_cache
+from http.client import responses
+from typing import Any, cast
 
 from aiohttp import web
 
@@ -21,14 +25,45 @@ _WITHOUT_BODY = (204, 205)
 _QUEUED = b'{"queued": true, "id": "%s", "systemMessage": "Stored by hookd, which will deliver it."}'
 
 
-class Reply(NamedTuple):
-    status: int
-    body: bytes | None  # None for hookd's own, which names the hook's id.
-    content_type: str
+class Reply:
+    def __init__(self, status: int, body: bytes | None, content_type: str) -> None:
+        """Without a body it is hookd's own, which names the hook's id."""
+        self.status = status
+        self._body = body
+        self._head = f"HTTP/1.1 {status} {responses.get(status, 'OK')}\r\nContent-Type: {content_type}\r\n".encode()
 
-    def response(self, hook_id: str) -> web.Response:
-        body = _QUEUED % hook_id.encode() if self.body is None else self.body
-        return web.Response(status=self.status, body=body, headers={"Content-Type": self.content_type})
+    def response(self, hook_id: str) -> web.StreamResponse:
+        body = _QUEUED % hook_id.encode() if self._body is None else self._body
+        rest = b"\r\n" if self.status == 204 else b"Content-Length: %d\r\n\r\n%s" % (len(body), body)
+        return cast(web.StreamResponse, _Acknowledgement(self.status, self._head, rest))
+
+
+class _Acknowledgement:
+    """As much of a response as aiohttp's server uses. Building a real one costs as much as verifying a hook."""
+
+    __slots__ = ("_head", "_rest", "keep_alive", "status")
+
+    def __init__(self, status: int, head: bytes, rest: bytes) -> None:
+        self.status = status
+        self.keep_alive = True
+        self._head = head
+        self._rest = rest
+
+    def force_close(self) -> None:
+        self.keep_alive = False
+
+    async def prepare(self, request: web.BaseRequest) -> None:
+        self.keep_alive = self.keep_alive and request.keep_alive and request.version >= (1, 1)
+        closing = b"" if self.keep_alive else b"Connection: close\r\n"
+        await request.writer.write_eof(self._head + _date(int(time.time())) + closing + self._rest)
+
+    async def write_eof(self) -> None:
+        """`prepare` has sent it all."""
+
+
+@lru_cache(maxsize=1)
+def _date(seconds: int) -> bytes:
+    return f"Date: {formatdate(seconds, usegmt=True)}\r\n".encode()
 
 
 def parse_reply(given: dict[str, Any] | None, status: int, where: str, body: str | None = None) -> Reply:

@@ -22,8 +22,11 @@ _WORDS = {
     "float": "a number",
     "list": "a list of texts (quote them)",
     "dict": "a mapping",
+    "texts": "text, or a list of texts (quote them)",
+    "span": "a span such as 90s, 15m, 24h or 7d, or `never`",
     "text_or_json": "text, or a mapping or list to be sent as JSON",
 }
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
 class _Unquoted(str):
@@ -93,7 +96,7 @@ def _value(given: object, rules: Mapping[str, Any], key: str) -> object:
         raise RecoveryError(f"{key} must be {_WORDS[rules['type']]}.")
     if "choices" in rules and value not in rules["choices"]:
         raise RecoveryError(f"{key} must be one of {', '.join(rules['choices'])}.")
-    if isinstance(value, (int, float)) and not isinstance(value, bool):
+    if isinstance(value, (int, float)) and rules["type"] in ("int", "float"):
         most = rules.get("most", math.inf)
         if not (0 < value <= most and math.isfinite(value)):
             raise RecoveryError(f"{key} must be above 0{'' if most == math.inf else f' and at most {most}'}.")
@@ -104,6 +107,10 @@ def _convert(given: object, kind: str) -> object:
     """None if it is of another kind."""
     if kind == "raw":
         return given
+    if kind == "span":
+        return _seconds(given)
+    if kind == "texts":
+        return _convert([given] if isinstance(given, str) else given, "list")
     if kind == "list":
         return given if isinstance(given, list) and all(isinstance(item, str) for item in given) else None
     if kind in ("bool", "dict"):
@@ -118,6 +125,14 @@ def _convert(given: object, kind: str) -> object:
         return {"str": str, "int": int, "float": float}[kind](given)
     except ValueError:
         return None
+
+
+def _seconds(given: object) -> float | None:
+    """0 turns off what the span is for."""
+    if given is False or given in ("never", "unlimited"):
+        return 0.0
+    found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) *([smhdw]?)", given.strip()) if isinstance(given, str) else None
+    return float(found[1]) * _SECONDS[found[2]] if found else None
 
 
 def _as_json(given: object) -> str:

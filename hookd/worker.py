@@ -16,29 +16,38 @@ from ..plugins.module_utils._delivery.outcome import Outcome
 from ..plugins.module_utils._journal.files import list_files
 from ..plugins.module_utils._journal.info import missing_parent
 from .config import Route
+from .intake import Intake
 from .pace import Backoff, Pace, Round
+from .progress import Progress
 from .relay import Relay
 from .retrier import Retrier
 
 
 class Worker(threading.Thread):
-    def __init__(self, route: Route, stopping: threading.Event) -> None:
+    def __init__(self, route: Route, intake: Intake, stopping: threading.Event) -> None:
         super().__init__(name=route.name, daemon=True)
         self.route = route
         self.outcomes = Counter(dict.fromkeys(Outcome, 0))
-        self.wake = threading.Event()
+        self.intake = intake
+        self.wake = intake.stored
         self._stopping = stopping
         self._pace = Pace(route, stopping)
+        progress = Progress(route)
         senders: list[Retrier | Relay] = (
-            [Retrier(route, journal, self._pace) for journal in route.journals]
+            [Retrier(route, journal, intake, self._pace, progress) for journal in route.journals]
             if route.idempotent
-            else [Relay(route, self._pace)]
+            else [Relay(route, intake, self._pace, progress)]
         )
         self._watches = [_Watch(sender, route.backoff_max) for sender in senders]
 
     @property
     def failing(self) -> bool:
         return any(watch.problems for watch in self._watches)
+
+    @property
+    def refused(self) -> bool:
+        """Whether the request that it is trying keeps being refused, and holds up the others."""
+        return any(isinstance(watch.sender, Relay) and watch.sender.refused for watch in self._watches)
 
     def run(self) -> None:
         while not self._stopping.is_set():
@@ -76,6 +85,7 @@ class Worker(threading.Thread):
             # hookd_route places its hold and then waits for this lock, so look at the holds once more under it.
             if not acquire(directory.fd, 0) or self._pace.exhausted():
                 return None
+            self.intake.bodies.sweep()
             watch.seen = state
             attempts = Round(self.route.name, self.outcomes, self._pace)
             watch.sender.deliver(attempts)

@@ -13,6 +13,17 @@ extends_documentation_fragment:
   - outage.recovery.hookd
 description:
   - Reads hookd's state directory without locking or changing it, whether or not hookd runs.
+options:
+  samples:
+    description: Show this many of each route's waiting requests, and as many of its quarantined ones. At most 100.
+    type: int
+    default: 0
+    version_added: 1.1.0
+  payloads:
+    description: Include the samples' bodies, and a webhook's query and headers. They can hold secrets.
+    type: bool
+    default: false
+    version_added: 1.1.0
 """
 
 EXAMPLES = r"""
@@ -21,6 +32,11 @@ EXAMPLES = r"""
   register: hookd
   until: hookd.routes.mine.pending == 0
   retries: 30
+
+- name: See what is in the routes' quarantines, and why
+  outage.recovery.hookd_info:
+    samples: 10
+    payloads: true
 """
 
 RETURN = r"""
@@ -33,16 +49,24 @@ running:
   type: bool
   returned: success
 routes:
-  description: By name. C(records) are the ledger's records that block, C(journal) is another directory that the route
-    drains, and C(configured) is V(false) for a route that hookd's configuration no longer has. The other keys are
-    those of M(outage.recovery.journal_info), M(outage.recovery.ledger_info) and M(outage.recovery.hookd_route).
+  description:
+    - By name. C(mode) is V(json) or V(webhook), C(journal) is another directory that the route drains, and
+      C(configured) is V(false) for a route that hookd's configuration no longer has.
+    - C(stalled) is V(true) if the route has made no progress on its backlog for its C(stalled_after).
+    - C(records) are the ledger's records that block. A C(refused) one was not processed, and hookd still tries it.
+    - With O(samples), C(samples) has the lists C(pending) and C(quarantined). A request has C(id), C(received),
+      C(bytes) and C(idempotency_key), in the quarantine its C(reason), and as a webhook its C(method) and C(event).
+    - O(payloads) adds C(body). A webhook gets C(query), C(headers), and the first 64 KiB as C(body) or, if that is not
+      UTF-8, as C(body_base64). C(truncated) says whether there is more.
+    - The other keys are those of M(outage.recovery.journal_info), M(outage.recovery.ledger_info) and
+      M(outage.recovery.hookd_route).
   type: dict
   returned: success
   sample:
     notify:
       {configured: true, idempotent: false, journal: null, ledger: /var/lib/hookd/notify/ledger, held: false,
        held_by: [], blocked: false, blocked_by: [], records: [], pending: 3, damaged: 0, quarantined: 0, causes: [],
-       oldest: "2026-12-24T03:01:00Z", newest: "2026-12-24T03:04:00Z"}
+       mode: json, stalled: false, oldest: "2026-12-24T03:01:00Z", newest: "2026-12-24T03:04:00Z"}
 """
 
 from ..module_utils._common.module import run_module
@@ -51,7 +75,16 @@ from ..module_utils._hookd.state import state_options
 
 
 def main() -> None:
-    run_module(lambda params, check_mode: describe_hookd(params["state_dir"]), state_options(), filters=("state_dir",))
+    options = {
+        **state_options(),
+        "samples": {"type": "int", "default": 0},
+        "payloads": {"type": "bool", "default": False},
+    }
+    run_module(
+        lambda params, check_mode: describe_hookd(params["state_dir"], params["samples"], params["payloads"]),
+        options,
+        filters=("state_dir",),
+    )
 
 
 if __name__ == "__main__":

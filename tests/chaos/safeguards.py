@@ -27,8 +27,9 @@ SAFEGUARDS = {
         "ledger", "plugins/module_utils/_ledger/ledger.py", "moved_to(UNCERTAIN)", "moved_to(QUEUED)"
     ),
     "store-first": Safeguard(
-        "hookd", "hookd/server.py", "refusal = await intake.store(", "refusal = not intake.store("
+        "hookd", "hookd/intake.py", "        return stored\n", "        return asyncio.sleep(0, Receipt(arrival.id))\n"
     ),
+    "recent-ids": Safeguard("webhooks", "hookd/writer.py", "self._recent.load(ids)", "self._recent.load([])"),
 }
 
 

@@ -2,6 +2,9 @@
 
 import json
 
+import pytest
+import stripe
+
 from tests.support.ansible import run_module
 from tests.support.hookd import Hookd
 from tests.support.stores import copy_sample, http, names
@@ -17,7 +20,8 @@ def test_a_killed_replay_of_format_1(tmp_path, receiver):
     assert names(receiver.bodies) == ["rejected", "waiting", "failed"]
 
 
-def test_a_held_and_blocked_route_of_format_1(tmp_path, receiver):
+@pytest.mark.parametrize("mode", ["json", "webhook"])
+def test_a_held_and_blocked_route_of_format_1(tmp_path, receiver, mode):
     state = copy_sample("format-1/hookd", tmp_path)
     route = run_module("hookd_info", state_dir=state)["routes"]["once"]
     assert (route["pending"], route["held_by"], route["blocked"]) == (1, ["migration"], True)
@@ -25,6 +29,29 @@ def test_a_held_and_blocked_route_of_format_1(tmp_path, receiver):
     ids = [pruned, *route["blocked_by"]]
     assert run_module("ledger_resolve", path=route["ledger"], ids=ids, resolution="requeue", reason="x")["changed"]
     run_module("hookd_route", state_dir=state, state="running", owner="migration")
-    with Hookd(tmp_path, {"once": {"receiver": http(receiver)}}, state_dir=str(state)):
-        (request,) = wait_for(lambda: receiver.requests)
+    with Hookd(tmp_path, {"once": {"mode": mode, "receiver": http(receiver)}}, state_dir=str(state)) as hookd:
+        hookd.post("/once", {"n": 3})
+        wait_for(lambda: len(receiver.requests) == 2)
+    request, later = receiver.requests
+    assert (request.headers["Content-Type"], later.body) == ("application/json", {"n": 3})
+    # Release 1.0 reads only format 1, so it can take over a JSON route again, but never a webhook route.
+    assert json.loads((state / "once/hookd-route.json").read_bytes())["format"] == (1 if mode == "json" else 2)
     assert (request.body, request.headers["Idempotency-Key"]) == ({"n": 2}, "two")
+
+
+def test_a_webhook_route_of_format_2(tmp_path, receiver):
+    state = copy_sample("format-2/hookd", tmp_path)
+    route = run_module("hookd_info", state_dir=state)["routes"]["stripe"]
+    assert (route["mode"], route["pending"], route["quarantined"]) == ("webhook", 2, 1)
+    assert [record["refused"] for record in route["records"]] == [True]
+    run_module("journal_quarantine", path=state / "stripe/journal", state="absent")
+    verify = {"scheme": "stripe", "secret": "whsec_sample"}
+    route = {"mode": "webhook", "verify": verify, "dedupe_for": "5000w", "receiver": http(receiver)}
+    with Hookd(tmp_path, {"stripe": route}, state_dir=str(state)) as hookd:
+        repeat = '{"id": "delivered"}'
+        signed = {"Stripe-Signature": stripe.WebhookSignature.generate_signature_header(repeat, "whsec_sample")}
+        assert (hookd.post("/stripe", repeat.encode(), signed), hookd.gauge("repeats_total", "stripe")) == (200, 1)
+        wait_for(lambda: len(receiver.requests) == 3)
+    for request in receiver.requests:
+        assert stripe.Webhook.construct_event(request.raw, request.headers["Stripe-Signature"], "whsec_sample")
+    assert sorted(body["id"] for body in receiver.bodies) == ["large", "refused", "rejected"]

@@ -15,10 +15,16 @@ COMMAND = [HOST_PYTHON, "-m", "ansible_collections.outage.recovery.hookd"]
 ENVIRONMENT = {**os.environ, "PYTHONPATH": str(COLLECTIONS)}
 
 
+def connect(host, port, tls=None):
+    if tls:
+        return http.client.HTTPSConnection(host, port, timeout=60, context=tls)
+    return http.client.HTTPConnection(host, port, timeout=60)
+
+
 class Hookd:
     """Its configuration and log go into `home`, and so does its state unless `state_dir` is among the settings."""
 
-    def __init__(self, home, routes, env=None, prefix=(), **settings):
+    def __init__(self, home, routes, env=None, prefix=(), trust=None, **settings):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.config = {"listen": f"127.0.0.1:{self.port}", "state_dir": f"{home}/state", "routes": routes, **settings}
@@ -26,6 +32,7 @@ class Hookd:
         self.file = Path(home, "hookd.yml")
         self.log = Path(home, "hookd.log")
         self.process = None
+        self.trust = trust  # The client's TLS context, for a hookd with `tls_cert`.
         self._env = env or {}
         self._prefix = prefix
 
@@ -60,7 +67,7 @@ class Hookd:
 
     def request(self, method, path, body=None, headers=None):
         """Returns the status, the body and the headers."""
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
+        connection = connect("127.0.0.1", self.port, self.trust)
         try:
             connection.request(method, path, body, headers or {})
             response = connection.getresponse()
@@ -80,3 +87,7 @@ class Hookd:
 
     def gauge(self, name, route):
         return self.metrics().get(f'hookd_{name}{{route="{route}"}}')
+
+    def peak_megabytes(self):
+        status = Path(f"/proc/{self.process.pid}/status").read_text(encoding="utf-8")
+        return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6

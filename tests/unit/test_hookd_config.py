@@ -7,6 +7,7 @@ from ansible_collections.outage.recovery.plugins.module_utils._common.errors imp
 
 RUN = "receiver: {type: command, argv: [sleep, 0123]}"
 ROUTES = f"routes: {{a: {{{RUN}}}}}\n"
+VERIFIED = f"{RUN}, mode: webhook, verify: {{scheme: stripe, secret: 0123}}"
 
 
 @pytest.fixture
@@ -24,6 +25,12 @@ def test_defaults_and_values_as_they_were_typed(load, encoding):
     (route,) = config.routes
     assert (config.host, config.port, config.token) == ("127.0.0.1", 8086, "0123")
     assert (route.path, route.idempotent, route.receiver_options["argv"]) == ("/a", False, ["sleep", "0123"])
+
+
+def test_a_verified_webhook_route_needs_no_token_and_has_its_own_defaults(load):
+    (route,) = load(f"listen: 0.0.0.0:443\nroutes: {{a: {{{VERIFIED}}}}}").routes
+    assert (route.reply.status, route.resign, route.on_rejected) == (200, True, "quarantine")
+    assert (route.dedupe_for, route.max_body_bytes, route.stalled_after) == (86400, 25 << 20, 900)
 
 
 def test_routes_can_share_settings_through_an_anchor(load):
@@ -58,6 +65,30 @@ def test_routes_can_share_settings_through_an_anchor(load):
         (f"routes: {{a: {{{RUN}, idempotent: maybe}}}}", "routes.a.idempotent must be true or false"),
         (f"routes: {{a: {{{RUN}, reply: {{status: 500}}}}}}", "routes.a.reply.status must be 200 to 299"),
         (f"routes: {{a: {{{RUN}, reply: {{status: 204, body: x}}}}}}", "routes.a.reply.body cannot"),
+        (f"tls_key: /key.pem\n{ROUTES}", "tls_key needs tls_cert"),
+        (f"tls_cert: /missing.pem\n{ROUTES}", "tls_cert and tls_key cannot be loaded"),
+        (f"listen: 0.0.0.0:80\npassthrough: http://127.0.0.1\nroutes: {{a: {{{VERIFIED}}}}}", "there is a passthrough"),
+        *(
+            (f"routes: {{a: {{{RUN}, {options}}}}}", f"routes.a.{problem}")
+            for options, problem in [
+                ("verify: {scheme: github, secret: s3cret}", "verify needs `mode: webhook`"),
+                ("max_body_bytes: 3000000", "max_body_bytes must be at most 2000000"),
+                ("dedupe_header: X-Id", "dedupe_header needs dedupe_for"),
+                ("dedupe_for: a day", "dedupe_for must be a span"),
+                ("set_aside_after: 1h", "set_aside_after needs `idempotent: true`"),
+                ("idempotent: true, on_rejected: block", "on_rejected cannot be block"),
+                ("mode: webhook, max_body_bytes: 26214401", "max_body_bytes must be above 0 and at most"),
+                ("mode: webhook, verify: ", "verify is empty"),
+                ("mode: webhook, verify: {}", "verify.scheme is required"),
+                ("mode: webhook, verify: {scheme: github, secret: }", "verify.secret is required"),
+                ("mode: webhook, verify: {scheme: github, secret: []}", "verify.secret is empty"),
+                ("mode: webhook, verify: {scheme: github, secret: [s3cret, ' ']}", "verify.secret is empty"),
+                ("mode: webhook, verify: {scheme: github, secret: s3cret, param: a}", "verify.param means nothing"),
+                ("mode: webhook, verify: {scheme: standard, secret: whpk_s3cret}", "verify.secret must be base64"),
+                ("mode: webhook, verify: {scheme: basic, secret: s3cret}", "verify.secret must be `user:password`"),
+                ("mode: webhook, verify: {scheme: github, secret: s3cret}, resign: true", "resign needs verify"),
+            ]
+        ),
         (f"routes: {{a: {{{RUN}, rate: nan}}}}", "routes.a.rate must be above 0"),
         (f"routes: {{a: {{{RUN}, concurrency: 2}}}}", "routes.a.concurrency can repeat"),
         (f"routes: {{a: {{{RUN}, path: /_hookd/health}}}}", "routes.a.path must"),

@@ -2,29 +2,42 @@
 
 from __future__ import annotations
 
+import math
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from itertools import chain, islice
 from typing import Any
 
 from .._common.directory import Directory
+from .._common.errors import RecoveryError
 from .._common.locks import find_holder
 from .._common.route_marker import JOURNAL, LEDGER, route_of
 from .._common.text import printable
 from .._journal import quarantine
-from .._journal.entry import Entry
+from .._journal.entry import Entry, stamp_seconds
 from .._journal.files import read_files
-from .._journal.info import describe_journal, format_seconds, stacks
+from .._journal.info import describe_journal, stacks
 from .._ledger.info import describe_ledger, observe_ledger
-from .state import LEDGER_PREFIX, holders, read_marker, route_names
+from .progress import is_stalled
+from .requests import describe_request
+from .state import LEDGER_PREFIX, holders, is_refused, read_marker, route_names
+from .stored_webhook import request_id
+
+_MOST_SAMPLES = 100
 
 
-def describe_hookd(state_dir: str) -> dict[str, Any]:
+def describe_hookd(state_dir: str, samples: int = 0, payloads: bool = False) -> dict[str, Any]:
+    if not 0 <= samples <= _MOST_SAMPLES:
+        raise RecoveryError(f"samples is {samples}. Give 0 to {_MOST_SAMPLES}.")
     state = Directory.find(state_dir)
     if state is None:
         return {"exists": False, "running": False, "routes": {}}
     with state:
         running, names = find_holder(state.fd) is not None, route_names(state)
-    return {"exists": True, "running": running, "routes": {name: _route(f"{state.path}/{name}") for name in names}}
+    routes = {name: _route(f"{state.path}/{name}") for name in names}
+    for name, route in routes.items() if samples else ():
+        route["samples"] = _samples(f"{state.path}/{name}", samples, payloads)
+    return {"exists": True, "running": running, "routes": routes}
 
 
 def _route(path: str) -> dict[str, Any]:
@@ -34,7 +47,13 @@ def _route(path: str) -> dict[str, Any]:
     seen = observe_ledger(f"{path}/{LEDGER}", LEDGER_PREFIX)
     ledger = describe_ledger(seen, states=["uncertain", "dispatching"], max_records=20)
     blocked_by = [] if marker["idempotent"] else ledger["blocked_by"]
+    oldest = min((journal["oldest"] for journal in journals if journal["oldest"]), default=None)
+    with Directory.make(path) as route:
+        stalled = is_stalled(route, stamp_seconds(oldest) or math.inf, marker["stalled_after"])
+    refused = {record_id for record_id, record in seen.ledger.records.items() if is_refused(record)}
     return {
+        "mode": marker["mode"],
+        "stalled": stalled,
         "configured": marker["configured"],
         "idempotent": marker["idempotent"],
         "journal": marker["journal"],
@@ -43,12 +62,46 @@ def _route(path: str) -> dict[str, Any]:
         "held_by": held_by,
         "blocked": bool(blocked_by),
         "blocked_by": blocked_by,
-        "records": [record for record in ledger["records"] if record["id"] in blocked_by],
+        "records": [
+            {**record, "refused": record["id"] in refused} for record in ledger["records"] if record["id"] in blocked_by
+        ],
         **{name: sum(journal[name] for journal in journals) for name in ("pending", "damaged", "quarantined")},
-        "oldest": min((journal["oldest"] for journal in journals if journal["oldest"]), default=None),
+        "oldest": oldest,
         "newest": max((journal["newest"] for journal in journals if journal["newest"]), default=None),
         "causes": [cause for journal in journals for cause in journal["causes"]],
     }
+
+
+def _samples(route_path: str, most: int, payloads: bool) -> dict[str, list[dict[str, Any]]]:
+    def shown(entry: Entry) -> dict[str, Any]:
+        return {"id": printable(request_id(entry)), **describe_request(route_path, entry, payloads)}
+
+    return {
+        "pending": [shown(entry) for entry in islice(_waiting(route_path), most)],
+        "quarantined": [
+            {**shown(entry), "reason": printable(reason, 500)} for entry, reason in islice(_set_aside(route_path), most)
+        ],
+    }
+
+
+def _journals(route_path: str) -> Iterator[Directory]:
+    with Directory.make(route_path) as route:
+        paths = [os.path.join(route_path, JOURNAL), read_marker(route)["journal"]]
+    return filter(None, (Directory.find(path) for path in paths if path))
+
+
+def _waiting(route_path: str) -> Iterator[Entry]:
+    for journal in _journals(route_path):
+        with journal:
+            yield from (stack.entry for file in read_files(journal) for stack in stacks(*file, stacked=False))
+
+
+def _set_aside(route_path: str) -> Iterator[tuple[Entry, str]]:
+    for journal in _journals(route_path):
+        with journal:
+            for record in quarantine.records(journal):
+                if entry := quarantine.entry_of(record):
+                    yield entry, str(record.get("reason"))
 
 
 def find_requests(route_path: str, ids: Collection[str]) -> dict[str, Entry]:
@@ -56,19 +109,12 @@ def find_requests(route_path: str, ids: Collection[str]) -> dict[str, Entry]:
     found: dict[str, Entry] = {}
     # Entries that are the very same bytes have the same id, and their records add `+1`, `+2` and so on.
     wanted = {record_id.partition("+")[0] for record_id in ids}
-    with Directory.make(route_path) as route:
-        paths = [os.path.join(route_path, JOURNAL), read_marker(route)["journal"]]
-    for journal in (Directory.find(path) for path in paths if path and ids):
-        if journal is None:
-            continue
-        with journal:
-            waiting = (stack.entry for file in read_files(journal) for stack in stacks(*file, stacked=False))
-            for entries in (waiting, filter(None, map(quarantine.entry_of, quarantine.records(journal)))):
-                for entry in entries:
-                    if entry.id in wanted:
-                        found.update({name: entry for name in ids if name.partition("+")[0] == entry.id})
-                        if len(found) == len(ids):
-                            return found
+    for entry in chain(_waiting(route_path), (entry for entry, dummy in _set_aside(route_path))) if ids else ():
+        own = request_id(entry)
+        if own in wanted:
+            found.update({name: entry for name in ids if name.partition("+")[0] == own})
+            if len(found) == len(ids):
+                break
     return found
 
 
@@ -79,15 +125,5 @@ def with_requests(result: dict[str, Any], ledger_path: str, payloads: bool) -> d
         entries = find_requests(route, {record["id"] for record in result["records"]})
         for record in result["records"]:
             entry = entries.get(record["id"])
-            record["request"] = entry and _request(os.path.basename(route), entry, payloads)
+            record["request"] = entry and describe_request(route, entry, payloads)
     return result
-
-
-def _request(route: str, entry: Entry, payloads: bool) -> dict[str, Any]:
-    request = {
-        "route": route,
-        "received": entry.time and format_seconds(entry.time),
-        "bytes": len(entry.body),
-        "idempotency_key": printable(entry.caller_key or entry.id),
-    }
-    return {**request, "body": entry.body.decode()} if payloads else request

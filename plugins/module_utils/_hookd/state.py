@@ -16,8 +16,18 @@ from .._common.directory import Directory
 from .._common.errors import RecoveryError
 from .._common.route_marker import MARKER
 from .._common.text import printable
+from .._ledger.record import UNCERTAIN, Record
+from .progress import STALLED_AFTER
 
-FORMAT = 1
+# A route is of format 2 once it may hold webhooks, so that a release that cannot deliver them refuses it.
+_FORMATS = _JSON_ONLY, _WITH_WEBHOOKS = 1, 2
+_MARKER_DEFAULTS = {
+    "idempotent": False,
+    "journal": None,
+    "configured": True,
+    "mode": "json",
+    "stalled_after": STALLED_AFTER,
+}
 ROUTE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 LEDGER_PREFIX = "serve:"
 _HOLD = "held-by."
@@ -41,24 +51,24 @@ def route_names(state: Directory) -> list[str]:
 
 
 def read_marker(route: Directory) -> dict[str, Any]:
-    """`idempotent`, `journal` (another directory that the route drains, or None) and `configured`."""
+    """`idempotent`, `journal` (another one that the route drains, or None), `configured`, `mode`, `stalled_after`."""
     try:
         marker = json.loads(route.read(MARKER))
-        readable = marker["format"] == FORMAT
+        readable = marker["format"] in _FORMATS
     except (ValueError, TypeError, KeyError) as error:
         raise _DamagedMarker(f"{route.path}/{MARKER} is damaged. Restart hookd, which rewrites it.") from error
     if not readable:
         raise RecoveryError(f"{route.path} was written by a newer release of outage.recovery. Upgrade to read it.")
-    return {"idempotent": False, "journal": None, "configured": True, **marker}
+    return {**_MARKER_DEFAULTS, **marker}
 
 
-def write_marker(route: Directory, **facts: Any) -> None:
+def write_marker(route: Directory, holds_webhooks: bool = False, **facts: Any) -> None:
     """Writes only a change, so that hookd can start on a full disk."""
     try:
         known = read_marker(route)
     except _DamagedMarker:
         known = {}
-    marker = {**known, "format": FORMAT, **facts}
+    marker = {**known, "format": _WITH_WEBHOOKS if holds_webhooks else known.get("format", _JSON_ONLY), **facts}
     if marker != known:
         route.replace(MARKER, [json.dumps(marker, sort_keys=True).encode() + b"\n"])
 
@@ -73,3 +83,12 @@ def hold_name(owner: str) -> str:
 
 def holders(route: Directory) -> list[str]:
     return [printable(unquote(name.removeprefix(_HOLD))) for name in route.names() if name.startswith(_HOLD)]
+
+
+def refused(record: Record, code: int) -> Record:
+    """It blocks and is resolved as any uncertain record. But it was not processed, so hookd may try it again."""
+    return Record.new(UNCERTAIN, attempt=record.next_attempt, rc=code, refused=1)
+
+
+def is_refused(record: Record) -> bool:
+    return record.state == UNCERTAIN and record.number("refused") == 1

@@ -188,6 +188,24 @@ def test_a_route_drains_another_programs_journal(start, receiver, tmp_path):
     assert run_module("hookd_info", state_dir=hookd.state)["routes"]["mine"]["quarantined"] == 2
 
 
+def test_what_a_replay_would_not_send_from_a_journal_is_not_drained_either(start, receiver, tmp_path):
+    project = {**mine("a"), "dir": "/home/ann/.claude/projects/shop", "mode": "convos"}
+    note = {"transcript_path": "/home/ann/t.jsonl", "wing": "w", "session_id": "s", "ts": project["ts"]}
+    routes = {}
+    for name, entry in [("held", project), ("asked", project), ("hook", note)]:
+        journal = append(tmp_path / name, entry)
+        routes[name] = {
+            "idempotent": True,
+            "journal": str(journal),
+            "receiver": {"type": "palace", "url": receiver.url},
+        }
+    routes["asked"]["include_project_mines"] = True
+    hookd = start(routes)
+    wait_for(lambda: all(words in hookd.log.read_text() for words in ("is held back", "hook.py")))
+    drained(hookd, "asked")
+    assert [hookd.gauge("backlog_entries", name) for name in routes] == [1, 0, 1] and len(receiver.requests) == 1
+
+
 @pytest.mark.parametrize("idempotent", [True, False])
 def test_a_command_gets_the_body_on_standard_input(start, tmp_path, idempotent):
     hookd = start({"run": {"idempotent": idempotent, "receiver": shell(f'{{ echo "$#"; cat; }} >> {tmp_path}/got')}})

@@ -104,4 +104,4 @@ def test_check_starts_nothing(tmp_path):
 def test_the_alert_rules_use_only_metrics_that_exist(start):
     rules = yaml.safe_load((ROOT / "hookd/alerts.yml").read_text())["groups"][0]["rules"]
     used = {name for rule in rules for name in re.findall(r"hookd_\w+", rule["expr"])}
-    assert len(used) == 6 and used <= {name.partition("{")[0] for name in start().metrics()}
+    assert len(used) == 7 and used <= {name.partition("{")[0] for name in start().metrics()}

@@ -1,0 +1,96 @@
+"""What every scheme has in common."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from aiohttp import web
+
+from ...plugins.module_utils._delivery.webhook import Body, Webhook
+
+Headers = Mapping[str, str]  # Their names match in any case.
+_MOST_PARSED_BYTES = 1 << 20  # Parsed JSON can take twenty times its size.
+
+
+class Unverified(Exception):
+    """Its text goes to the sender and into the log, so it holds nothing of the request."""
+
+
+class Proof(NamedTuple):
+    """What the sender offers for a body that is yet to be read."""
+
+    signatures: Sequence[str] = ()
+    signed_first: str = ""  # What the signed text has in front of the body.
+
+
+class Identity(NamedTuple):
+    delivery_id: str = ""  # The same when the sender repeats the request.
+    event: str = ""
+    handshake: web.Response | None = None  # The answer to a request that is no event.
+
+
+class Scheme:
+    """By itself, it stands for a route that verifies nothing, and knows the usual senders' headers."""
+
+    name = ""
+    takes: tuple[str, ...] = ()  # Its options, besides `secret`.
+    signs_time = False
+    reply_body: str | None = None
+    challenge = ""  # For the header WWW-Authenticate.
+    id_headers: tuple[str, ...] = ("X-GitHub-Delivery", "X-Shopify-Webhook-Id", "webhook-id")
+    event_headers: tuple[str, ...] = ("X-GitHub-Event", "X-Gitlab-Event", "X-Shopify-Topic")
+    secret_header = ""  # The one that holds the secret itself, and is never stored.
+
+    def __init__(self, secrets: Sequence[str], options: Mapping[str, Any]) -> None:
+        """Raises RecoveryError, with a text that starts with the option's name."""
+
+    def handshake(self, headers: Headers) -> web.Response | None:
+        """The answer to a handshake that comes without a proof."""
+        return None
+
+    def proof(self, headers: Headers, query: str) -> Proof:
+        """Check all that can be checked without the body. Raises Unverified."""
+        return Proof()
+
+    def confirm(self, proof: Proof, body: Body) -> None:
+        """Raises Unverified."""
+
+    def identify(self, headers: Headers, body: Body) -> Identity:
+        """Only for a request that has been confirmed."""
+        return Identity(first_of(headers, self.id_headers), first_of(headers, self.event_headers))
+
+    def stored_query(self, query: str) -> str:
+        return query
+
+    def signed_now(self, webhook: Webhook) -> Webhook:
+        return webhook
+
+
+def first_of(headers: Headers, names: Sequence[str]) -> str:
+    for name in names:
+        if value := headers.get(name):
+            return value
+    return ""
+
+
+def required(headers: Headers, name: str) -> str:
+    value = headers.get(name)
+    if not value:
+        raise Unverified(f"The header {name} is missing.")
+    return value
+
+
+def as_sent(text: str) -> bytes:
+    """The bytes that aiohttp made the text from."""
+    return text.encode("utf-8", "surrogateescape")
+
+
+def json_texts(body: Body) -> dict[str, str]:
+    """The texts at the top of a JSON object. Any other body has none."""
+    try:
+        parsed = json.loads(body.read()) if body.size <= _MOST_PARSED_BYTES else None
+    except (ValueError, RecursionError):
+        return {}
+    return {name: value for name, value in parsed.items() if isinstance(value, str)} if isinstance(parsed, dict) else {}

@@ -1,0 +1,165 @@
+"""Append a batch of hooks to a route's journal: each once, and within the route's cap and the disk's room."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+from ..plugins.module_utils._common.appending import append_durably
+from ..plugins.module_utils._common.directory import Directory
+from ..plugins.module_utils._common.errors import RecoveryError, explain
+from ..plugins.module_utils._hookd.stored_webhook import request_id
+from ..plugins.module_utils._journal import quarantine
+from ..plugins.module_utils._journal.files import list_files, read_files
+from ..plugins.module_utils._journal.info import stacks
+from .bodies import Bodies
+from .config import JSON, WEBHOOK, Route
+from .recent_ids import RecentIds, is_repeatable, same_delivery
+
+# Space comes back a whole file at a time, so files stay small. But each new one costs two fsyncs.
+_FILE_BYTES = {JSON: 1 << 20, WEBHOOK: 8 << 20}
+# Delivery has to write its ledger before it can free anything, so hooks leave it this much of the disk.
+_RESERVED_BYTES = 64 << 10
+_SERIAL = re.compile(r"[\d-]{10}\.(\d{19})\.")
+
+
+class Arrival(NamedTuple):
+    id: str
+    line: bytes
+    body_file: str | None = None  # An upload, which is the writer's to keep or delete.
+    body_bytes: int = 0
+
+
+class Receipt(NamedTuple):
+    id: str  # For a repeat, that of the first.
+    refusal: str | None = None
+
+
+class Writer:
+    """Runs in one thread. Every system call waits for the busy server's GIL, so a batch makes only two."""
+
+    def __init__(self, route: Route, bodies: Bodies) -> None:
+        self.repeats = 0
+        self._route = route
+        self._bodies = bodies
+        self._recent = RecentIds(route.directory, route.dedupe_for, route.dedupe_max_ids)
+        self._recalled = not route.dedupe_for
+        self._fd: int | None = None
+        self._file = ""
+        self._serial = 0
+        self._file_bytes = self._full_at = min(_FILE_BYTES[route.mode], max(1 << 20, route.max_bytes // 16))
+        self._below_cap = self._free = 0
+        self._counted = -math.inf
+
+    def write(self, arrivals: list[Arrival]) -> list[Receipt]:
+        new: dict[str, Arrival] = {}
+        try:
+            self._recall()
+            receipts = [self._admit(arrival, new) for arrival in arrivals]
+            self._append(list(new.values()))
+        except (OSError, RecoveryError) as error:
+            self._file_bytes = self._full_at  # Go on in a new file.
+            receipts, new = [Receipt("", explain(error, self._route.journals[0]))] * len(arrivals), {}
+        self.repeats += sum(not receipt.refusal for receipt in receipts) - len(new)
+        for arrival in arrivals:
+            if arrival.body_file and new.get(same_delivery(arrival.id)) is not arrival:
+                self._bodies.remove(arrival.body_file)
+        return receipts
+
+    def save_ids(self) -> None:
+        self._recall()
+        self._recent.save()
+
+    def rest(self) -> None:
+        self._close()
+        with suppress(RecoveryError):  # The next save tries again, and that one is not optional.
+            self._recent.save()
+
+    def _admit(self, arrival: Arrival, new: dict[str, Arrival]) -> Receipt:
+        """Add it to `new`, unless it is a repeat or there is no room."""
+        delivery = same_delivery(arrival.id)
+        if is_repeatable(arrival.id):
+            first = new[delivery].id if delivery in new else self._recent.first(arrival.id)
+            if first:
+                return Receipt(first)
+        if not new and (self._fd is None or self._file_bytes >= self._full_at):
+            self._reopen(arrival)
+        refusal = self._lack_of_room(arrival)
+        if not refusal:
+            self._below_cap -= len(arrival.line) + arrival.body_bytes
+            self._free -= len(arrival.line)
+            new[delivery] = arrival
+        return Receipt(arrival.id, refusal)
+
+    def _lack_of_room(self, arrival: Arrival) -> str | None:
+        if len(arrival.line) > self._free:
+            return "the disk is full"
+        if len(arrival.line) + arrival.body_bytes > self._below_cap:
+            return "the route's backlog and quarantine have reached max_bytes"
+        return None
+
+    def _append(self, arrivals: list[Arrival]) -> None:
+        if arrivals and self._fd is not None:
+            for arrival in arrivals:
+                if arrival.body_file:
+                    self._bodies.keep(arrival.body_file)
+            lines = b"".join([arrival.line for arrival in arrivals])
+            self._file_bytes += len(lines)
+            append_durably(self._fd, lines)
+            self._recent.add([arrival.id for arrival in arrivals if is_repeatable(arrival.id)])
+
+    def _recall(self) -> None:
+        """Once: read the saved ids, and those that only the newest journal file has."""
+        if self._recalled:
+            return
+        ids: list[str] = []
+        with Directory.make(self._route.journals[0]) as journal:
+            serial = f".{_last_serial(journal)}."
+            for file, stream in read_files(journal):
+                if serial in file.name:
+                    os.fsync(stream.fileno())  # A kill may have come before that, and a repeat will now be told yes.
+                    ids += (request_id(stack.entry) for stack in stacks(file, stream, stacked=False))
+        self._recent.load(ids)
+        self._recalled = True
+
+    def _close(self) -> None:
+        fd, self._fd = self._fd, None
+        if fd is not None:
+            os.close(fd)
+
+    def _reopen(self, first: Arrival) -> None:
+        self._close()
+        with Directory.make(self._route.journals[0]) as journal:
+            self._measure(journal)
+            if not self._lack_of_room(first):
+                self._fd = self._open(journal)
+
+    def _measure(self, journal: Directory) -> None:
+        # A count of the files is slow with a large backlog, and is only needed once the cap is near.
+        near_cap = self._below_cap < (8 << 20) + self._route.max_body_bytes
+        if time.monotonic() - self._counted > (0.5 if near_cap else 30):
+            stored = [*(file.info for file in list_files(journal)), quarantine.stat(journal)]
+            used = sum(info.st_size for info in stored if info) + sum(self._bodies.sizes().values())
+            self._below_cap = self._route.max_bytes - used
+            self._counted = time.monotonic()
+        disk = os.fstatvfs(journal.fd)
+        self._free = disk.f_bavail * disk.f_frsize - _RESERVED_BYTES if disk.f_blocks else self._route.max_bytes
+
+    def _open(self, journal: Directory) -> int:
+        if self._file_bytes < self._full_at:
+            with suppress(FileNotFoundError):  # Delivery has claimed it.
+                return journal.open(self._file, os.O_WRONLY | os.O_APPEND)
+        self._recent.save()
+        # Names give the order of delivery, so they go on rising when the clock is set back.
+        self._serial = max(time.time_ns(), (self._serial or _last_serial(journal)) + 1)
+        self._file = f"{time.strftime('%Y-%m-%d', time.gmtime(self._serial // 10**9))}.{self._serial}.jsonl"
+        self._file_bytes = 0
+        return journal.open(self._file, os.O_WRONLY | os.O_APPEND, journal.access_beside())
+
+
+def _last_serial(journal: Directory) -> int:
+    return max((int(found[1]) for found in map(_SERIAL.match, journal.names()) if found), default=0)
