@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-import subprocess
 import sys
 import tempfile
 from collections import defaultdict
@@ -14,6 +12,7 @@ from typing import Any
 
 from benchmarks.harness import Figure, progress
 from benchmarks.sink import sink
+from benchmarks.wrk import requests_a_second
 from tests.support.hookd import Hookd
 from tests.support.receiver import Receiver
 from tests.support.waiting import wait_for
@@ -33,24 +32,13 @@ FORGETFUL = [sys.executable, str(Path(__file__).with_name("forgetful_hookd.py"))
 
 
 def _load(url: str, script: Path, seconds: int = 3) -> float:
-    """Requests a second, from 32 clients."""
-    command = ["wrk", "--threads=1", "--connections=32", f"--duration={seconds}", f"--script={script}", f"{url}/mine"]
-    report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    rate = re.search(r"Requests/sec:\s*([\d.]+)", report)
-    if not rate or "Non-2xx" in report or "Socket errors" in report:
-        raise SystemExit(f"Not every request was accepted:\n{report}")
-    return float(rate[1])
+    return requests_a_second(f"{url}/mine", script, seconds)
 
 
 def _hookd(home: str, receiver_url: str, prefix: Sequence[str] = ()) -> Any:
     Path(home).mkdir()
     route = {"idempotent": True, "backoff_max": 2, "receiver": {"type": "http", "url": receiver_url}}
     return Hookd(home, {"mine": route}, token="token", prefix=prefix)
-
-
-def _peak_megabytes(hookd: Any) -> float:
-    status = Path(f"/proc/{hookd.process.pid}/status").read_text(encoding="utf-8")
-    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
 
 def run() -> list[Figure]:
@@ -73,7 +61,7 @@ def run() -> list[Figure]:
         with receiver:
             wait_for(lambda: len(receiver.requests) > 45_000, timeout=600)
             draining = _load(full.url, script)
-        megabytes = _peak_megabytes(full)
+        megabytes = full.peak_megabytes()
     bare_rate, plain, empty_rate, full_rate = (median(rates[name]) for name in ("bare", "forgetful", "empty", "full"))
     return [
         Figure(

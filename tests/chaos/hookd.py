@@ -12,13 +12,20 @@ from tests.support.hookd import Hookd
 
 
 class HookdTrial(Trial):
+    label = "hookd"
+    options = ()  # Of both routes.
+
+    @staticmethod
+    def item_of(request):
+        return request.body["item"]
+
     def set_up(self):
         self.receivers = {
-            name: CountingReceiver(self, lambda request: request.body["item"], in_turn=name == "once")
-            for name in ("again", "once")
+            name: CountingReceiver(self, self.item_of, in_turn=name == "once") for name in ("again", "once")
         }
         routes = {
-            name: {"receiver": receiver.options, "backoff_max": 0.05} for name, receiver in self.receivers.items()
+            name: {"receiver": receiver.options, "backoff_max": 0.05, **dict(self.options)}
+            for name, receiver in self.receivers.items()
         }
         routes["again"].update(idempotent=True, concurrency=CONCURRENCY)
         self.hookd = Hookd(self.home, routes, state_dir=str(self.disk() / "state"))
@@ -26,9 +33,9 @@ class HookdTrial(Trial):
         self.owed = {name: set() for name in routes}
         self.numbers = count()
         for route in ("again", "again", "once"):
-            self.repeat(lambda own, route=route: self.post(route), 0.05)
+            self.repeat(lambda own, route=route: self.post(route, own), 0.05)
 
-    def post(self, route):
+    def post(self, route, own):
         item = f"hook-{next(self.numbers)}"
         with suppress(OSError, http.client.HTTPException):
             if self.hookd.post(f"/{route}", {"item": item}) == 202:
@@ -46,16 +53,16 @@ class HookdTrial(Trial):
         self.live(self.random.uniform(0, 0.7))
         self.resolve()
 
-    def finish(self):
-        def stored(route):
-            return stored_items(self.hookd.state / route / "journal")
+    def stored(self, route):
+        return stored_items(self.hookd.state / route / "journal")
 
+    def finish(self):
         end = time.monotonic() + 120
-        while (stored("again") or stored("once")) and time.monotonic() < end:
+        while (self.stored("again") or self.stored("once")) and time.monotonic() < end:
             self.live(3)
             self.resolve()
         bounds = {"again": CONCURRENCY * self.kills + self.receivers["again"].unanswered, "once": 0}
         return {
-            label: Verdict.of(self.owed[route], self.receivers[route].arrivals, stored(route), bounds[route])
-            for route, label in [("again", "hookd, idempotent"), ("once", "hookd, ledger")]
+            label: Verdict.of(self.owed[route], self.receivers[route].arrivals, self.stored(route), bounds[route])
+            for route, label in [("again", f"{self.label}, idempotent"), ("once", f"{self.label}, ledger")]
         }
