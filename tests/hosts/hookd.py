@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from tests.hosts.host import Host
 from tests.support.ansible import run_playbook
+from tests.support.hookd import connect
 
 PLAYBOOK = "outage.recovery.install_hook_daemon"
 PORT = 8086
@@ -49,12 +50,15 @@ class Hookd:
         self.variables.update(_prefixed(variables))
         return run
 
-    def post(self, path, body, token=None):
-        """The status of the answer, or None if there was none."""
-        connection = http.client.HTTPConnection(self.host.name, PORT, timeout=30)
+    def post(self, path, body, token=None, tls=None):
         headers = {"X-API-Key": token or self.variables["hook_daemon_token"], "Content-Type": "application/json"}
+        return self.send(path, json.dumps(body), headers, tls)
+
+    def send(self, path, body, headers, tls=None):
+        """The status of the answer, or None if there was none."""
+        connection = connect(self.host.name, PORT, tls)
         try:
-            connection.request("POST", path, json.dumps(body), headers)
+            connection.request("POST", path, body, headers)
             return connection.getresponse().status
         except (OSError, http.client.HTTPException):
             return None

@@ -22,3 +22,12 @@ all:
           receiver:
             type: http
             url: http://controller:8085/facts
+        github:
+          mode: webhook
+          backoff_max: 1
+          verify:
+            scheme: github
+            secret: first-secret-2e6b
+          receiver:
+            type: http
+            url: http://controller:8085/github

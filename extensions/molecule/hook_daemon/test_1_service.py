@@ -1,5 +1,6 @@
 """The service as converge.yml left it."""
 
+from tests.support.senders import github
 from tests.support.waiting import wait_for
 
 
@@ -11,6 +12,17 @@ def test_a_hook_needs_the_token_and_reaches_the_receiver(hookd, receiver):
     assert receiver.requests[0].headers["Authorization"] == "first-header-91c4"
 
 
+def test_a_webhook_is_verified_and_arrives_whole_and_once(hookd, receiver):
+    body = bytes(range(256)) * 4096
+    headers = github("first-secret-2e6b", body)
+    assert hookd.send("/github", body + b"!", headers) == 401
+    assert [hookd.send("/github?a=1", body, headers) for dummy in range(2)] == [200, 200]
+    wait_for(lambda: receiver.requests and not hookd.host.run("ls /var/lib/hookd/github/bodies"))
+    (request,) = receiver.requests
+    assert (request.path, request.raw) == ("/github?a=1", body)
+    assert {name: request.headers[name] for name in headers} == headers
+
+
 def test_it_is_enabled_and_runs_as_a_system_user(hookd):
     assert hookd.show("UnitFileState") == "enabled"
     assert hookd.host.run(f"ps -o user= -p {hookd.show('MainPID')}") == "hookd\n"
@@ -18,7 +30,7 @@ def test_it_is_enabled_and_runs_as_a_system_user(hookd):
 
 
 def test_other_users_can_read_neither_secrets_nor_hooks(hookd):
-    search = "grep -rlsE 'first-(token|header)' /etc /opt /var/lib/hookd /var/log /run/log /home /tmp || true"
+    search = "grep -rlsE 'first-(token|header|secret)' /etc /opt /var/lib/hookd /var/log /run/log /home /tmp || true"
     assert hookd.host.run(search) == "/etc/hookd/hookd.yml\n"
     assert hookd.host.run("runuser -u deploy -- find /etc/hookd/hookd.yml /var/lib/hookd -prune -readable") == ""
 
@@ -28,7 +40,7 @@ def test_the_daemon_cannot_change_its_own_code(hookd):
 
 
 def test_systemd_finds_the_unit_sound_and_hardened(hookd):
-    assert hookd.host.run("systemd-analyze verify --recursive-errors=no hookd.service 2>&1") == ""
+    assert hookd.host.run("systemd-analyze verify --recursive-errors=no hookd.service hookd.socket 2>&1") == ""
     assert " OK" in hookd.host.run("systemd-analyze security --threshold=25 hookd.service").splitlines()[-1]
 
 

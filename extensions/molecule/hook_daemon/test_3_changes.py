@@ -6,10 +6,12 @@ import os
 import shlex
 import shutil
 import signal
+import ssl
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import trustme
 import yaml
 from ansible.parsing.vault import VaultLib, VaultSecret
 
@@ -19,16 +21,15 @@ from tests.support.ansible import BIN, environment
 from tests.support.waiting import wait_for
 
 
-def test_a_change_under_load_loses_no_accepted_hook_and_shows_no_secret(hookd, receiver, events):
+def test_a_change_under_load_refuses_and_loses_no_hook_and_shows_no_secret(hookd, receiver, events):
     events["receiver"]["secret_headers"] = {"Authorization": "second-header-0be2"}
     before = hookd.invocation
-    numbers, accepted, done = itertools.count(), [], threading.Event()
+    numbers, accepted, refused, done = itertools.count(), [], [], threading.Event()
 
     def client():
         while not done.wait(0.04):
             number = next(numbers)
-            if hookd.post("/events", {"n": number}) == 202:
-                accepted.append(number)
+            (accepted if hookd.post("/events", {"n": number}) == 202 else refused).append(number)
 
     with ThreadPoolExecutor() as pool:
         clients = [pool.submit(client) for dummy in range(2)]
@@ -39,6 +40,7 @@ def test_a_change_under_load_loses_no_accepted_hook_and_shows_no_secret(hookd, r
         finally:
             done.set()
     assert [client.result() for client in clients] == [None, None]
+    assert refused == []
 
     assert hookd.invocation not in (before, None)
     wait_for(lambda: set(accepted) <= {body["n"] for body in receiver.bodies})
@@ -112,6 +114,24 @@ def test_a_pgmq_route_brings_psycopg(hookd, events):
     (python,) = hookd.host.run("ls /opt/hookd/venv-*/bin/python").split()
     assert python in hookd.show("ExecStart")
     assert hookd.host.run(f"runuser -u hookd -- {python} -c 'import psycopg; print(psycopg.pq.__impl__)'") == "binary\n"
+
+
+def test_a_hookd_that_held_its_own_port_is_moved_behind_the_socket_and_to_tls(hookd, receiver):
+    hookd.host.run(  # As release 1.0 left a host.
+        "systemctl disable --now hookd.socket; cd /etc/systemd/system; rm hookd.socket;"
+        "sed -i s/hookd.socket// hookd.service; sed -i 1d /opt/hookd/started;"
+        "systemctl daemon-reload; systemctl start hookd"
+    )
+    assert hookd.post("/events", []) == 400
+    authority, trust = trustme.CA(), ssl.create_default_context()
+    authority.configure_trust(trust)
+    pem = authority.issue_cert("web1").private_key_and_cert_chain_pem.bytes().decode()
+    hookd.host.run("cat > /srv/web1.pem", stdin=pem)
+    run = hookd.attempt(tls_cert="/srv/web1.pem")
+    assert run.ok, run.output
+    assert hookd.host.run("systemctl is-active hookd.socket") == "active\n"
+    assert hookd.post("/events", {"n": "secure"}, tls=trust) == 202
+    wait_for(lambda: {"n": "secure"} in receiver.bodies)
 
 
 def test_a_daemon_that_cannot_start_fails_the_run_with_its_log(hookd):

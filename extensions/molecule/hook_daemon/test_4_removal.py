@@ -2,7 +2,7 @@
 
 from tests.support.waiting import wait_for
 
-INSTALLED = "/opt/hookd /etc/hookd /etc/systemd/system/hookd.service /etc/systemd/system/*.wants/hookd.service"
+INSTALLED = "/opt/hookd /etc/hookd /etc/systemd/system/hookd.* /etc/systemd/system/*.wants/hookd.*"
 
 
 def test_undelivered_hooks_outlast_a_move_and_a_removal(hookd, receiver):

@@ -8,6 +8,8 @@ hook_daemon_listen: 127.0.0.1:8086
 hook_daemon_state_dir: "{{ recovery_hookd | default('/var/lib/hookd') }}"
 hook_daemon_token: null
 hook_daemon_passthrough: null
+hook_daemon_tls_cert: null
+hook_daemon_tls_key: null
 hook_daemon_max_body_bytes: null
 hook_daemon_shutdown_timeout: null
 

@@ -11,6 +11,7 @@ import os
 import pwd
 import re
 import shutil
+import socket
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -137,6 +138,32 @@ def path_problems(question: dict[str, Any], account: pwd.struct_passwd | None) -
             )
 
 
+def addresses_of(listen: str) -> list[str]:
+    """As systemd wants them, in numbers, with IPv4 first. Empty if `listen` names none."""
+    host, dummy, port = listen.strip().rpartition(":")
+    if not (re.fullmatch(r"[0-9]{1,5}", port) and 0 < int(port) < 65536):
+        return []
+    try:
+        found = {info[4][0] for info in socket.getaddrinfo(host.strip("[]"), None, type=socket.SOCK_STREAM)}
+    except (OSError, ValueError):
+        return []
+    return sorted(f"[{address}]:{int(port)}" if ":" in address else f"{address}:{int(port)}" for address in found)
+
+
+def bind_problems(addresses: list[str], question: dict[str, Any]) -> Iterator[str]:
+    """For the message if hookd does not start, because systemd reports a port in use as an input/output error."""
+    for address in addresses:
+        host, dummy, port = address.rpartition(":")
+        if not re.search(rf"^ListenStream=.*:{port}$", text_of(question["socket"]), re.MULTILINE):
+            family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
+            try:
+                with socket.socket(family) as probe:
+                    probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                    probe.bind((host.strip("[]"), int(port)))
+            except OSError as error:
+                yield f"Before this run, {address} could not be used: {error.strerror}."
+
+
 def venv_package() -> str | None:
     """The Debian package without which this Python cannot make a virtual environment, if it is missing."""
     if importlib.util.find_spec("ensurepip") or not shutil.which("apt-get"):
@@ -164,7 +191,13 @@ def inspect(question: dict[str, Any]) -> dict[str, Any]:
     state_dir = Path(question["state_dir"]).resolve()
     notes = list(notes_on_waiting(question))
     problems += state_dir_problems(question, account)
+    addresses = addresses_of(str(question["listen"]))
     if question["state"] == "present":
+        if not addresses:
+            problems.append(
+                f"hook_daemon_listen is {question['listen']!r}. It must be an address or a name that this host knows, "
+                'and a port, such as 127.0.0.1:8086 or "[::1]:8086".'
+            )
         # In check mode, what an earlier task would have made is not there.
         (notes if question["check_mode"] else problems).extend(path_problems(question, account))
     contents = [str(path) for path in entries(Path(question["home"])) if str(path) != question["started"]]
@@ -176,6 +209,9 @@ def inspect(question: dict[str, Any]) -> dict[str, Any]:
         "venv_package": venv_package(),
         "user": account and {"comment": account.pw_gecos},
         "installed": os.path.exists(question["unit"]),
+        "socket_installed": os.path.exists(question["socket"]),
+        "addresses": addresses,
+        "bind_problems": list(bind_problems(addresses, question)),
         "started": text_of(question["started"]),
         "ready": [path[: -len(".ready")] for path in markers if os.path.isdir(path[: -len(".ready")])],
         # Markers come first, so that a directory that is half removed does not count as ready.

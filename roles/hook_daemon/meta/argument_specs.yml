@@ -3,13 +3,14 @@ argument_specs:
   main:
     short_description: Install or remove hookd, the store-and-forward service for hooks
     description:
-      - Installs hookd as the systemd unit C(hookd.service), with its code and virtual environment in C(/opt/hookd)
-        and its configuration in C(/etc/hookd/hookd.yml). The host needs systemd and Python 3.9 or newer, and the play
+      - Installs hookd as the systemd units C(hookd.service) and C(hookd.socket), with its code and virtual
+        environment in C(/opt/hookd) and its configuration in C(/etc/hookd/hookd.yml). The host needs systemd and Python 3.9 or newer, and the play
         needs C(become). No facts are needed.
       - The new code checks the new configuration before anything that the running daemon uses is replaced. If it
         refuses, the role fails and the daemon goes on as it was.
       - hookd is restarted only when its code, dependencies, configuration or unit changed, in this run or in one
-        that was interrupted. It first finishes what is in flight. Until it is back, hooks get no connection.
+        that was interrupted. It first finishes what is in flight. systemd holds the socket, so no connection is
+        refused meanwhile, unless O(hook_daemon_listen) changed or the running hookd is of release 1.0.
       - The configuration can hold secrets, so only O(hook_daemon_user) can read it, and C(--diff) does not show it.
     author: The outage.recovery maintainers
     attributes:
@@ -42,7 +43,9 @@ argument_specs:
           - The routes by name. Required with O(hook_daemon_state=present). hookd checks them.
           - A route with a C(palace) receiver answers 200, as the palace daemon does, unless its C(reply) has another C(status).
           - A route has a C(receiver), and may have C(path), C(idempotent), C(rate), C(concurrency), C(max_bytes),
-            C(backoff_max), C(dedupe_by), C(reply) and C(journal).
+            C(backoff_max), C(dedupe_by), C(journal), C(reply), C(max_body_bytes), C(on_rejected), C(set_aside_after),
+            C(stalled_after), C(include_project_mines), C(dedupe_for), C(dedupe_header) and C(dedupe_max_ids).
+          - With C(mode) V(webhook) it passes on whole requests, and may have C(verify) and C(resign).
           - C(journal) names an existing journal directory to drain as well. The role makes it writable in the unit,
             and refuses if O(hook_daemon_user) may not write there.
           - psycopg is installed only if a route has a C(pgmq) receiver.
@@ -50,7 +53,8 @@ argument_specs:
         type: dict
         default: {}
       hook_daemon_listen:
-        description: Address and port to listen on. Anything but loopback needs O(hook_daemon_token).
+        description: Address and port to listen on. Anything but loopback needs O(hook_daemon_token), unless every route
+          has C(verify). A name is looked up when the role runs.
         type: str
         default: 127.0.0.1:8086
       hook_daemon_state_dir:
@@ -62,13 +66,24 @@ argument_specs:
       hook_daemon_token:
         description:
           - The secret that callers send as C(X-API-Key) or as a bearer token.
-          - hookd requires one if it listens beyond loopback or holds a receiver's credentials.
+          - hookd requires one if it listens beyond loopback or holds a receiver's credentials. A route's C(verify)
+            takes its place for that route.
         type: str
       hook_daemon_passthrough:
         description: Base URL to which requests are proxied when their path is no route's.
         type: str
+      hook_daemon_tls_cert:
+        description:
+          - Absolute path B(on the host) of a certificate chain in PEM. With it, hookd speaks only HTTPS.
+          - O(hook_daemon_user) must be able to read it. hookd takes up a renewed one by itself.
+        type: str
+        version_added: 1.1.0
+      hook_daemon_tls_key:
+        description: Absolute path on the host of its key, without a passphrase. Leave it out if the certificate's file has the key.
+        type: str
+        version_added: 1.1.0
       hook_daemon_max_body_bytes:
-        description: The largest request body that is accepted. Left out, hookd's default holds.
+        description: The largest request body on a route that sets no C(max_body_bytes). Left out, hookd's defaults hold.
         type: int
       hook_daemon_shutdown_timeout:
         description:

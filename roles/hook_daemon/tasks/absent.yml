@@ -1,4 +1,11 @@
 ---
+- name: Stop the socket, which would start hookd again
+  ansible.builtin.systemd_service:
+    name: hookd.socket
+    state: stopped
+    enabled: false
+  when: __hook_daemon_host.socket_installed
+
 - name: Stop hookd, once it has finished what is in flight
   ansible.builtin.systemd_service:
     name: hookd
@@ -6,16 +13,16 @@
     enabled: false
   when: __hook_daemon_host.installed
 
-- name: Remove the unit, the configuration and the code
+- name: Remove the units, the configuration and the code
   ansible.builtin.file:
     path: "{{ item }}"
     state: absent
   diff: false
   loop: >-
-    {{ [__hook_daemon_unit, __hook_daemon_config | dirname] + __hook_daemon_host.contents | select('search', '[.]ready$') | list
-       + [__hook_daemon_home] }}
+    {{ [__hook_daemon_unit, __hook_daemon_socket, __hook_daemon_config | dirname]
+       + __hook_daemon_host.contents | select('search', '[.]ready$') | list + [__hook_daemon_home] }}
 
-- name: Make systemd forget the unit
+- name: Make systemd forget the units
   ansible.builtin.systemd_service:
     daemon_reload: true
 

@@ -41,6 +41,15 @@
   # Parents get this mode too, and the account must be able to pass through them. start.yml closes the directory itself.
   when: not __hook_daemon_host.state_dir_exists
 
+- name: Write the unit of the socket
+  ansible.builtin.template:
+    src: hookd.socket.j2
+    dest: "{{ __hook_daemon_socket }}"
+    owner: root
+    group: root
+    mode: "0644"
+  register: __hook_daemon_socket_file
+
 - name: Write the unit
   ansible.builtin.template:
     src: hookd.service.j2

@@ -35,6 +35,8 @@
       home: "{{ __hook_daemon_home }}"
       config_dir: "{{ __hook_daemon_config | dirname }}"
       unit: "{{ __hook_daemon_unit }}"
+      socket: "{{ __hook_daemon_socket }}"
+      listen: "{{ hook_daemon_listen }}"
       started: "{{ __hook_daemon_started }}"
   register: __hook_daemon_inspection
   check_mode: false

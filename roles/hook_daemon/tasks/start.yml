@@ -5,7 +5,7 @@
 - name: Identify the files that hookd should be running from
   ansible.builtin.command:
     argv: >-
-      {{ ['stat', '--format=%n %i %.Y', __hook_daemon_config, __hook_daemon_unit,
+      {{ ['stat', '--format=%n %i %.Y', __hook_daemon_socket, __hook_daemon_config, __hook_daemon_unit,
           __hook_daemon_code ~ '.ready', __hook_daemon_venv ~ '.ready'] }}
   register: __hook_daemon_files
   check_mode: false
@@ -16,15 +16,18 @@
   ansible.builtin.set_fact:
     __hook_daemon_restart: >-
       {{ __hook_daemon_files.stdout != __hook_daemon_host.started
-         or __hook_daemon_config_file is changed or __hook_daemon_unit_file is changed }}
+         or __hook_daemon_config_file is changed or __hook_daemon_unit_file is changed or __hook_daemon_socket_file is changed }}
+    __hook_daemon_new_socket: "{{ __hook_daemon_files.stdout_lines[:1] != __hook_daemon_host.started.splitlines()[:1] }}"
 
 - name: Hand the state directory to the account
   when: not __hook_daemon_host.state_dir_owned
   block:
+    # The socket stays. If it starts hookd again, that is as the new account, which waits until the directory is its own.
     - name: Stop hookd, which may be writing there as another account
       ansible.builtin.systemd_service:
         name: hookd
         state: stopped
+        daemon_reload: true
       when: __hook_daemon_host.installed
 
     - name: Close the state directory to others
@@ -48,16 +51,28 @@
 - name: Run hookd
   when: not (__hook_daemon_check_mode and __hook_daemon_restart)
   block:
+    - name: Enable the socket
+      ansible.builtin.systemd_service:
+        name: hookd.socket
+        enabled: true
+        daemon_reload: "{{ __hook_daemon_restart }}"
+
+    # In one transaction, so that the socket is opened the moment that a hookd which held the port itself has ended.
+    - name: Open the new socket  # noqa: command-instead-of-module
+      ansible.builtin.command: systemctl restart hookd.socket hookd.service
+      changed_when: true
+      when: __hook_daemon_new_socket
+
     - name: Enable hookd, and start or restart it
       ansible.builtin.systemd_service:
         name: hookd
         enabled: true
-        state: "{{ 'restarted' if __hook_daemon_restart else 'started' }}"
-        daemon_reload: "{{ __hook_daemon_restart }}"
+        state: "{{ 'restarted' if __hook_daemon_restart and not __hook_daemon_new_socket else 'started' }}"
 
     - name: Check hookd's health
       ansible.builtin.uri:
-        url: http://{{ __hook_daemon_address }}/_hookd/health
+        url: "{{ 'https' if hook_daemon_tls_cert else 'http' }}://{{ __hook_daemon_address }}/_hookd/health"
+        validate_certs: false  # The certificate is for the name that senders use. Nothing secret is sent.
         use_proxy: false
         timeout: 10
       register: __hook_daemon_health
@@ -67,7 +82,7 @@
       when: not __hook_daemon_check_mode
   rescue:
     - name: Read hookd's log
-      ansible.builtin.command: journalctl --unit=hookd --lines=20 --no-pager --output=cat
+      ansible.builtin.command: journalctl --unit=hookd --unit=hookd.socket --lines=20 --no-pager --output=cat
       register: __hook_daemon_log
       changed_when: false
 
@@ -77,7 +92,8 @@
           hookd is not healthy, so this host may be refusing hooks. What it had stored is safe in {{ hook_daemon_state_dir }}.
           Correct the cause, or put the earlier variables back, and run this again.
           {{ ansible_failed_result.msg | default('') | trim }}
-          The end of `journalctl -u hookd`:
+          {{ __hook_daemon_host.bind_problems | join(' ') }}
+          The end of `journalctl -u hookd -u hookd.socket`:
           {{ __hook_daemon_log.stdout | default('') }}
 
 - name: Record which files hookd is running from

@@ -2,6 +2,7 @@
 __hook_daemon_home: /opt/hookd
 __hook_daemon_config: /etc/hookd/hookd.yml
 __hook_daemon_unit: /etc/systemd/system/hookd.service
+__hook_daemon_socket: /etc/systemd/system/hookd.socket
 # Which files the running daemon was started from. See tasks/start.yml.
 __hook_daemon_started: "{{ __hook_daemon_home }}/started"
 # Tells an account that this role made from one that it must never remove.
@@ -25,4 +26,4 @@ __hook_daemon_other_paths: >-
      + hook_daemon_writable_paths }}
 
 __hook_daemon_address: >-
-  {{ hook_daemon_listen | regex_replace('^(0\.0\.0\.0)?:(?=\d+$)', '127.0.0.1:') | replace('[::]:', '[::1]:') }}
+  {{ __hook_daemon_host.addresses[0] | regex_replace('^0[.]0[.]0[.]0:', '127.0.0.1:') | replace('[::]:', '[::1]:') }}
