@@ -21,8 +21,9 @@ def test_unset_options_are_left_out_and_palace_routes_answer_200(tmp_path):
     }
     (tmp_path / "password").write_text("password")
     vaulted = VaultLib().encrypt("from-the-vault", VaultSecret(b"password")).decode()
+    typed = json.dumps(routes).replace('"{{', '!unsafe "{{')
     (tmp_path / "vars.yml").write_text(
-        f"hook_daemon_routes: !unsafe {json.dumps(routes)}\nhook_daemon_token: !vault {json.dumps(vaulted)}\n"
+        f"hook_daemon_routes: {typed}\nhook_daemon_token: !vault {json.dumps(vaulted)}\n"
     )
     task = {"ansible.builtin.template": {"src": f"{ROLE}/templates/hookd.yml.j2", "dest": f"{tmp_path}/hookd.yml"}}
     files = [f"{ROLE}/defaults/main.yml", f"{ROLE}/vars/main.yml", "vars.yml"]
