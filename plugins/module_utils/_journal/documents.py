@@ -18,6 +18,7 @@ _decoder = json.JSONDecoder()
 _BLANK = re.compile(rb"(?:[ \t\r\n]+|\xef\xbb\xbf)*")
 _NEXT_OBJECT = re.compile(rb"\n(?=\{)|\0(?=\{)")
 _LOG_PREFIX = re.compile(rb"\[(?:[A-Z]|\d+[-:/])")  # As `[INFO]` and `[2026-12-24]`, which open no array.
+_COMMENT = re.compile(rb"(?:#|//|```)[^\n]*(?=\n)")
 _BREAKS_TO_SPACES = bytes.maketrans(b"\r\n", b"  ")
 _CHUNK = 1 << 16
 _PUNCTUATION = (b"[", b"]", b",")
@@ -58,6 +59,9 @@ def _tokens(reader: _Reader) -> Iterator[Line]:
         offset = reader.offset
         if first in _PUNCTUATION and not _LOG_PREFIX.match(reader.peek(16)):
             yield offset, reader.take(1)
+            continue
+        if first in b"#/`" and (comment := _COMMENT.match(reader.peek(1 << 10))):
+            yield offset, Damage(offset, len(reader.take(comment.end())), "commented out")
             continue
         length, whole = _value_ahead(reader)
         if whole and first == b"{":

@@ -7,6 +7,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timezone
+from heapq import nsmallest
 from typing import Any, BinaryIO
 
 from .._common.directory import Directory
@@ -129,6 +130,7 @@ class _Census:
             tally(self._reasons, printable(str(record.get("reason")).partition(" (")[0], 200))
 
     def result(self) -> dict[str, Any]:
+        largest = nsmallest(MOST_GROUPS, self._groups.items(), key=lambda item: (-item[1], self._group_oldest[item[0]]))
         return {
             **self._counts,
             "distinct": self._counts["distinct"] + len(self._merge_keys),
@@ -141,7 +143,7 @@ class _Census:
                     "count": count,
                     "oldest": format_seconds(self._group_oldest[group]),
                 }
-                for group, count in self._groups.most_common(MOST_GROUPS)
+                for group, count in largest
             ],
             "causes": [{"cause": reason, "count": count} for reason, count in self._reasons.most_common()],
         }

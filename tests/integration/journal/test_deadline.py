@@ -7,7 +7,7 @@ import pytest
 
 from ansible_collections.outage.recovery.plugins.module_utils._journal import rounds
 from tests.support.crash import run_forked
-from tests.support.stores import DAY, append, http, line, mine, names, owners_view
+from tests.support.stores import DAY, append, copy_sample, http, line, mine, names, owners_view
 
 
 @pytest.fixture
@@ -33,6 +33,11 @@ def test_the_next_run_starts_behind_what_was_passed_over_and_then_comes_round(tm
     assert replay(match={"dir": "/srv/d"}, limit=1)["excluded"] == 0
     assert replay()["remaining"] == 0
     assert names(receiver.bodies) == list("cdeab") and not list(tmp_path.iterdir())
+
+
+def test_a_stored_bookmark_names_its_file_even_in_a_copy_of_the_journal(tmp_path, receiver, replay):
+    replay(path=copy_sample("bookmarked-journal", tmp_path))
+    assert receiver.bodies == [{"n": 2}, {"n": 3}, {"n": 1}]
 
 
 def test_a_file_is_not_deleted_while_its_start_is_unread(tmp_path, replay):

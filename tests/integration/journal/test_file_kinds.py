@@ -96,6 +96,19 @@ def test_a_broken_gzip_file_is_named_and_left_and_holds_up_no_other(tmp_path, re
     assert (receiver.bodies, contents(tmp_path)) == ([mine("a")], {"old.jsonl.gz": cut})
 
 
+@pytest.mark.parametrize("note", ["// exported by hand", "# 4 orders", "```json"])
+def test_a_comment_above_an_array_hides_no_entry(tmp_path, receiver, replay, note):
+    (tmp_path / "batch.json").write_text(f"{note}\n{json.dumps(ORDERS, indent=2)}")
+    replay(files=ALL)
+    assert (receiver.bodies, [record["text"] for record in quarantined(tmp_path)]) == (ORDERS, [note])
+
+
+def test_groups_of_equal_size_come_oldest_first(tmp_path):
+    append(tmp_path, mine("a", 1), line(mine("b", 2)).rstrip())
+    groups = run_forked("journal_info", path=tmp_path, group_by=["dir"])["groups"]
+    assert [group["key"]["dir"] for group in groups] == ["/srv/a", "/srv/b"]
+
+
 def test_nothing_inside_a_torn_object_is_taken_for_an_entry(tmp_path, receiver, replay):
     whole = json.dumps(ORDERS, indent=0).encode()
     torn = whole[: whole.rindex(b"]\n}")]
