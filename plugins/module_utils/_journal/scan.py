@@ -13,7 +13,7 @@ from .lines import CLOCK, Line
 from .parsing import Damage, parse_line
 
 # Bounds on the memory spent on recognising repeats. Beyond them a line is simply parsed.
-_MOST_STACKS = 20_000
+_MOST_STACKS = 10_000
 _LONGEST_STACKED_LINE = 1024
 
 
