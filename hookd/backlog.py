@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 from contextlib import suppress
 
 from ..plugins.module_utils._common.errors import RecoveryError
@@ -32,8 +33,8 @@ class RouteBacklog(Backlog):
         self._intake = intake
         self._progress = progress
 
-    def read(self) -> None:
-        super().read()
+    def read(self, until: float = math.inf) -> None:
+        super().read(until)
         if self._route.dedupe_for:
             # Where a repeat does no harm, a full disk must not stop the delivery that frees it.
             with suppress(*([RecoveryError] if self._route.idempotent else [])):
