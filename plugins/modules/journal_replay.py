@@ -23,7 +23,7 @@ description:
   - Delivery is at least once. A kill repeats at most O(concurrency) entries.
   - Without O(receiver), it posts to the palace daemon at E(PALACE_DAEMON_URL) with E(PALACE_API_KEY).
   - It fails if it made two or more attempts and the receiver rejected them all.
-  - If the journal cannot be read in a third of O(deadline), it is read and sent in parts. Entries are then merged and
+  - If the journal cannot be read in a sixth of O(deadline), it is read and sent in parts. Entries are then merged and
     ordered within each part, and the next run goes on where this one stopped.
   - Check mode gives the counts that the real run would have if the receiver accepted everything and O(deadline) was
     never reached.

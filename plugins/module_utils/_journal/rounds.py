@@ -11,7 +11,7 @@ from .bundles import Bundles
 from .failures import Failures
 from .sender import Sender
 
-_SHARE_FOR_READING = 1 / 3
+_SHARE_FOR_READING = 1 / 6  # Making a plan of what was read can take as long again, and more.
 
 
 def send_in_rounds(
