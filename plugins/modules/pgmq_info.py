@@ -209,11 +209,11 @@ runs:
 
 from ..module_utils._pgmq.info import describe
 from ..module_utils._pgmq.module import run_pgmq_module
-from ..module_utils._pgmq.options import NEVER_BLANK, info_options
+from ..module_utils._pgmq.options import NEVER_BLANK, PLAN_NEVER_BLANK, info_options
 
 
 def main() -> None:
-    run_pgmq_module(describe, info_options(), (*NEVER_BLANK, "group_by"))
+    run_pgmq_module(describe, info_options(), (*NEVER_BLANK, *PLAN_NEVER_BLANK, "group_by", "stalled_after"))
 
 
 if __name__ == "__main__":

@@ -147,12 +147,12 @@ run_id:
 """
 
 from ..module_utils._pgmq.module import run_pgmq_module
-from ..module_utils._pgmq.options import NEVER_BLANK, replay_options
+from ..module_utils._pgmq.options import NEVER_BLANK, PLAN_NEVER_BLANK, replay_options
 from ..module_utils._pgmq.replay import replay
 
 
 def main() -> None:
-    run_pgmq_module(replay, replay_options(), (*NEVER_BLANK, "run_id", "destination"))
+    run_pgmq_module(replay, replay_options(), (*NEVER_BLANK, *PLAN_NEVER_BLANK, "run_id"))
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from .._common.errors import RecoveryError
 from .._postgres.connection import Database
 from .addresses import Rows, address_column, by_address
 from .concurrent_enqueues import ConcurrentEnqueues
+from .exclusions import Exclusions
 from .queues import Queue
 from .scope import Scope
 from .selection import Selection, Size
@@ -23,7 +24,7 @@ _MOST_STALE_BATCHES = 20
 
 
 class StaleBatch(Exception):
-    """The archive is no longer as it was selected. Roll back and ask for the next batch."""
+    """The table is no longer as it was selected. Roll back and ask for the next batch."""
 
 
 class Batch(NamedTuple):
@@ -34,17 +35,18 @@ class Batch(NamedTuple):
 
 
 class ArchiveBatches:
-    """At all times `found` = `taken` + `on_queue` + `gone` + `remaining`."""
+    """At all times `found` = `taken` + `on_queue` + `gone` + `remaining` + the selection's `excluded`."""
 
-    def __init__(self, database: Database, scope: Scope) -> None:
+    def __init__(self, database: Database, scope: Scope, exclusions: Exclusions) -> None:
         self.taken = Size()
         self.on_queue = Size()
         self.gone = Size()
         self.remaining = Size()
-        self.selection = Selection(scope)
+        self.selection = Selection(scope, exclusions)
         self._database = database
         self._scope = scope
-        self._queues = {queue.number: queue for queue in scope.related}
+        self._exclusions = exclusions
+        self._queues = scope.by_number
         self._enqueues: ConcurrentEnqueues | None = None
         self._held: list[bytes] = []  # Read from the selection, and not taken yet.
         self._careful = False
@@ -52,7 +54,8 @@ class ArchiveBatches:
 
     @property
     def found(self) -> Size:
-        return self.taken.plus(self.on_queue).plus(self.gone).plus(self.remaining)
+        excluded = Size(sum(self.selection.excluded.values()))
+        return self.taken.plus(self.on_queue).plus(self.gone).plus(self.remaining).plus(excluded)
 
     def close(self) -> None:
         self.selection.close()
@@ -60,7 +63,7 @@ class ArchiveBatches:
     def select(self, count_only: bool, leaving: Mapping[Queue, str] | None = None) -> None:
         """For `leaving`, see `jobs_sql`."""
         self.close()
-        self.selection = Selection(self._scope)
+        self.selection = Selection(self._scope, self._exclusions)
         with self._database.transaction():
             self.selection.load(self._database, count_only, leaving)
         self.remaining, self.on_queue = self.selection.size, self.selection.on_queue
@@ -94,7 +97,7 @@ class ArchiveBatches:
             return False
         found = self.found
         self.select(count_only=False)
-        unaccounted = found.minus(self.taken).minus(self.on_queue).minus(self.remaining)
+        unaccounted = found.minus(self.found).plus(self.gone)
         self.gone = Size(max(0, unaccounted.jobs), max(0, unaccounted.messages))
         self.begin()
         return bool(self.remaining.jobs)
@@ -103,6 +106,10 @@ class ArchiveBatches:
         """Where the latest attempts of the next batch are. None at the end of the selection."""
         self._held = self._held or self.selection.read(_LOOKAHEAD)
         return self._queues[int(self._held[0].split(None, 2)[1])] if self._held else None
+
+    def first_rows(self, most: int) -> Rows | None:
+        """The latest attempts of the next few jobs, to look at."""
+        return self._parse(self._held[:most]).latest if self.next_queue() else None
 
     def next_batch(self, most: int) -> Batch | None:
         """Inside the transaction that will take it, after `next_queue`. None if all that was next has dropped out."""

@@ -1,23 +1,27 @@
 """The first few jobs of a replay, and the verdict on them.
 
-A run keeps its canary as `{size, jobs, verdict, detail}`, where a job is `[queue, msg_id, message_id]`.
+A run keeps its canary as `{size, jobs, verdict, detail}`, where a job is `[queue, msg_id, message_id]`. For the jobs
+that are not Remoulade's it also has `fingerprints`, a list for each queue.
 """
 
 from __future__ import annotations
 
 import sys
 import time
-from collections import Counter
 from collections.abc import Mapping
-from datetime import datetime
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from .._common.text import some
 from .._postgres.connection import Database
-from .jobs import JOB, LATEST_FIRST, RETRIES
-from .queues import Queue
+from .follow_up import Fates, find_fates
+from .queues import Catalog
+from .receipt import Receipt, Sent, Span, Trail
 
 PENDING, PASSED, FAILED, WAIVED = "pending", "passed", "failed", "waived"
+
+# A consumer may delete a message first, and send it to the dead letters in a second transaction.
+_DEAD_LETTER_TIME = 1.0
 
 
 class Finding(NamedTuple):
@@ -47,14 +51,26 @@ def is_due(canary: Mapping[str, Any] | None, more_jobs: bool) -> bool:
     return not (more_jobs and places_left(canary))
 
 
+def enlist(canary: dict[str, Any], sent: Sent) -> None:
+    canary["jobs"] += [[sent.queue, msg_id, job] for msg_id, job in zip(sent.msg_ids, sent.jobs)]
+    if sent.plain_fingerprints:
+        canary.setdefault("fingerprints", {}).setdefault(sent.queue, []).extend(sent.plain_fingerprints)
+
+
 def await_finding(
-    database: Database, canary: Mapping[str, Any], queues: list[Queue], since: datetime, seconds: float
+    database: Database, catalog: Catalog, canary: Mapping[str, Any], blank: Receipt, seconds: float
 ) -> Finding:
-    """Watch the canary until there is nothing more to wait for, or for `seconds`."""
+    """Watch the canary until there is nothing more to wait for, or for `seconds`. `blank` says where to look."""
+    receipt = replace(blank, trails=_trails(canary))
     end, pause = time.monotonic() + seconds, 0.05
+    settled = not any(trail.plain for trail in receipt.trails.values())
     while True:
-        with database.transaction():
-            finding = _examine(database, canary, queues, since)
+        with database.transaction(snapshot=True):
+            finding = _judge(find_fates(database, catalog, receipt, {}), len(canary["jobs"]))
+        if finding.verdict == PASSED and not settled:
+            settled = True
+            time.sleep(_DEAD_LETTER_TIME)
+            continue
         if not finding.worth_waiting or time.monotonic() >= end:
             return finding
         time.sleep(max(0.0, min(pause, end - time.monotonic())))
@@ -69,51 +85,31 @@ def explain(verdict: str, detail: str, run_id: str | None) -> str:
     return f"The canary cannot be judged: {detail}. No further job was replayed. {again} {onward}."
 
 
-def _examine(database: Database, canary: Mapping[str, Any], queues: list[Queue], since: datetime) -> Finding:
-    """Follow each canary job through its retries, in any of `queues`."""
-    jobs = canary["jobs"]
-    states: dict[object, str] = {}
-    for name, msg_id, job, state in database.rows(*_attempts(jobs, queues, since)):
-        states.setdefault(job or (name, msg_id), state)
-    outcomes = {job or f"{name}/{msg_id}": states.get(job or (name, msg_id), "vanished") for name, msg_id, job in jobs}
-    count = Counter(outcomes.values())
-    of_all = f"of {len(outcomes)} canary jobs"
-    bad = [
-        f"{job}: {state[7:]}"
-        for job, state in outcomes.items()
-        if state.startswith("status ") and state != "status Success"
-    ]
-    if bad:
-        return Finding(FAILED, f"{len(bad)} {of_all} did not succeed ({some(bad, 5)})")
-    if count["no status"] or count["vanished"]:
+def _trails(canary: Mapping[str, Any]) -> dict[str, Trail]:
+    trails: dict[str, Trail] = {}
+    for name, msg_id, job in canary["jobs"]:
+        trail = trails.setdefault(name, Trail(fingerprints=canary.get("fingerprints", {}).get(name, [])))
+        trail.spans.append(Span(msg_id, msg_id, None))
+        if job:
+            trail.remoulade += 1
+            trail.jobs[msg_id] = job
+        else:
+            trail.plain += 1
+    return trails
+
+
+def _judge(fates: Fates, size: int) -> Finding:
+    of_all = f"of {size} canary jobs"
+    if fates.failed:
+        return Finding(FAILED, f"{fates.failed} {of_all} did not succeed ({some(fates.failures, 5)})")
+    if unknown := fates.vanished + sum(fates.no_status.values()):
         return Finding(
             PENDING,
-            f"{count['no status'] + count['vanished']} {of_all} were deleted, or archived with no `status` header, "
-            "which Remoulade writes only with its PostgreSQL state backend",
+            f"{unknown} {of_all} were deleted, or archived with no `status` header. Remoulade writes it only with "
+            "its PostgreSQL state backend, and only for an actor that the worker knows",
         )
-    if count["unread"] == len(outcomes):
+    if fates.unread == size:
         return Finding(PENDING, f"no worker has read any {of_all}", worth_waiting=True)
-    if count["unread"] or count["read"]:
-        return Finding(PENDING, f"{count['unread'] + count['read']} {of_all} are still on a queue", worth_waiting=True)
-    return Finding(PASSED, f"all {len(outcomes)} canary jobs succeeded")
-
-
-def _attempts(jobs: list[list[Any]], queues: list[Queue], since: datetime) -> tuple[str, dict[str, Any]]:
-    """The rows of the canary jobs: live ones first, then the latest first."""
-    parameters: dict[str, Any] = {"jobs": [job[2] for job in jobs if job[2]], "since": since}
-    scans = []
-    for queue in queues:
-        parameters[f"name_{queue.number}"] = queue.name
-        parameters[f"ids_{queue.number}"] = [msg_id for name, msg_id, dummy in jobs if name == queue.name]
-        ours = f"msg_id = ANY(%(ids_{queue.number})s::bigint[])"
-        common = f"%(name_{queue.number})s::text AS queue, msg_id, {JOB} AS job, enqueued_at, {RETRIES} AS retries"
-        where = f"WHERE enqueued_at >= %(since)s AND ({ours} OR {JOB} = ANY(%(jobs)s::text[]))"
-        scans += [
-            f"""SELECT {common}, NULL::timestamptz AS archived_at,
-                CASE WHEN read_ct = 0 AND {ours} THEN 'unread' ELSE 'read' END AS state
-                FROM {queue.live.sql} {where}""",
-            f"""SELECT {common}, archived_at, coalesce('status ' || ({queue.archive.headers} ->> 'status'), 'no status')
-                FROM {queue.archive.sql} {where} AND archived_at >= %(since)s - interval '1 hour'""",
-        ]
-    order = f"archived_at IS NOT NULL, {LATEST_FIRST}"
-    return f"SELECT queue, msg_id, job, state FROM ({' UNION ALL '.join(scans)}) attempt ORDER BY {order}", parameters
+    if fates.unread or fates.read:
+        return Finding(PENDING, f"{fates.unread + fates.read} {of_all} are still on a queue", worth_waiting=True)
+    return Finding(PASSED, f"all {size} canary jobs succeeded")

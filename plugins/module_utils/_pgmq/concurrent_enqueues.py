@@ -15,8 +15,9 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from .._postgres.connection import Database
-from .jobs import JOB, key_of
+from .jobs import key_of
 from .queues import Queue
+from .remoulade import JOB
 from .runs import restored_so_far
 from .selection import Selection
 

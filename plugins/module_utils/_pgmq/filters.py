@@ -9,20 +9,29 @@ from typing import Any
 
 from .._common.errors import RecoveryError
 from .._common.times import parse_time
+from . import causes
+from .fields import Field
 from .queues import Table
 
+UNKNOWN_OUTCOME = "unknown_outcome"  # As a value of `status`.
+
 _CONDITIONS = {
-    "status": "{headers} ->> 'status' = ANY(%(status)s::text[])",
+    "status": "({headers} ->> 'status' = ANY(%(status)s::text[]) OR {unknown_outcome})",
     "message_ids": "message ->> 'message_id' = ANY(%(message_ids)s::text[])",
     "actor_names": "message ->> 'actor_name' = ANY(%(actor_names)s::text[])",
     "msg_ids": "msg_id = ANY(%(msg_ids)s::bigint[])",
     "archived_after": "archived_at >= %(archived_after)s::timestamptz",
     "archived_before": "archived_at < %(archived_before)s::timestamptz",
+    "enqueued_after": "enqueued_at >= %(enqueued_after)s::timestamptz",
+    "enqueued_before": "enqueued_at < %(enqueued_before)s::timestamptz",
+    "min_reads": "read_ct >= %(min_reads)s",
     "match": "message @> %(match)s::jsonb",
     "header_match": "coalesce({headers}, '{{}}') @> %(header_match)s::jsonb",
+    "error_match": "{error_matches}",
 }
 FILTERS = tuple(_CONDITIONS)
-TIME_FILTERS = ("archived_after", "archived_before")
+ARCHIVE_FILTERS = ("archived_after", "archived_before")
+_WINDOWS = (ARCHIVE_FILTERS, ("enqueued_after", "enqueued_before"))
 _JSON_FILTERS = ("match", "header_match")
 
 
@@ -30,34 +39,58 @@ def filters_as_typed(params: Mapping[str, Any]) -> dict[str, Any]:
     """The filters that were given, as plain JSON in which the order of a list makes no difference."""
     typed = {}
     for name in FILTERS:
-        value = params[name]
-        if value is not None:
-            try:
-                text = json.dumps(value, default=_timestamp_text, allow_nan=False)
-            except (TypeError, ValueError):
-                raise RecoveryError(f"{name} holds a value that JSON cannot express. Quote it.") from None
-            typed[name] = sorted(set(json.loads(text))) if isinstance(value, list) else json.loads(text)
+        if params[name] is not None:
+            value = plain_json(params[name], name)
+            typed[name] = sorted(set(value)) if isinstance(value, list) else value
+    if typed.get("min_reads", 0) < 0:
+        raise RecoveryError(f"min_reads is {typed['min_reads']}. Give 0 or more.")
+    if "error_match" in typed:
+        typed["error_path"] = params["error_path"]
     return typed
+
+
+def plain_json(value: object, option: str) -> Any:
+    try:
+        return json.loads(json.dumps(value, default=_timestamp_text, allow_nan=False))
+    except (TypeError, ValueError):
+        raise RecoveryError(f"{option} holds a value that JSON cannot express. Quote it.") from None
 
 
 def resolve_times(typed: Mapping[str, Any]) -> dict[str, Any]:
     """Turn spans such as `2h` into times, so that a resumed run means what it meant at first."""
-    times = {name: moment for name in TIME_FILTERS if (moment := parse_time(typed.get(name), name))}
-    if len(times) == 2 and times["archived_after"] > times["archived_before"]:
-        raise RecoveryError(
-            f"archived_after ({typed['archived_after']}) is later than archived_before ({typed['archived_before']}), "
-            "so nothing can match. Swap them."
-        )
-    return {**typed, **{name: moment.isoformat() for name, moment in times.items()}}
+    resolved = dict(typed)
+    for after, before in _WINDOWS:
+        times = {name: moment for name in (after, before) if (moment := parse_time(typed.get(name), name))}
+        if len(times) == 2 and times[after] > times[before]:
+            raise RecoveryError(
+                f"{after} ({typed[after]}) is later than {before} ({typed[before]}), so nothing can match. Swap them."
+            )
+        resolved.update({name: moment.isoformat() for name, moment in times.items()})
+    return resolved
 
 
-def condition(filters: Mapping[str, Any], table: Table) -> str:
+def condition(filters: Mapping[str, Any], table: Table, unknown_outcome: str) -> str:
     """SQL that is true for the rows of `table` that pass. It takes `parameters(filters)`."""
-    return " AND ".join(_CONDITIONS[name].format(headers=table.headers) for name in filters) or "true"
+    parts = {
+        "headers": table.headers,
+        "unknown_outcome": unknown_outcome if UNKNOWN_OUTCOME in filters.get("status", ()) else "false",
+    }
+    if "error_match" in filters:
+        parts["error_matches"] = causes.matches(_error_field(filters).sql(table, "error_path"))
+    return " AND ".join(sql.format(**parts) for name, sql in _CONDITIONS.items() if name in filters) or "true"
 
 
 def parameters(filters: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: json.dumps(value) if name in _JSON_FILTERS else value for name, value in filters.items()}
+    values = {name: json.dumps(value) if name in _JSON_FILTERS else value for name, value in filters.items()}
+    if "error_match" in filters:
+        values.update(
+            causes.PARAMETERS, error_path=_error_field(filters).keys, error_regex=causes.regex_of(values["error_match"])
+        )
+    return values
+
+
+def _error_field(filters: Mapping[str, Any]) -> Field:
+    return Field.parse(filters["error_path"], "error_path")
 
 
 def _timestamp_text(value: object) -> str:

@@ -11,8 +11,9 @@ from .._common.errors import RecoveryError
 from .._common.times import now
 from .._postgres.connection import Database
 from . import backup
-from .archive_batches import StaleBatch
-from .filters import TIME_FILTERS
+from .archive_batches import ArchiveBatches, StaleBatch
+from .exclusions import Exclusions
+from .filters import ARCHIVE_FILTERS
 from .live import LiveSelection
 from .operation import Operation, check_run_options
 from .options import open_database
@@ -26,7 +27,7 @@ ACTIVE, ARCHIVED = "flushed_active", "flushed_archived"
 
 def flush(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
     check_run_options(params)
-    if params["target"] != "dead-only" and any(params[name] is not None for name in TIME_FILTERS):
+    if params["target"] != "dead-only" and any(params[name] is not None for name in ARCHIVE_FILTERS):
         raise RecoveryError(
             "archived_after and archived_before mean nothing for messages that are still on the queue. "
             "Say `target: dead-only`."
@@ -41,12 +42,17 @@ class Flush(Operation):
 
     def __init__(self, database: Database, params: Mapping[str, Any], check_mode: bool) -> None:
         super().__init__(database, params, check_mode)
-        self._live = LiveSelection()
         self._flushed_active = 0
         self._gone_active = 0
 
-    def plan(self) -> None:
+    def prepare(self) -> None:
         self._live = LiveSelection()
+        self.batches = ArchiveBatches(self.database, self.scope, Exclusions())
+
+    def close(self) -> None:
+        self.batches.close()
+
+    def plan(self) -> None:
         if self.params["target"] != "active-only":
             self.check_statuses()
         if self.params["target"] != "dead-only":
@@ -54,9 +60,9 @@ class Flush(Operation):
         if self.params["target"] != "active-only":
             self.batches.select(count_only=self.check_mode, leaving=self._live.conditions)
         selected = self._live.size + self.batches.remaining.messages
-        self.check_selection(self.run.count(ACTIVE, ARCHIVED) + selected, "messages")
+        self.check_selection(self.run.count(ACTIVE, ARCHIVED) + selected, "messages", self.batches.found.jobs)
         tables = [chunk.queue.live for chunk in self._live.chunks]
-        tables += [queue.archive for queue in self.scope.related if queue in self.batches.selection.touched]
+        tables += [queue.archive for queue in self.scope.searched if queue in self.batches.selection.touched]
         with self.database.transaction():
             self.warnings += check_rights(self.database, [("DELETE", table) for table in tables], self.check_mode)
         if self.params["backup"]:

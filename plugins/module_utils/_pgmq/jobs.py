@@ -6,11 +6,9 @@ from collections.abc import Callable, Mapping
 
 from .._postgres.connection import Database
 from .queues import Queue
-from .scope import Scope
+from .remoulade import JOB, RETRIES
+from .scope import QUEUE, Scope
 
-# Null for a row that is not Remoulade's, which is then a job of its own.
-JOB = """CASE WHEN message ->> 'actor_name' IS NOT NULL THEN nullif(message ->> 'message_id', '') END COLLATE "C\""""
-RETRIES = "message #> '{options,retries}'"
 LATEST_FIRST = "enqueued_at DESC, retries DESC NULLS LAST, archived_at DESC, msg_id DESC"
 IN_FLIGHT = "(vt > statement_timestamp() AND read_ct > 0)"
 
@@ -42,17 +40,20 @@ def jobs_sql(scope: Scope, columns: Columns, leaving: Mapping[Queue, str] | None
         on_queue   whether it also has a live row, not counting those for which `leaving[queue]` is true
         listing    the column named by `listing` of all its archive rows, latest first, joined by tabs
 
+    With `source: queue` each live message is a job, and its `archived_at` is when it was enqueued.
+
     Most jobs have one row. A first pass finds the others, the entangled ones, and only those are sorted.
     """
     carried = ", ".join(["key", "queue", "msg_id", "archived_at", "status", *columns(scope.queues[0])])
     listing = listing or "NULL::text"
     key = key_of(JOB) if scope.per_job else "NULL::bigint"
     matching = " UNION ALL ".join(
-        f"{_scan(queue, {'key': key, **columns(queue)})} WHERE {scope.matches(queue.archive)}" for queue in scope.queues
+        f"{_scan(scope, queue, {'key': key, **columns(queue)})} WHERE {scope.matches(scope.table(queue))}"
+        for queue in scope.sources
     )
     # OFFSET 0 keeps the planner from working out each key once for every use.
     single = f"""
-        SELECT {carried}, queue AS asked_by, msg_id AS place, 1::bigint AS attempts, NULL::int[] AS queues,
+        SELECT {carried}, owner AS asked_by, msg_id AS place, 1::bigint AS attempts, NULL::int[] AS queues,
             false AS on_queue, {listing} AS listing
         FROM ({matching} OFFSET 0) matching"""
     if not scope.per_job:
@@ -61,7 +62,7 @@ def jobs_sql(scope: Scope, columns: Columns, leaving: Mapping[Queue, str] | None
     WITH entangled AS MATERIALIZED ({_entangled(scope, leaving or {})}),
     history AS (
         SELECT attempt.*, on_queue, row_number() OVER whole AS nth,
-            min(queue) FILTER (WHERE candidate) OVER whole AS first_candidate, array_agg(queue) OVER whole AS queues,
+            min(owner) FILTER (WHERE candidate) OVER whole AS first_candidate, array_agg(queue) OVER whole AS queues,
             array_agg(msg_id) OVER whole AS msg_ids, string_agg({listing}, chr(9)) OVER whole AS listing
         FROM ({_attempts(scope, columns)}) attempt JOIN entangled USING (key)
         WHERE EXISTS (SELECT FROM entangled)
@@ -72,7 +73,7 @@ def jobs_sql(scope: Scope, columns: Columns, leaving: Mapping[Queue, str] | None
     job AS (
         {single} WHERE NOT EXISTS (SELECT FROM entangled WHERE entangled.key = matching.key)
         UNION ALL
-        SELECT {carried}, CASE WHEN candidate THEN queue ELSE first_candidate END,
+        SELECT {carried}, CASE WHEN candidate THEN owner ELSE first_candidate END,
             msg_ids[(array_positions(queues, queue))[cardinality(array_positions(queues, queue))]],
             cardinality(queues), queues, on_queue, listing
         FROM history WHERE nth = 1 AND matches AND first_candidate IS NOT NULL
@@ -82,7 +83,7 @@ def jobs_sql(scope: Scope, columns: Columns, leaving: Mapping[Queue, str] | None
 def _entangled(scope: Scope, leaving: Mapping[Queue, str]) -> str:
     """The keys that occur more than once. It may hold too many, so the archives are spared the full test for a job."""
     archived = key_of("""(message ->> 'message_id') COLLATE "C\"""")
-    scans = [f"SELECT {archived} AS key, false AS live FROM {queue.archive.sql}" for queue in scope.related]
+    scans = [f"SELECT {archived} AS key, false AS live FROM {queue.archive.sql}" for queue in scope.searched]
     scans += [
         f"SELECT {key_of(JOB)}, true FROM {queue.live.sql} WHERE ({leaving.get(queue, 'false')}) IS NOT TRUE"
         for queue in scope.related
@@ -97,23 +98,26 @@ def _attempts(scope: Scope, columns: Columns) -> str:
     """Every archive row. A job's other attempts can be of any age, so no filter can prune partitions here."""
     return " UNION ALL ".join(
         _scan(
+            scope,
             queue,
             {
                 "key": key_of(JOB),
                 "job": JOB,
-                "candidate": str(queue in scope.queues),
+                "candidate": str(queue in scope.sources),
                 "matches": scope.matches(queue.archive),
                 "enqueued_at": "enqueued_at",
                 "retries": RETRIES,
                 **columns(queue),
             },
         )
-        for queue in scope.related
+        for queue in scope.searched
     )
 
 
-def _scan(queue: Queue, columns: Mapping[str, str]) -> str:
+def _scan(scope: Scope, queue: Queue, columns: Mapping[str, str]) -> str:
+    table, time = scope.table(queue), "enqueued_at" if scope.source == QUEUE else "archived_at"
     more = ", ".join(f"{expression} AS {name}" for name, expression in columns.items())
     return f"""
-        SELECT {queue.number} AS queue, msg_id, archived_at, {queue.archive.headers} ->> 'status' AS status, {more}
-        FROM {queue.archive.sql}"""
+        SELECT {queue.number} AS queue, {queue.owner} AS owner, msg_id, {time} AS archived_at,
+            {table.headers} ->> 'status' AS status, {more}
+        FROM {table.sql}"""

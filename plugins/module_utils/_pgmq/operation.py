@@ -8,7 +8,6 @@ from typing import Any
 
 from .._common.errors import RecoveryError
 from .._postgres.connection import Database
-from .archive_batches import ArchiveBatches
 from .options import require_at_least
 from .queues import Catalog
 from .runs import Run
@@ -31,7 +30,7 @@ class Operation(ABC):
             with self.database.transaction():
                 self.run = Run.open(self.database, self.catalog, self.kind, request, self.params)
                 self.scope = Scope.of(self.run.resolved, self.catalog, self.run.cutoff)
-            self.batches = ArchiveBatches(self.database, self.scope)
+            self.prepare()
             self.warnings = []
             try:
                 if not self.run.finished_at:
@@ -47,7 +46,15 @@ class Operation(ABC):
                 error.result = self._result()
                 raise
             finally:
-                self.batches.close()
+                self.close()
+
+    @abstractmethod
+    def prepare(self) -> None:
+        """Start afresh on `scope`, with nothing selected."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Let go of the selection."""
 
     @abstractmethod
     def plan(self) -> None:
@@ -70,7 +77,7 @@ class Operation(ABC):
         if not self.params["assume_status"] and not self.run.stored:
             self.scope.require_statuses(self.database)
 
-    def check_selection(self, count: int, unit: str) -> None:
+    def check_selection(self, count: int, unit: str, jobs_found: int) -> None:
         """`count` includes what earlier tasks of this run did."""
         most = self.params["max_count"]
         if most is not None and count > most:
@@ -79,7 +86,7 @@ class Operation(ABC):
                 "nothing. Narrow the filters, or raise max_count."
             )
         ids = self.scope.filters.get("message_ids", [])
-        if len(ids) > max(count, self.batches.found.jobs) and any(each.isdigit() for each in ids):
+        if len(ids) > max(count, jobs_found) and any(each.isdigit() for each in ids):
             self.warnings.append(
                 "Not all message_ids were found. YAML turns 0123 into 83 and 12:30 into 750: if an id is one, quote it."
             )

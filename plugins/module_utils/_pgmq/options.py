@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +13,12 @@ from .._postgres.connection import Database, connect
 from .filters import FILTERS
 
 # Options for which null or an empty string is an error, because leaving them out selects more.
-NEVER_BLANK = ("queues", "related_queues", *FILTERS)
+NEVER_BLANK = ("queues", "related_queues", "error_path", *FILTERS)
+# Those of `plan_options` for which leaving them out does something else.
+PLAN_NEVER_BLANK = ("source", "destination", "max_replays", "unwrap", "patch")
+
+_SPAN = re.compile(r"(\d+(?:\.\d+)?)\s*([smhdw]?)")
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
 def selection_options() -> dict[str, Any]:
@@ -29,6 +35,29 @@ def selection_options() -> dict[str, Any]:
         "archived_before": {"type": "raw"},
         "match": {"type": "dict"},
         "header_match": {"type": "dict"},
+        "enqueued_after": {"type": "raw"},
+        "enqueued_before": {"type": "raw"},
+        "min_reads": {"type": "int"},
+        "error_match": {"type": "str"},
+        "error_path": {"type": "str", "default": "headers.error"},
+    }
+
+
+def source_options() -> dict[str, Any]:
+    return {"source": {"type": "str", "choices": ["archive", "queue"], "default": "archive"}}
+
+
+def plan_options() -> dict[str, Any]:
+    """What decides, beside the filters, how many jobs a replay takes."""
+    return {
+        **source_options(),
+        "destination": {"type": "str"},
+        "delay": {"type": "float", "default": 0},
+        "include_in_flight": {"type": "bool", "default": False},
+        "include_side_effects": {"type": "bool", "default": False},
+        "max_replays": {"type": "int"},
+        "unwrap": {"type": "str"},
+        "patch": {"type": "dict"},
     }
 
 
@@ -48,6 +77,8 @@ def audit_options() -> dict[str, Any]:
 def info_options() -> dict[str, Any]:
     return {
         **selection_options(),
+        **plan_options(),
+        "stalled_after": {"type": "raw", "default": "15m"},
         "group_by": {"type": "list", "elements": "str", "default": ["actor_name", "status"]},
         "samples": {"type": "int", "default": 3},
         "payloads": {"type": "bool", "default": False},
@@ -62,8 +93,9 @@ def replay_options() -> dict[str, Any]:
         **run_options(),
         **audit_options(),
         **long_run_options(),
-        "destination": {"type": "str"},
-        "delay": {"type": "float", "default": 0},
+        **plan_options(),
+        "track": {"type": "bool", "default": False},
+        "receipt": {"type": "bool", "default": False},
         "reset_retries": {"type": "bool", "default": True},
         "refresh_timestamp": {"type": "bool", "default": False},
         "max_queue_depth": {"type": "int"},
@@ -86,6 +118,17 @@ def flush_options() -> dict[str, Any]:
 
 def open_database(params: Mapping[str, Any]) -> Database:
     return connect(params, params["lock_timeout"])
+
+
+def stalled_after(value: object) -> float | None:
+    """In seconds. None for `unlimited`."""
+    text = str(value).strip()
+    if text == "unlimited":
+        return None
+    span = _SPAN.fullmatch(text)
+    if not span:
+        raise RecoveryError(f"stalled_after: {text!r} is not a span. Give seconds, one such as 15m, or `unlimited`.")
+    return min(float(span[1]) * _SECONDS[span[2]], 1e10)  # Longer would be before the server's calendar.
 
 
 def require_at_least(params: Mapping[str, Any], least: int, *names: str) -> None:

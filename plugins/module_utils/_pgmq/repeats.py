@@ -9,8 +9,9 @@ from __future__ import annotations
 from typing import Any
 
 from .._postgres.connection import Database
-from .jobs import JOB, prepare_for_scan
+from .jobs import prepare_for_scan
 from .queues import Queue
+from .remoulade import JOB
 from .runs import Run
 
 _WAITING = "FROM outage_recovery.backups WHERE run_id = %(run_id)s AND archived_at IS NULL"

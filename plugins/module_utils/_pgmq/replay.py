@@ -4,23 +4,29 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
 from .._common.errors import RecoveryError
 from .._delivery.pacing import Budget
 from .._postgres.connection import Database
-from . import canary
-from .archive_batches import Batch, StaleBatch
-from .enqueue import enqueue
+from . import backup, canary
+from .archive_batches import StaleBatch
+from .archive_source import ArchiveSource
+from .enqueue import Delivery, Enqueued
+from .exclusions import Exclusions, exclusion_warnings, replay_request
 from .operation import Operation, check_run_options
 from .options import open_database, require_at_least
 from .partition_capacity import NoCapacity, PartitionCapacity
+from .preview import SAMPLES, Preview, preview
+from .queue_source import QueueSource
 from .queues import Queue
+from .receipt import Receipt
 from .rights import check_rights
 from .schema import turn
-from .scope import request_of
-from .selection import Size
+from .scope import QUEUE
+from .source import Source
 
 _BACKLOG_POLL = 0.1
 _BATCHES_A_SECOND = 10  # Under a rate, so that it is a trickle and not a series of bursts.
@@ -28,9 +34,9 @@ _BATCHES_A_SECOND = 10  # Under a rate, so that it is a trickle and not a series
 
 def replay(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
     check_run_options(params)
-    require_at_least(params, 0, "delay", "canary", "canary_timeout", "backlog_timeout")
+    require_at_least(params, 0, "canary", "canary_timeout", "backlog_timeout")
     require_at_least(params, 1, "max_queue_depth")
-    request = request_of(params, "destination")
+    request = replay_request(params)
     with Budget.from_options(params, check_mode) as budget, open_database(params) as database:
         return Replay(database, params, check_mode, budget).execute(request)
 
@@ -41,130 +47,166 @@ class Replay(Operation):
     def __init__(self, database: Database, params: Mapping[str, Any], check_mode: bool, budget: Budget) -> None:
         super().__init__(database, params, check_mode)
         self._budget = budget
-        self._capacities: dict[Queue, PartitionCapacity] = {}  # By the queue that jobs come from.
+        self._exclusions = Exclusions.of(params)
+        self._changes = self._exclusions.changes
+        self._capacities: dict[Queue, PartitionCapacity] = {}  # By the queue that jobs go to.
+        self._preview: Preview | None = None
         self._stopped: str | None = None
         self._full_since: float | None = None
 
+    def prepare(self) -> None:
+        live = self.scope.source == QUEUE
+        self._source: Source = (QueueSource if live else ArchiveSource)(self.database, self.scope, self._exclusions)
+        related = self.catalog.find_all(self.params["related_queues"]) if live else self.scope.related
+        redriven = self.scope.queues if live and not self._changes.in_place else []
+        self._receipt = Receipt(*([each.name for each in some] for some in (related, redriven)), self._changes.unwrap)
+
+    def close(self) -> None:
+        self._source.close()
+
     def plan(self) -> None:
         self.check_statuses()
-        self.batches.select(count_only=self.check_mode)
-        selection = self.batches.selection
+        edits = bool(self._changes.patch or self._changes.unwrap)
+        jobs_by_queue = self._source.select(count_only=self.check_mode and not edits)
+        counts = self._source.counts
         self._budget.spent = self.run.count("replayed")
-        self.check_selection(self._budget.spent + selection.size.jobs, "jobs")
-        if selection.successes and "status" not in self.scope.filters:
-            self.warnings.append(
-                f"{selection.successes} of the {selection.size.jobs} selected jobs had succeeded, and a replay runs "
-                "them again. `status: [Failure]` selects only those that failed."
-            )
+        self.check_selection(self._budget.spent + counts.remaining, "jobs", counts.found)
+        self.warnings += self._source.warnings() + exclusion_warnings(counts.excluded)
+        if self._changes.patch and self.run.id:
+            self.run.backup = self.run.backup or {"state": backup.KEPT}
+        for source in jobs_by_queue:
+            self._check_columns(source)
+        filled = {} if self._changes.in_place else jobs_by_queue
         with self.database.transaction():
-            needs = [("DELETE", queue.archive) for queue in self.scope.related if queue in selection.touched]
-            needs += [("INSERT", self._target(source).live) for source in selection.jobs_by_queue]
+            needs = self._source.needs() + [("INSERT", self._target(source).live) for source in filled]
             self.warnings += check_rights(self.database, needs, self.check_mode)
-            for source, jobs in selection.jobs_by_queue.items():
+            for source, jobs in filled.items():
                 self.warnings += self._capacity(source).retention_warnings(self._most_waiting(jobs))
+            if edits and (picked := self._source.first_rows(SAMPLES)):
+                self._preview = preview(self.database, picked, self._changes, self._target(picked.queue))
 
     def pretend(self) -> None:
         self.run.canary = canary.wanted(self.run.canary, self.params["canary"])
         self._refuse_failed_canary()
-        self.batches.count_as_taken(Size(self._budget.allowed(self.batches.remaining.jobs)))
-        self._budget.spend(self.batches.taken.jobs)
-        self._stopped = "limit" if self.batches.remaining.jobs else None
+        self._source.count_as_taken(self._budget.allowed(self._remaining))
+        self._budget.spend(self._source.counts.taken)
+        self._stopped = "limit" if self._remaining else None
 
     def apply(self) -> None:
         with turn(self.database):
             self._catch_up()
             self.run.canary = canary.wanted(self.run.canary, self.params["canary"])
             self.run.save(self.database)
-        self.batches.begin()
+        self._source.begin()
         while not self._stopped:
-            self._budget.report(self.batches.taken.jobs, self.batches.remaining.jobs)
+            self._budget.report(self._source.counts.taken, self._remaining)
             self._refuse_failed_canary()
             if self.run.finished_at:
-                self.batches.concede()
+                self._source.concede()
                 return
-            if self.run.canary and canary.is_due(self.run.canary, more_jobs=bool(self.batches.remaining.jobs)):
+            if self.run.canary and canary.is_due(self.run.canary, more_jobs=bool(self._remaining)):
                 self._judge_canary(self.run.canary)
-            elif self.batches.remaining.jobs:
+            elif self._remaining:
                 self._stopped = self._budget.wait_turn() or self._next_batch()
-            elif not self.batches.select_again():
+            elif not self._source.select_again():
                 self._finish()
         if self._stopped == "deadline" and self._full_since:
             self._stopped = "backlog"
         if self._stopped == "backlog":
             self.warnings.append("The queue stayed at max_queue_depth. Check that its workers run, then run again.")
-        self.batches.select_again()
+        self._source.select_again()
 
     def result(self) -> dict[str, Any]:
-        batches = self.batches
+        counts = self._source.counts
+        before: dict[str, Any] = {"jobs_to_replay": counts.taken + counts.remaining, "replayed": 0}
+        after: dict[str, Any] = {"jobs_to_replay": counts.remaining, "replayed": counts.taken}
+        if self._preview:
+            before["samples"], after["samples"] = self._preview
         return {
-            "changed": bool(batches.taken.jobs),
-            "found": batches.found.jobs,
-            "replayed": batches.taken.jobs,
-            "excluded": {"on_queue": batches.on_queue.jobs, "gone": batches.gone.jobs},
-            "remaining": batches.remaining.jobs,
+            "changed": bool(counts.taken),
+            "found": counts.found,
+            "replayed": counts.taken,
+            "excluded": counts.excluded,
+            "remaining": counts.remaining,
             "run_replayed": self.run.count("replayed") if self.run.finished_at else self._budget.spent,
             "stopped": self._stopped,
             "canary": self.run.canary and self.run.canary["verdict"],
-            "diff": {
-                "before": {"jobs_to_replay": batches.taken.jobs + batches.remaining.jobs, "replayed": 0},
-                "after": {"jobs_to_replay": batches.remaining.jobs, "replayed": batches.taken.jobs},
-            },
+            "backup": self.run.backup["state"] if self.run.stored and self.run.backup else None,
+            "receipt": self._receipt.as_result(),
+            "diff": {"before": before, "after": after},
         }
+
+    @property
+    def _remaining(self) -> int:
+        return self._source.counts.remaining
+
+    def _check_columns(self, source: Queue) -> None:
+        table, target = self.scope.table(source), self._target(source)
+        if self.run.backup:
+            backup.require_complete(table)
+        if "headers" not in target.live.columns:
+            lack = f"Queue {target.name!r} has no `headers` column"
+            if "headers" in table.columns:
+                raise RecoveryError(f"{lack}, so headers would be lost. Upgrade PGMQ.")
+            if self.params["max_replays"]:
+                raise RecoveryError(f"{lack}, so replays cannot be counted. Upgrade PGMQ, or leave out max_replays.")
+            if self._changes.track:
+                self.warnings.append(f"{lack}, so its replays are not tracked.")
 
     def _next_batch(self) -> str | None:
         """Try to move one batch. Returns a reason to stop, if there is one."""
         try:
             with turn(self.database):
                 self._catch_up()
-                batch = self._move_batch()
+                moved = self._move_batch()
         except StaleBatch:
             return None
         except NoCapacity as shortage:
             shortage.capacity.grow(shortage.wanted)
             return None
-        if batch:
-            self.batches.committed(batch)
-            self._budget.spent += batch.size.jobs
+        if moved is not None:
+            self._source.committed()
+            self._budget.spent += moved.messages
+            if moved.sent and self.params["receipt"]:
+                self._receipt.add(moved.sent)
         elif self._full_since:
             if time.monotonic() - self._full_since >= self.params["backlog_timeout"]:
                 return "backlog"
             self._budget.postpone(_BACKLOG_POLL)
         return None
 
-    def _move_batch(self) -> Batch | None:
-        """In a turn: move as many jobs as everything allows, and record them in the run."""
-        source = self.batches.next_queue()
+    def _move_batch(self) -> Enqueued | None:
+        """In a turn: move as many jobs as everything allows, and record them in the run. None if it allows none."""
+        source = self._source.next_queue()
         now: datetime = self.database.value("SELECT clock_timestamp()")
         most = self._most_allowed(now)
         if not source or not most or self.run.finished_at:
             return None
         capacity = self._capacity(source)
-        most = self._below_depth(capacity.queue, min(most, self.batches.remaining.jobs))
-        batch = most and self.batches.next_batch(capacity.claim(most))
-        if not batch:
+        most = self._below_depth(capacity.queue, min(most, self._remaining))
+        if most <= 0:
             return None
         trial = self.run.canary if self.run.canary and self.run.canary["verdict"] == canary.PENDING else None
-        with self.batches.taking(batch):
-            moved = enqueue(self.database, batch.latest, capacity, self.params, list_jobs=bool(trial))
-            self.batches.require(batch.latest, moved.messages)
-            for rows in batch.earlier:
-                self.batches.require(rows, self.database.execute(rows.deletion, rows.parameters))
+        backup_batch = self.run.count("replayed") if self.run.backup else None
+        delivery = Delivery(capacity, self._changes, self.run.id, backup_batch, bool(trial) or self.params["receipt"])
+        moved = self._source.move(most if self._changes.in_place else capacity.claim(most), delivery)
         if moved.spilled:  # Producers drew more ids than were left for them.
-            raise NoCapacity(capacity, batch.size.jobs)
-        if trial:
-            trial["jobs"] += moved.jobs
-        if self._budget.rate:
-            self.run.next_turn = now + timedelta(seconds=batch.size.jobs / self._budget.rate)
-        self.run.add("replayed", batch.size.jobs)
-        self.run.save(self.database)
-        return batch
+            raise NoCapacity(capacity, moved.messages)
+        if moved.messages:
+            if trial and moved.sent:
+                canary.enlist(trial, moved.sent)
+            if self._budget.rate:
+                self.run.next_turn = now + timedelta(seconds=moved.messages / self._budget.rate)
+            self.run.add("replayed", moved.messages)
+            self.run.save(self.database)
+        return moved
 
     def _catch_up(self) -> None:
         """First in every turn: take in what other hosts have done in this run."""
         self.run.refresh(self.database)
         if self.run.count("replayed") != self._budget.spent:
             self._budget.spent = self.run.count("replayed")
-            self.batches.expect_rivals()
+            self._source.expect_rivals()
 
     def _most_allowed(self, now: datetime) -> int:
         """How many jobs the batch size, the limit, the canary and the rate allow now."""
@@ -181,7 +223,9 @@ class Replay(Operation):
     def _below_depth(self, target: Queue, wanted: int) -> int:
         most = self.params["max_queue_depth"]
         if most is not None:
-            depth = self.database.value(f"SELECT count(*) FROM (SELECT FROM {target.live.sql} LIMIT {most}) waiting")
+            # A release adds no row, so there the depth is what workers can see.
+            rows = f"{target.live.sql} WHERE vt <= statement_timestamp()" if self._changes.in_place else target.live.sql
+            depth = self.database.value(f"SELECT count(*) FROM (SELECT FROM {rows} LIMIT {most}) waiting")
             wanted = min(wanted, most - depth)
             self._full_since = None if wanted else self._full_since or time.monotonic()
         return wanted
@@ -189,8 +233,8 @@ class Replay(Operation):
     def _judge_canary(self, trial: Mapping[str, Any]) -> None:
         patience = self.params["canary_timeout"] + self.params["delay"]
         seconds = min(patience, self._budget.seconds_left())
-        queues = list(dict.fromkeys(self.scope.related + [self.catalog.find(job[0]) for job in trial["jobs"]]))
-        finding = canary.await_finding(self.database, trial, queues, self.run.cutoff, seconds)
+        blank = replace(self._receipt, since=self.run.cutoff)
+        finding = canary.await_finding(self.database, self.catalog, trial, blank, seconds)
         with turn(self.database):
             self._catch_up()
             if finding.verdict != canary.PENDING and self.run.canary == trial:  # Else another host came first.
@@ -209,7 +253,7 @@ class Replay(Operation):
 
     def _stop_for_canary(self, verdict: str, detail: str) -> None:
         self._stopped = "canary"
-        self.batches.select_again()
+        self._source.select_again()
         raise RecoveryError(canary.explain(verdict, detail, self.run.id))
 
     def _finish(self) -> None:
@@ -220,14 +264,15 @@ class Replay(Operation):
 
     def _target(self, source: Queue) -> Queue:
         destination = self.params["destination"]
-        return self.catalog.find(destination) if destination else source
+        return self.catalog.find(destination or source.name)
 
     def _capacity(self, source: Queue) -> PartitionCapacity:
-        if source not in self._capacities:
-            self._capacities[source] = PartitionCapacity(self.database, self._target(source))
-        return self._capacities[source]
+        target = self._target(source)
+        if target not in self._capacities:
+            self._capacities[target] = PartitionCapacity(self.database, target)
+        return self._capacities[target]
 
     def _most_waiting(self, jobs: int) -> int:
         if self.params["destination"]:
-            jobs = self.batches.remaining.jobs
+            jobs = self._remaining
         return min(self._budget.allowed(jobs), self.params["max_queue_depth"] or jobs)

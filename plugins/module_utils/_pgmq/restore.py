@@ -1,4 +1,4 @@
-"""pgmq_restore: put a flush's backup back, batch by batch as it was taken, or discard it."""
+"""pgmq_restore: put a run's backup back, batch by batch as it was taken, or discard it."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from .repeats import Repeats
 from .rights import check_rights
 from .runs import Run, list_runs
 from .schema import turn
+from .scope import QUEUE
 
 _OF_RUN = "FROM outage_recovery.backups WHERE run_id = %(run_id)s"
 _OF_PART = f"{_OF_RUN} AND queue = %(queue)s AND (archived_at IS NOT NULL) = %(archived)s"
@@ -68,6 +69,8 @@ class _Restore:
         if not self._is_open():
             return
         parts = self._parts if self._state == RESTORED else []
+        if parts and self._run.kind == "replay":
+            self._check_originals()
         with self._database.transaction():
             needs = [("INSERT", part.table(self._catalog.find(part.name))) for part in parts]
             self._warnings += check_rights(self._database, needs, check_mode)
@@ -115,6 +118,19 @@ class _Restore:
         problem = f"is a {run.kind} without a backup" if run else "does not exist"
         known = f"These runs have one: {some(kept)}." if kept else "No recent run has a backup."
         raise RecoveryError(f"{self._database.where}: run {self._params['run_id']!r} {problem}. {known}")
+
+    def _check_originals(self) -> None:
+        """The backup of a replay holds messages as they were before its patch."""
+        request = self._run.request
+        if request.get("source") == QUEUE and not request["destination"]:
+            raise RecoveryError(
+                f"Run {self._run.id!r} patched messages in place, so their ids are taken. Read the originals from "
+                "outage_recovery.backups and patch them back, or free the space with `state: discarded`."
+            )
+        self._warnings.append(
+            f"Run {self._run.id!r} is a replay. Its originals go back where they were taken from, and the patched "
+            "copies stay. Flush those that have not run yet, or the same work is there twice."
+        )
 
     def _is_open(self) -> bool:
         """Whether the backup still waits to be restored or discarded."""

@@ -53,7 +53,8 @@ class Run:
         run = cls.find(database, params["run_id"])
         if run is None:
             now, operator = database.value("SELECT now()"), params["operator"] or default_operator()
-            return cls(params["run_id"], kind, request, resolve(request, catalog), now, operator, params["reason"])
+            resolved = resolve(request, catalog, database)
+            return cls(params["run_id"], kind, request, resolved, now, operator, params["reason"])
         first, second = _comparable(run.request), _comparable(request)
         other = [name for name in sorted({*first, *second}) if first.get(name) != second.get(name)]
         if run.kind != kind or other:

@@ -7,6 +7,7 @@ separated by tabs.
 from __future__ import annotations
 
 import tempfile
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
@@ -16,7 +17,8 @@ from typing import NamedTuple
 from .._common.errors import RecoveryError
 from .._postgres.connection import Database
 from .addresses import address_column
-from .jobs import jobs_sql, prepare_for_scan
+from .exclusions import Exclusions
+from .jobs import prepare_for_scan
 from .queues import Queue
 from .scope import Scope
 
@@ -44,13 +46,15 @@ class Selection:
 
     taken_at: datetime
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, exclusions: Exclusions) -> None:
         self.size = Size()
         self.on_queue = Size()
-        self.successes = 0
+        self.excluded: Counter[str] = Counter()  # Jobs, for every other reason.
+        self.successes = self.without_status = self.group_members = 0
         self.jobs_by_queue: dict[Queue, int] = {}  # By the queue of the latest attempt, in the order of the lines.
         self.touched: set[Queue] = set()  # The queues whose archives hold a row of a selected job.
         self._scope = scope
+        self._exclusions = exclusions
         self._unread: dict[Queue, int] = {}
         self._spool = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
 
@@ -89,24 +93,28 @@ class Selection:
         self._spool.seek(position)
 
     def _load(self, database: Database, scope: Scope, count_only: bool, leaving: Mapping[Queue, str] | None) -> None:
-        queues = {queue.number: queue for queue in scope.related}
+        queues = scope.by_number
         line = "coalesce(key::text, '-') || chr(9) || listing || chr(10)"
-        lines = "''" if count_only else f"string_agg({line}, '' ORDER BY place) FILTER (WHERE NOT on_queue)"
+        lines = "''" if count_only else f"string_agg({line}, '' ORDER BY place) FILTER (WHERE excluded IS NULL)"
         statement = f"""
-            {jobs_sql(scope, address_column, leaving, listing="address")}
-            SELECT queue, count(*), sum(attempts)::bigint, count(*) FILTER (WHERE on_queue),
-                coalesce(sum(attempts) FILTER (WHERE on_queue), 0)::bigint,
-                count(*) FILTER (WHERE status = 'Success' AND NOT on_queue),
-                json_agg(DISTINCT queues) FILTER (WHERE queues IS NOT NULL AND NOT on_queue), coalesce({lines}, '')
-            FROM job GROUP BY queue, place / {_PAGE} ORDER BY queue, place / {_PAGE}"""
+            {self._exclusions.sql(database, scope, address_column, leaving, listing="address")}
+            SELECT queue, excluded, count(*), sum(attempts)::bigint, count(*) FILTER (WHERE status = 'Success'),
+                count(*) FILTER (WHERE status IS NULL), count(*) FILTER (WHERE in_group),
+                json_agg(DISTINCT queues) FILTER (WHERE queues IS NOT NULL), {lines}
+            FROM judged GROUP BY queue, place / {_PAGE}, excluded ORDER BY queue, place / {_PAGE}"""
         prepare_for_scan(database)
-        with database.stream(statement, scope.parameters) as pages:
-            for number, jobs, messages, busy_jobs, busy_messages, successes, spread, text in pages:
-                self.on_queue = self.on_queue.plus(Size(busy_jobs, busy_messages))
-                self.size = self.size.plus(Size(jobs - busy_jobs, messages - busy_messages))
-                self.successes += successes
-                if jobs > busy_jobs:
+        with database.stream(statement, {**scope.parameters, **self._exclusions.parameters}) as pages:
+            for number, excluded, jobs, messages, successes, without_status, members, spread, text in pages:
+                if excluded == "on_queue":
+                    self.on_queue = self.on_queue.plus(Size(jobs, messages))
+                elif excluded:
+                    self.excluded[excluded] += jobs
+                else:
+                    self.size = self.size.plus(Size(jobs, messages))
+                    self.successes += successes
+                    self.without_status += without_status
+                    self.group_members += members
                     self.touched.update(queues[each] for some in [[number], *(spread or [])] for each in some)
-                    self.jobs_by_queue[queues[number]] = self.jobs_by_queue.get(queues[number], 0) + jobs - busy_jobs
-                self._spool.write(text.encode())
+                    self.jobs_by_queue[queues[number]] = self.jobs_by_queue.get(queues[number], 0) + jobs
+                    self._spool.write(text.encode())
         self._spool.seek(0)

@@ -1,107 +1,144 @@
-"""The archived jobs of each queue as totals, groups and a few samples, from one pass over the archives."""
+"""The selected jobs of each queue as totals, groups, causes and a few samples, from one pass over their tables."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from .._common.errors import RecoveryError
 from .._common.text import MOST_GROUPS
 from .._postgres.connection import Database
-from .jobs import jobs_sql, prepare_for_scan
+from . import causes
+from .exclusions import Exclusions
+from .fields import Field, time_text
+from .filters import UNKNOWN_OUTCOME
+from .jobs import prepare_for_scan
 from .queues import Queue
-from .scope import Scope
+from .scope import QUEUE, Scope
 
 _LONGEST_LABEL = 200
-_FAILED = "status = 'Failure' AND NOT on_queue"
+_REMOULADE = "message ->> 'actor_name' IS NOT NULL AND message ->> 'message_id' IS NOT NULL"
+
+# `counted` is a job of `jobs`: selected, and with no row on a queue.
+_SUMMARY = f"""
+    grouped AS (
+        SELECT asked_by, labels, excluded,
+            count(*) FILTER (WHERE selected) AS selected, count(*) FILTER (WHERE counted) AS jobs,
+            count(*) FILTER (WHERE failed) AS failed,
+            count(*) FILTER (WHERE counted AND without_status) AS without_status,
+            count(*) FILTER (WHERE counted AND without_status AND NOT unknown) AS before_statuses,
+            count(*) FILTER (WHERE unknown AND NOT on_queue) AS unknown,
+            min(archived_at) FILTER (WHERE counted) AS oldest, max(archived_at) FILTER (WHERE counted) AS newest,
+            min(archived_at) FILTER (WHERE failed) AS oldest_failed,
+            min(archived_at) FILTER (WHERE unknown AND NOT on_queue) AS oldest_unknown
+        FROM sorted GROUP BY 1, 2, 3
+    ),
+    errors AS MATERIALIZED (
+        SELECT asked_by, error, count(*), min(archived_at) AS first, max(archived_at) AS last,
+            max(ARRAY[msg_id, queue]) AS sample
+        FROM sorted WHERE failed GROUP BY 1, 2
+    )
+    SELECT number, totals, excluded, groups, causes, samples FROM unnest(%(numbers)s::int[]) number,
+        LATERAL (SELECT to_json(totals) AS totals FROM (
+            SELECT coalesce(sum(jobs), 0) AS jobs, coalesce(sum(selected - jobs), 0) AS on_queue,
+                coalesce(sum(selected) FILTER (WHERE excluded IS NULL), 0) AS replayable,
+                coalesce(sum(failed), 0) AS failed_jobs, coalesce(sum(without_status), 0) AS without_status,
+                coalesce(sum(before_statuses), 0) AS before_statuses, coalesce(sum(unknown), 0) AS unknown_outcome,
+                {time_text("min(oldest)")} AS oldest, {time_text("min(oldest_failed)")} AS oldest_failed,
+                {time_text("min(oldest_unknown)")} AS oldest_unknown_outcome
+            FROM grouped WHERE asked_by = number) totals) t,
+        LATERAL (SELECT json_object_agg(excluded, count) AS excluded FROM (
+            SELECT excluded, sum(selected) AS count FROM grouped
+            WHERE asked_by = number AND excluded IS NOT NULL AND selected > 0 GROUP BY 1) reasons) e,
+        LATERAL (SELECT json_agg(largest) AS groups FROM (
+            SELECT labels, sum(jobs) AS count,
+                {time_text("min(oldest)")} AS oldest, {time_text("max(newest)")} AS newest
+            FROM grouped WHERE asked_by = number AND jobs > 0
+            GROUP BY labels ORDER BY 2 DESC, labels LIMIT {MOST_GROUPS}) largest) g,
+        LATERAL (SELECT json_agg(largest) AS causes FROM (
+            SELECT {causes.cause("error")} AS cause, sum(count) AS count,
+                {time_text("min(first)")} AS first, {time_text("max(last)")} AS last,
+                (array_agg(json_build_array(sample[2], sample[1], error) ORDER BY last DESC, sample DESC))[1] AS sample
+            FROM errors WHERE asked_by = number GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT {MOST_GROUPS}) largest) c,
+        LATERAL (SELECT json_agg(latest) AS samples FROM (
+            SELECT queue, msg_id, archived_at, attempts FROM sorted WHERE asked_by = number AND counted
+            ORDER BY failed IS TRUE DESC, archived_at DESC, msg_id DESC LIMIT %(samples)s) latest) s"""
 
 
 def summarise_jobs(database: Database, scope: Scope, params: Mapping[str, Any]) -> dict[Queue, dict[str, Any]]:
     """A job counts for the queue of its latest attempt, or, if that was not asked for, for the one that was."""
     if not scope.queues:
         return {}
-    paths = [_path(field) for field in params["group_by"]]
+    fields = [Field.parse(text, "group_by") for text in params["group_by"]]
+    error, exclusions = Field.parse(params["error_path"], "error_path"), Exclusions.of(params)
+    live, selected = scope.source == QUEUE, "true"
+    if UNKNOWN_OUTCOME not in scope.filters.get("status", [UNKNOWN_OUTCOME]):
+        # They are counted whatever `status` says, or the usual filter would hide them.
+        scope = replace(scope, filters={**scope.filters, "status": [*scope.filters["status"], UNKNOWN_OUTCOME]})
+        selected = f"(NOT unknown AND status IS DISTINCT FROM '{UNKNOWN_OUTCOME}')"
 
     def columns(queue: Queue) -> dict[str, str]:
-        sources = {"message": "message", "headers": queue.archive.headers}
-        labels = {
-            f"label_{n}": f"left({sources[path[0]]} #>> %(path_{n})s::text[], {_LONGEST_LABEL})"
-            for n, path in enumerate(paths)
+        table = scope.table(queue)
+        labels = [f"left({field.sql(table, f'path_{n}')}, {_LONGEST_LABEL})" for n, field in enumerate(fields)]
+        return {
+            "labels": f"ARRAY[{', '.join(labels)}]::text[]",
+            "remoulade": "false" if live else _REMOULADE,
+            "unknown": scope.unknown_outcome(table),
+            "error": causes.gist(error.sql(table, "cause_path")),
         }
-        return {**labels, "remoulade": "message ->> 'actor_name' IS NOT NULL AND message ->> 'message_id' IS NOT NULL"}
 
-    labels = [f"label_{n}" for n in range(len(paths))]
-    statement = f"""{jobs_sql(scope, columns)},
-        grouped AS (
-            SELECT asked_by, ARRAY[{", ".join(labels)}]::text[] AS labels,
-                count(*) FILTER (WHERE NOT on_queue) AS jobs, count(*) FILTER (WHERE on_queue) AS on_queue,
-                count(*) FILTER (WHERE {_FAILED}) AS failed,
-                count(*) FILTER (WHERE remoulade AND status IS NULL AND NOT on_queue) AS without_status,
-                min(archived_at) FILTER (WHERE NOT on_queue) AS oldest,
-                max(archived_at) FILTER (WHERE NOT on_queue) AS newest,
-                min(archived_at) FILTER (WHERE {_FAILED}) AS oldest_failed
-            FROM job GROUP BY {", ".join(["asked_by", *labels])}
-        )
-        SELECT number, totals, groups, samples FROM unnest(%(numbers)s::int[]) number,
-            LATERAL (SELECT to_json(totals) AS totals FROM (
-                SELECT coalesce(sum(jobs), 0) AS jobs, coalesce(sum(on_queue), 0) AS on_queue,
-                    coalesce(sum(failed), 0) AS failed_jobs, coalesce(sum(without_status), 0) AS without_status,
-                    {_text("min(oldest)")} AS oldest, {_text("min(oldest_failed)")} AS oldest_failed
-                FROM grouped WHERE asked_by = number) totals) t,
-            LATERAL (SELECT json_agg(largest) AS groups FROM (
-                SELECT labels, jobs AS count, {_text("oldest")} AS oldest, {_text("newest")} AS newest
-                FROM grouped WHERE asked_by = number AND jobs > 0
-                ORDER BY jobs DESC, labels LIMIT {MOST_GROUPS}) largest) g,
-            LATERAL (SELECT json_agg(latest) AS samples FROM (
-                SELECT queue, msg_id, archived_at, attempts FROM job WHERE asked_by = number AND NOT on_queue
-                ORDER BY ({_FAILED}) IS TRUE DESC, archived_at DESC, msg_id DESC LIMIT %(samples)s) latest) s"""
+    statement = f"""{exclusions.sql(database, scope, columns)},
+        sorted AS MATERIALIZED (
+            SELECT asked_by, queue, msg_id, archived_at, attempts, labels, excluded, on_queue, unknown, error,
+                remoulade AND status IS NULL AS without_status, {selected} AS selected,
+                {selected} AND NOT on_queue AS counted,
+                {selected} AND NOT on_queue AND ({live} OR status = 'Failure') AS failed
+            FROM judged
+        ), {_SUMMARY}"""
     parameters = {
         **scope.parameters,
-        **{f"path_{n}": path[1:] for n, path in enumerate(paths)},
+        **exclusions.parameters,
+        **causes.PARAMETERS,
+        **{f"path_{n}": field.keys for n, field in enumerate(fields)},
+        "cause_path": error.keys,
         "numbers": [queue.number for queue in scope.queues],
         "samples": params["samples"],
     }
     prepare_for_scan(database)
-    queues = {queue.number: queue for queue in scope.related}
+    queues = scope.by_number
     return {
         queues[number]: {
             **totals,
+            "excluded": excluded or {},
             "groups": [
                 {"key": dict(zip(params["group_by"], group.pop("labels"))), **group}
-                for group in (groups if paths else None) or []
+                for group in (groups if fields else None) or []
             ],
-            "samples": [_sample(database, queues[each["queue"]], each, params["payloads"]) for each in samples or []],
+            "causes": [{**each, "sample": _error_sample(queues, *each["sample"])} for each in by_cause or []],
+            "samples": [_sample(database, scope, each, params["payloads"]) for each in samples or []],
         }
-        for number, totals, groups, samples in database.rows(statement, parameters)
+        for number, totals, excluded, groups, by_cause, samples in database.rows(statement, parameters)
     }
 
 
-def _path(field: str) -> list[str]:
-    """The column that a `group_by` field is in, then the keys that lead to it."""
-    keys = ["headers", "status"] if field == "status" else field.split(".")
-    if not all(keys):
-        raise RecoveryError(
-            f"group_by: {field!r} is not a field. Give one such as status, actor_name or kwargs.tenant."
-        )
-    return keys if len(keys) > 1 and keys[0] in ("message", "headers") else ["message", *keys]
+def _error_sample(queues: Mapping[int, Queue], number: int, msg_id: int, error: str | None) -> dict[str, Any]:
+    return {"queue": queues[number].name, "msg_id": msg_id, "error": error}
 
 
-def _sample(database: Database, queue: Queue, job: Mapping[str, Any], payloads: bool) -> dict[str, Any]:
-    headers = queue.archive.headers
+def _sample(database: Database, scope: Scope, job: Mapping[str, Any], payloads: bool) -> dict[str, Any]:
+    queue = scope.by_number[job["queue"]]
+    table, live = scope.table(queue), scope.source == QUEUE
     sample: dict[str, Any] = database.value(
         f"""SELECT to_json(sample) FROM (
-            SELECT msg_id, read_ct, {_text("enqueued_at")} AS enqueued_at, {_text("archived_at")} AS archived_at,
+            SELECT msg_id, read_ct, {time_text("enqueued_at")} AS enqueued_at,
+                {"NULL" if live else time_text("archived_at")} AS archived_at,
                 left(message ->> 'message_id', {_LONGEST_LABEL}) AS message_id,
                 left(message ->> 'actor_name', {_LONGEST_LABEL}) AS actor_name,
-                left({headers} ->> 'status', {_LONGEST_LABEL}) AS status
-                {f", message, {headers} AS headers" if payloads else ""}
-            FROM {queue.archive.sql} WHERE msg_id = %(msg_id)s AND archived_at = %(archived_at)s::timestamptz
+                left({table.headers} ->> 'status', {_LONGEST_LABEL}) AS status
+                {f", message, {table.headers} AS headers" if payloads else ""}
+            FROM {table.sql}
+            WHERE msg_id = %(msg_id)s AND {"enqueued_at" if live else "archived_at"} = %(archived_at)s::timestamptz
         ) sample""",
         job,
     )
     return {"queue": queue.name, "attempts": job["attempts"], **sample}
-
-
-def _text(time: str) -> str:
-    """SQL that writes a time as `format_time` does."""
-    return f"""to_char({time} AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"')"""

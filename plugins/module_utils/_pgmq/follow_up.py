@@ -1,0 +1,188 @@
+"""What became of the jobs that a replay put back. The canary and `recover` both ask here.
+
+A Remoulade job is followed through its retries, and its last status decides. Any other message has succeeded when it
+has left the queue, unless a `status` header says otherwise or it has come back as a dead letter.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from .._postgres.connection import Database
+from .jobs import LATEST_FIRST, prepare_for_scan
+from .options import open_database
+from .queues import Catalog, Queue
+from .receipt import Receipt, Trail, fingerprint
+from .remoulade import JOB, RETRIES
+from .traits import archives_of, has_statuses
+
+# archived_at, and a dead letter's enqueued_at, are when the worker's transaction began.
+_NOT_LONG_BEFORE = "%(since)s - interval '1 hour'"
+
+
+class FollowUp(NamedTuple):
+    """They add up to the replay's `replayed`."""
+
+    succeeded: int
+    failed_again: int
+    waiting: int
+    unknown: int  # Gone from the queue with nothing to say how, or more than the receipt had room for.
+
+
+@dataclass
+class Fates:
+    unread: int = 0
+    read: int = 0  # Still on a queue, perhaps as a retry.
+    succeeded: int = 0
+    failed: int = 0
+    no_status: Counter[Queue] = field(default_factory=Counter)  # Remoulade's, by the queue they were replayed to.
+    vanished: int = 0  # Remoulade's.
+    failures: list[str] = field(default_factory=list)  # A few, in words.
+
+
+def follow_up(
+    params: Mapping[str, Any], receipt: Mapping[str, Any], dead_letters: Mapping[str, str] | None = None
+) -> FollowUp:
+    """One look. `dead_letters` maps a dead-letter queue to the queue whose failures it gets."""
+    opened = Receipt.from_result(receipt)
+    with open_database(params) as database, database.transaction(snapshot=True):
+        fates = find_fates(database, Catalog(database), opened, dead_letters or {})
+        # Where other jobs get a status, one without was dropped by a worker that does not know its actor.
+        dropped = sum(jobs for queue, jobs in fates.no_status.items() if has_statuses(database, archives_of(queue)))
+    unknown = sum(fates.no_status.values()) - dropped + fates.vanished + opened.unlisted
+    return FollowUp(fates.succeeded, fates.failed + dropped, fates.unread + fates.read, unknown)
+
+
+def find_fates(database: Database, catalog: Catalog, receipt: Receipt, dead_letters: Mapping[str, str]) -> Fates:
+    """Inside a snapshot."""
+    fates = Fates()
+    prepare_for_scan(database)
+    for name, trail in receipt.trails.items():
+        target = catalog.find(name)
+        mapped = [letters for letters, queue in dead_letters.items() if queue.lower() == name.lower()]
+        dead = [each for each in _existing(catalog, [*receipt.dead_letters, *mapped, f"{name}_dlq"]) if each != target]
+        related = _existing(catalog, [name, *receipt.related]) if trail.remoulade else [target]
+        # Both start as all messages, and end as those that left no row with an answer.
+        plain, fingerprints, remoulade = trail.plain, Counter(trail.fingerprints), trail.remoulade
+        for state, is_job, count, labels, seen in database.rows(*_states(target, related, dead, trail, receipt)):
+            if is_job:
+                remoulade -= count
+            elif state in ("no status", "vanished"):
+                continue
+            else:
+                plain -= count
+                fingerprints -= Counter(seen)
+            _count(fates, target, state, count, [label if is_job else f"{name}/{label}" for label in labels])
+        returned = 0
+        if plain > 0 and dead:
+            recognised, others = _new_dead_letters(database, dead, fingerprints, receipt)
+            # One that is not recognised may be among those that the receipt has no fingerprint of.
+            returned = min(plain, recognised + min(others, trail.plain - len(trail.fingerprints)))
+        if returned:
+            fates.failures.append(f"{returned} came back to {' or '.join(queue.name for queue in dead)}")
+        fates.failed += returned
+        fates.succeeded += plain - returned
+        fates.vanished += remoulade
+    return fates
+
+
+def _count(fates: Fates, target: Queue, state: str, count: int, labels: list[str]) -> None:
+    if state == "unread":
+        fates.unread += count
+    elif state == "read":
+        fates.read += count
+    elif state == "no status":
+        fates.no_status[target] += count
+    elif state == "vanished":
+        fates.vanished += count
+    elif state == "status Success":
+        fates.succeeded += count
+    else:
+        fates.failed += count
+        fates.failures += [f"{label}: {state.removeprefix('status ')}" for label in labels]
+
+
+def _existing(catalog: Catalog, names: Iterable[str]) -> list[Queue]:
+    wanted = {name.lower() for name in names}
+    return [queue for queue in catalog.queues if queue.name.lower() in wanted]
+
+
+def _states(
+    target: Queue, related: list[Queue], dead: list[Queue], trail: Trail, receipt: Receipt
+) -> tuple[str, dict[str, Any]]:
+    """For each state and kind of message: how many, a few ids, and the fingerprints of the plain ones."""
+    attempts = " UNION ALL ".join(
+        _rows(queue, "enqueued_at >= %(since)s", "'dead letter'" if queue in dead else "'read'") for queue in related
+    )
+    live_state = "CASE read_ct WHEN 0 THEN 'unread' ELSE 'read' END"
+    statement = f"""
+        WITH sent AS (
+            SELECT generate_series(low, high) AS msg_id, stamp
+            FROM unnest(%(lows)s::bigint[], %(highs)s::bigint[], %(stamps)s::timestamptz[]) span (low, high, stamp)
+        ),
+        found AS (
+            SELECT msg_id, job, fingerprint, state
+            FROM ({_rows(target, "msg_id BETWEEN %(low)s AND %(high)s", live_state)}) stored JOIN sent USING (msg_id)
+            WHERE stamp IS NULL OR stamp = enqueued_at
+        ),
+        replayed AS MATERIALIZED (
+            SELECT msg_id, coalesce(job, known_job) AS job, fingerprint, coalesce(state, 'vanished') AS state
+            FROM found FULL JOIN unnest(%(known_ids)s::bigint[], %(known_jobs)s::text[]) known (msg_id, known_job)
+                USING (msg_id)
+        ),
+        latest AS (
+            SELECT DISTINCT ON (job) job, state FROM ({attempts}) attempt
+            WHERE {bool(trail.remoulade)} AND job IN (SELECT job FROM replayed)
+            ORDER BY job, archived_at IS NOT NULL, {LATEST_FIRST}
+        )
+        SELECT CASE WHEN replayed.state IN ('unread', 'read') THEN replayed.state
+                ELSE coalesce(latest.state, replayed.state) END,
+            job IS NOT NULL, count(*), (array_agg(left(coalesce(job, msg_id::text), 200) ORDER BY msg_id))[1:5],
+            json_agg(fingerprint) FILTER (WHERE job IS NULL)
+        FROM replayed LEFT JOIN latest USING (job) GROUP BY 1, 2 ORDER BY 1, 2"""
+    lows, highs, stamps = map(list, zip(*trail.spans))
+    spans = {"lows": lows, "highs": highs, "stamps": stamps, "low": min(lows), "high": max(highs)}
+    known = {"known_ids": list(trail.jobs), "known_jobs": list(trail.jobs.values())}
+    return statement, {**spans, **known, "since": receipt.since}
+
+
+def _rows(queue: Queue, condition: str, live_state: str) -> str:
+    common = f"msg_id, {JOB} AS job, {fingerprint('message')} AS fingerprint, enqueued_at, {RETRIES} AS retries"
+    return f"""
+        SELECT {common}, NULL::timestamptz AS archived_at, {live_state} AS state FROM {queue.live.sql} WHERE {condition}
+        UNION ALL
+        SELECT {common}, archived_at, coalesce('status ' || left({queue.archive.headers} ->> 'status', 50), 'no status')
+        FROM {queue.archive.sql} WHERE {condition} AND archived_at >= {_NOT_LONG_BEFORE}"""
+
+
+def _new_dead_letters(database: Database, dead: list[Queue], ours: Counter[int], receipt: Receipt) -> tuple[int, int]:
+    """How many hold one of our payloads (as it is, inside a wrapper, or with one key added), and how many do not."""
+    # Sending sets vt by the clock, so it tells of a worker whose transaction began before the replay.
+    new = f"enqueued_at >= {_NOT_LONG_BEFORE} AND (enqueued_at >= %(since)s OR read_ct = 0 AND vt >= %(since)s)"
+    letters = " UNION ALL ".join(
+        f"""SELECT message FROM {queue.live.sql} WHERE {new} UNION ALL
+        SELECT message FROM {queue.archive.sql} WHERE {new} AND archived_at >= {_NOT_LONG_BEFORE}"""
+        for queue in dead
+    )
+    statement = f"""
+        SELECT ARRAY(
+            SELECT {fingerprint("part")} FROM (
+                SELECT message #> %(unwrap)s::text[] WHERE message #> %(unwrap)s::text[] IS NOT NULL
+                UNION ALL SELECT message
+                UNION ALL SELECT jsonb_path_query(message, 'strict $.**{{1 to 3}} ? (@.type() != "number")')
+                UNION ALL SELECT message - jsonb_object_keys(message) WHERE jsonb_typeof(message) = 'object'
+            ) parts (part)
+        ) FROM ({letters}) letter"""
+    recognised = others = 0
+    with database.stream(statement, {"since": receipt.since, "unwrap": receipt.unwrap}) as rows:
+        for (candidates,) in rows:
+            match = next((each for each in candidates if ours[each] > 0), None)
+            if match is None:
+                others += 1
+            else:
+                ours[match] -= 1
+                recognised += 1
+    return recognised, others

@@ -1,0 +1,70 @@
+"""What kind of application uses a queue, as far as its messages tell."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from .._common.times import parse_stamp
+from .._postgres.connection import Database
+from .options import open_database
+from .queues import Catalog, Queue, Table
+from .remoulade import JOB
+from .tracking import first_failed_at
+
+
+class Traits(NamedTuple):
+    remoulade: bool
+    has_statuses: bool  # Whether any archived message has a `status` header.
+
+
+def queue_names(params: Mapping[str, Any]) -> list[str]:
+    """It reads no message."""
+    with open_database(params) as database, database.transaction():
+        return [queue.name for queue in Catalog(database).queues]
+
+
+def queue_traits(params: Mapping[str, Any], names: Iterable[str] | None) -> dict[str, Traits]:
+    """None stands for every queue."""
+    with open_database(params) as database, database.transaction():
+        return {queue.name: traits_of(database, queue) for queue in Catalog(database).find_all(names)}
+
+
+def traits_of(database: Database, queue: Queue) -> Traits:
+    archives = archives_of(queue)
+    remoulade = any_row(database, [queue.live, *archives], f"{JOB} IS NOT NULL")
+    return Traits(remoulade, has_statuses(database, archives))
+
+
+def archives_of(queue: Queue) -> list[Table]:
+    return [queue.archive, queue.former.archive] if queue.former else [queue.archive]
+
+
+def any_row(database: Database, tables: Iterable[Table], condition: str = "true") -> bool:
+    return any(database.value(f"SELECT EXISTS (SELECT FROM {table.sql} WHERE {condition})") for table in tables)
+
+
+def has_statuses(database: Database, tables: Iterable[Table]) -> bool:
+    with_headers = [table for table in tables if "headers" in table.columns]
+    return any_row(database, with_headers, "headers ->> 'status' IS NOT NULL")
+
+
+def statuses_since(database: Database, queue: Queue) -> datetime | None:
+    """When the queue's workers began to write statuses, or None if there is no sign that they do.
+
+    A job counts from when it was taken up, a few minutes before its end at most. A replay removes the oldest
+    failures, so what a tracked job remembers of them counts too.
+    """
+    times = []
+    for table in archives_of(queue):
+        earliest, remembered = database.row(
+            f"""SELECT min(greatest(enqueued_at, archived_at - interval '5 minutes')),
+                min({first_failed_at(table.headers)})
+            FROM {table.sql} WHERE {table.headers} ->> 'status' IS NOT NULL"""
+        )
+        times += [earliest] if earliest else []
+        with suppress(ValueError):  # Anyone can write a header.
+            times += [parse_stamp(remembered)] if remembered else []
+    return min(times, default=None)
