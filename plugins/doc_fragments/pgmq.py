@@ -32,6 +32,8 @@ options:
     description:
       - Values of the header C(status). Remoulade writes V(Success), V(Failure), V(Skipped) or V(Canceled).
       - It is an error if an archive has rows and none has that header, because no match would read as no failure.
+      - V(unknown_outcome) selects the Remoulade jobs that were archived with no status after the queue's workers
+        had begun to write them. That happens to a job whose actor the worker does not know.
     type: list
     elements: str
   assume_status:
@@ -64,9 +66,91 @@ options:
   header_match:
     description: JSON that the headers must contain.
     type: dict
+  enqueued_after:
+    description: Enqueued at or after this time, which is written like O(archived_after).
+    type: raw
+    version_added: 1.1.0
+  enqueued_before:
+    description: Enqueued before this time, which is written like O(archived_after).
+    type: raw
+    version_added: 1.1.0
+  min_reads:
+    description: Read by a worker at least this many times.
+    type: int
+    version_added: 1.1.0
+  error_match:
+    description:
+      - A shell-style pattern, such as V(*timed out*), for the whole of the error at O(error_path) or of its cause.
+      - A cause as M(outage.recovery.pgmq_info) shows it selects the jobs that were counted under it.
+    type: str
+    version_added: 1.1.0
+  error_path:
+    description: Where a message has its error. A header such as V(headers.error), or a path in the payload such as
+      V(error.message).
+    type: str
+    default: headers.error
+    version_added: 1.1.0
 notes:
   - A job must pass all the filters that are given. An empty list selects nothing. Null or an empty string is an
     error, because that is what a failed lookup looks like.
+"""
+
+    SOURCE = r"""
+options:
+  source:
+    description: Which messages the filters judge.
+    type: str
+    choices:
+      archive: Those that workers have archived.
+      queue: Those on the queue itself, such as dead letters. Each is a job of its own, whatever O(per) says.
+    default: archive
+    version_added: 1.1.0
+"""
+
+    # pgmq_info takes these too, to count what the same replay would do.
+    PLAN = r"""
+options:
+  destination:
+    description:
+      - The queue that a replay puts the jobs on.
+      - Without it an archived job goes to the queue of its latest attempt, and a live message becomes visible where
+        it is.
+      - The C(queue_name) of a Remoulade message is set to match, since workers write its status to that queue.
+    type: str
+  delay:
+    description: Seconds until workers can see a replayed message. One that stays in place is never put off by it.
+    type: float
+    default: 0
+  include_in_flight:
+    description: With O(source=queue), also take the messages that a worker has read and whose visibility time-out has
+      not passed. If that worker is alive, the work is done twice.
+    type: bool
+    default: false
+    version_added: 1.1.0
+  include_side_effects:
+    description: Also replay the Remoulade jobs that would run the next step of their pipeline a second time
+      (C(pipe_on_error), or a job that succeeded), or that would be cancelled unrun (C(cancel_on_error)).
+    type: bool
+    default: false
+    version_added: 1.1.0
+  max_replays:
+    description: Leave out a job whose header C(x-recovery) counts this many replays. It turns tracking on.
+    type: int
+    version_added: 1.1.0
+  unwrap:
+    description:
+      - The path of the original payload inside a dead letter, such as V(payload) or V(original.body). Only that is
+        enqueued, and a message that has nothing there is left out.
+      - The filters judge the message as it is stored, with its wrapper.
+    type: str
+    version_added: 1.1.0
+  patch:
+    description:
+      - A JSON merge patch (RFC 7386) for each payload, applied after O(unwrap). Objects are merged, null removes a key,
+        and any other value replaces. A payload that is not an object is replaced whole.
+      - A replay shows it on three samples with C(--diff), and keeps the originals if it has a C(run_id).
+    type: dict
+    version_added: 1.1.0
 """
 
     RUN = r"""

@@ -11,12 +11,15 @@ author: The outage.recovery maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - outage.recovery.attributes.info
   - outage.recovery.pgmq
+  - outage.recovery.pgmq.source
+  - outage.recovery.pgmq.plan
   - outage.recovery.postgres
 description:
   - Says what failed and since when, which messages are read again and again, when retention will drop the oldest,
     whether a default partition holds rows, and who replayed or flushed what.
   - Without O(queues) it shows every queue.
-  - The filters apply to the archives, and select the same jobs as they do for M(outage.recovery.pgmq_replay).
+  - The filters select the same jobs as they do for M(outage.recovery.pgmq_replay). Given the same options,
+    RV(replayable) and RV(excluded) are what that replay would report. This module changes nothing.
   - All counts come from one snapshot. A table that this role cannot read in full fails the task, and is never
     reported as empty.
 options:
@@ -39,6 +42,12 @@ options:
     description: How many reads make a message that is still on the queue count as read again and again.
     type: int
     default: 3
+  stalled_after:
+    description: After how long a message counts as stalled or as poison. Seconds, a span such as V(15m), or
+      V(unlimited).
+    type: raw
+    default: 15m
+    version_added: 1.1.0
   runs:
     description: How many of the latest runs to list.
     type: int
@@ -67,6 +76,13 @@ EXAMPLES = r"""
     group_by: [actor_name, kwargs.tenant]
     samples: 5
     payloads: true
+
+- name: See why messages are on a dead-letter queue
+  outage.recovery.pgmq_info:
+    dsn: postgresql://ops@db/app
+    source: queue
+    queues: [jobs_dlq]
+    error_path: error.message
 """
 
 RETURN = r"""
@@ -80,6 +96,44 @@ oldest_failed:
   type: str
   returned: success
   sample: "2026-12-24T03:01:00Z"
+unknown_outcome:
+  description: The sum over the queues.
+  type: int
+  returned: success
+  version_added: 1.1.0
+replayable:
+  description: The sum over the queues.
+  type: int
+  returned: success
+  version_added: 1.1.0
+excluded:
+  description: The sums over the queues.
+  type: dict
+  returned: success
+  version_added: 1.1.0
+causes:
+  description: The causes of all the queues together, as each queue has them.
+  type: list
+  elements: dict
+  returned: success
+  version_added: 1.1.0
+queue_names:
+  description: Every queue of the database, asked for or not.
+  type: list
+  elements: str
+  returned: success
+  version_added: 1.1.0
+problems:
+  description:
+    - What is wrong with the database itself, each with C(queue), C(kind) and C(detail).
+      M(outage.recovery.pgmq_repair) mends the kinds V(unlisted), V(sequence_behind), V(default_partition) and V(bloat).
+    - V(missing_table) is a queue with only one of its two tables. It and V(unlisted) are reported also for queues that
+      were not asked for.
+  type: list
+  elements: dict
+  returned: success
+  version_added: 1.1.0
+  sample: [{queue: billing, kind: sequence_behind, detail: "The sequence is at 0, but ids up to 5120 are in use."}]
 database:
   description: Which database this is, however it was addressed.
   type: dict
@@ -89,7 +143,8 @@ database:
       description: Its name.
       type: str
     id:
-      description: The same for this database across restarts. Replicas and clones of the server share it.
+      description: The same for this database across restarts. Replicas and clones of the server share it. Null if
+        this role may not call C(pg_control_system).
       type: str
     instance:
       description: Equal for two tasks exactly if they reached the same database on the same running server.
@@ -113,6 +168,14 @@ queues:
     kind:
       description: V(plain), V(unlogged) or V(partitioned).
       type: str
+    remoulade:
+      description: Whether any of its messages, live or archived, is Remoulade's.
+      type: bool
+      version_added: 1.1.0
+    has_statuses:
+      description: Whether any archived message has a C(status) header.
+      type: bool
+      version_added: 1.1.0
     active:
       description: Messages on the queue. Each is visible, in flight or delayed.
       type: int
@@ -128,6 +191,14 @@ queues:
     oldest_active:
       description: When the oldest message on the queue was enqueued, or null.
       type: str
+    stalled:
+      description: Messages that have been visible for longer than O(stalled_after), and are not C(poison).
+      type: int
+      version_added: 1.1.0
+    poison:
+      description: Messages older than O(stalled_after) that were read O(reread_threshold) times or more.
+      type: int
+      version_added: 1.1.0
     reread:
       description: Messages on the queue that were read O(reread_threshold) times or more.
       type: int
@@ -137,29 +208,61 @@ queues:
       elements: dict
       sample: [{msg_id: 7, read_ct: 41, enqueued_at: "2026-12-24T03:00:00Z", message_id: a1, actor_name: charge}]
     archived:
-      description: Archive rows that pass the filters. A job has one for each attempt.
+      description: Archive rows that pass the filters. A job has one for each attempt. 0 with O(source=queue).
       type: int
     archived_total:
       description: All archive rows.
       type: int
     jobs:
-      description: Jobs that pass the filters and have no row on a queue. A replay with these filters takes them.
+      description: Jobs that pass the filters and have no row on a queue. With O(source=queue), the live messages that
+        pass them, and then every time below is when a message was enqueued.
       type: int
+    replayable:
+      description: Those of C(jobs) that a replay with the same options would take.
+      type: int
+      version_added: 1.1.0
+    excluded:
+      description: The jobs that it would leave out, by the reasons of M(outage.recovery.pgmq_replay).
+      type: dict
+      sample: {on_queue: 2, side_effects: 1}
+      version_added: 1.1.0
     on_queue:
       description: Jobs that pass the filters but have a row on a queue, such as a retry that is waiting.
       type: int
     failed_jobs:
-      description: Those of C(jobs) whose latest attempt has the status V(Failure).
+      description: Those of C(jobs) whose latest attempt has the status V(Failure). With O(source=queue), all of them.
       type: int
     without_status:
       description: Those of C(jobs) that are Remoulade's and have no status, so that they may have failed.
       type: int
+    unknown_outcome:
+      description: Remoulade jobs that were archived with no status after the queue's workers had begun to write them.
+        They are counted whatever O(status) says, and are no part of C(failed_jobs).
+      type: int
+      version_added: 1.1.0
+    oldest_unknown_outcome:
+      description: When the oldest of those was archived, or null.
+      type: str
+      version_added: 1.1.0
+    before_statuses:
+      description: Those of C(without_status) that were archived before statuses began, if they ever did.
+      type: int
+      version_added: 1.1.0
     oldest:
       description: When the oldest of C(jobs) was archived, or null.
       type: str
     oldest_failed:
       description: When the oldest of C(failed_jobs) was archived, or null.
       type: str
+    causes:
+      description: The 50 commonest causes of C(failed_jobs). A cause is the error at O(error_path) with ids and numbers
+        folded to C(<n>), or null for the jobs that have no error there.
+      type: list
+      elements: dict
+      sample:
+        - {cause: "Order <n> timed out", count: 4980, first: "2026-12-24T03:01:00Z", last: "2026-12-24T03:40:00Z",
+           sample: {queue: billing, msg_id: 31, error: "Order 1207 timed out"}}
+      version_added: 1.1.0
     groups:
       description: The 50 largest groups of C(jobs).
       type: list

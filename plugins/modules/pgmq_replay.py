@@ -5,13 +5,15 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: pgmq_replay
-short_description: Put archived PGMQ jobs back on their queue, once each
+short_description: Put failed PGMQ jobs back to work, from an archive or a dead-letter queue
 version_added: 1.0.0
 author: The outage.recovery maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - outage.recovery.attributes
   - outage.recovery.long_run
   - outage.recovery.pgmq
+  - outage.recovery.pgmq.source
+  - outage.recovery.pgmq.plan
   - outage.recovery.pgmq.run
   - outage.recovery.pgmq.audit
   - outage.recovery.postgres
@@ -22,20 +24,27 @@ description:
   - The selection is fixed at the start, so what fails again during the run is not picked up by it.
   - Jobs go back in their original order, one queue after another. A message loses its C(status) header and keeps
     the others.
+  - With O(source=queue) it takes live messages. With O(destination) they move there with no reads counted, which
+    redrives dead letters or parks messages. Without, they become visible where they are. A message that a worker
+    holds is left, and so are the later ones of its FIFO group.
   - On a partitioned queue it has pg_partman add partitions as needed, or fails with the reason. It never fills a
     default partition.
 options:
-  destination:
+  track:
     description:
-      - Enqueue here. The default is the queue of each job's latest attempt.
-      - The C(queue_name) of a Remoulade message is set to match, since workers write its status to that queue.
-    type: str
-  delay:
-    description: Seconds until workers can see a replayed message.
-    type: float
-    default: 0
+      - Count this replay in the header C(x-recovery), which holds C(replays), C(first_failed_at) and C(run_id).
+      - A consumer that moves a failure to a dead-letter queue must copy the headers, or the count starts again.
+    type: bool
+    default: false
+    version_added: 1.1.0
+  receipt:
+    description: Return RV(receipt).
+    type: bool
+    default: false
+    version_added: 1.1.0
   reset_retries:
     description: Set C(options.retries) of a Remoulade message to 0. Otherwise a job that used them up gets none.
+      A message that stays in place keeps its count.
     type: bool
     default: true
   refresh_timestamp:
@@ -53,6 +62,8 @@ options:
     description:
       - Replay this many jobs, wait until workers have finished them and their retries, and go on only if all
         succeeded. Otherwise the task fails with C(stopped=canary).
+      - A message that is not Remoulade's has succeeded when it has left the queue, and has not come back to the queue
+        that it was taken from or to C(<queue>_dlq).
       - With O(run_id) the verdict belongs to the run. Neither a retry nor another host gets past a failed canary
         until someone passes V(0). One that could not be judged is judged again, on the same jobs.
     type: int
@@ -61,7 +72,7 @@ options:
     type: float
     default: 300
 notes:
-  - Without O(status), jobs that succeeded are replayed too, with a warning.
+  - Without O(status), archived jobs that succeeded are replayed too, with a warning.
   - With O(run_id), O(limit) and O(rate) count across all tasks and hosts of the run, and can be raised.
   - Without O(run_id), a second task also replays what has failed again since the first.
   - Remoulade's enqueue middleware, such as tracing, metrics and a Redis state backend, does not run.
@@ -98,6 +109,27 @@ EXAMPLES = r"""
     match: {kwargs: {tenant: acme}}
     destination: slow_lane
     delay: 600
+
+- name: Send the dead letters of one cause back, mended, unless that has been tried three times
+  outage.recovery.pgmq_replay:
+    dsn: postgresql://ops@db/app
+    source: queue
+    queues: [jobs_dlq]
+    destination: jobs
+    error_path: error
+    error_match: "*unknown region*"
+    unwrap: payload
+    patch: {region: eu-west-1}
+    max_replays: 3
+    run_id: incident-4712-region
+
+- name: Park the messages that workers keep failing on
+  outage.recovery.pgmq_replay:
+    dsn: postgresql://ops@db/app
+    source: queue
+    queues: [jobs]
+    min_reads: 10
+    destination: jobs_dlq
 """
 
 RETURN = r"""
@@ -115,6 +147,11 @@ excluded:
   description:
     - Jobs left out, by reason. A reason with no jobs is absent.
     - C(on_queue) means that the job has, or got during the run, a row on a queue.
+    - C(side_effects), C(max_replays) and C(in_flight) are explained at O(include_side_effects), O(max_replays) and
+      O(include_in_flight).
+    - C(behind_in_flight) means that an earlier message of its FIFO group is in flight.
+    - C(not_wrapped) means that there is nothing at the path O(unwrap).
+    - C(already_visible) means that a message which is to stay in place needs no change.
     - C(gone) means that something else, such as another host, took the job after it was selected.
   type: dict
   returned: once the queues are known, also on failure
@@ -139,6 +176,27 @@ canary:
   type: str
   returned: once the queues are known, also on failure
   sample: passed
+canary_detail:
+  description: What the canary's verdict, or the lack of one, rests on. Null if it has not been looked at.
+  type: str
+  returned: once the queues are known, also on failure
+  sample: all 5 canary jobs succeeded
+  version_added: 1.1.0
+backup:
+  description:
+    - Null, unless the run keeps the originals of O(patch). Then V(kept), V(restored) or V(discarded).
+    - M(outage.recovery.pgmq_restore) puts them back or discards them.
+  type: str
+  returned: once the queues are known, also on failure
+  sample: kept
+  version_added: 1.1.0
+receipt:
+  description:
+    - Which messages this task enqueued, for the role C(recover) to follow. Its content is private, and under 2 MB.
+    - Null without O(receipt), or if nothing was enqueued.
+  type: dict
+  returned: once the queues are known, also on failure
+  version_added: 1.1.0
 run_id:
   description: The run's id, or null.
   type: str

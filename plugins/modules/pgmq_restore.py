@@ -16,10 +16,12 @@ description:
   - Puts back the rows that M(outage.recovery.pgmq_flush) removed with a backup, with their ids, times, read counts
     and headers.
   - Rows move in short transactions that hold whole jobs. It can be killed at any moment and run again.
+  - It also takes the originals that a replay kept for its C(patch). They go back to the archive or the queue that they
+    were taken from, and the patched copies stay. Those of a patch in place can only be discarded.
   - It ends that flush, so a retried pipeline does not remove the rows again.
 options:
   run_id:
-    description: The flush's id. M(outage.recovery.pgmq_info) lists past runs.
+    description: The id of the run that made the backup. M(outage.recovery.pgmq_info) lists past runs.
     type: str
     required: true
   state:

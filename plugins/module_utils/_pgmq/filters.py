@@ -37,7 +37,7 @@ _JSON_FILTERS = ("match", "header_match")
 
 def filters_as_typed(params: Mapping[str, Any]) -> dict[str, Any]:
     """The filters that were given, as plain JSON in which the order of a list makes no difference."""
-    typed = {}
+    typed: dict[str, Any] = {}
     for name in FILTERS:
         if params[name] is not None:
             value = plain_json(params[name], name)

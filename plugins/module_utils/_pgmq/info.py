@@ -15,7 +15,8 @@ from .._postgres.connection import Database
 from .exclusions import replay_request
 from .health import health_warnings, partition_health
 from .jobs import IN_FLIGHT
-from .options import open_database, require_at_least, stalled_after
+from .options import info_options, open_database, require_at_least, stalled_after
+from .problems import find_problems, unchecked_warnings
 from .queues import Catalog, Queue
 from .runs import list_runs
 from .scope import ARCHIVE, Scope, resolve
@@ -27,6 +28,8 @@ _REREADS_SHOWN = 5
 
 
 def describe(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+    """An option that `params` lacks has its default."""
+    params = {**{name: spec.get("default") for name, spec in info_options().items()}, **params}
     require_at_least(params, 0, "samples", "runs")
     require_at_least(params, 1, "reread_threshold")
     if params["samples"] > _MOST_SAMPLES:
@@ -45,10 +48,13 @@ def describe(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
             queues = {queue: _describe_queue(database, scope, queue, reads, patience) for queue in scope.queues}
             for queue, summary in summarise_jobs(database, scope, params).items():
                 queues[queue].update(summary)
+        with database.transaction():
+            result["problems"] = find_problems(database, catalog, scope.queues)
+            unchecked = unchecked_warnings(database, scope.queues)
         result["queue_names"] = [queue.name for queue in catalog.queues]
         result["queues"] = {queue.name: facts for queue, facts in queues.items()}
         result.update(_totals(list(queues.values())))
-        result["warnings"] = [text for queue, facts in queues.items() for text in _warnings(queue, facts)]
+        result["warnings"] = [text for queue, facts in queues.items() for text in _warnings(queue, facts)] + unchecked
         try:
             with database.transaction():
                 result["runs"] = list_runs(database, params["runs"])

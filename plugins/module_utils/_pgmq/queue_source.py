@@ -167,8 +167,9 @@ class QueueSource(Source):
         queue, picked = batch.queue, self._pick(batch)
         rows = f"FROM {queue.live.sql} WHERE {picked.condition}"
         locking = f"SELECT msg_id, {self._reason(queue)} {rows} FOR UPDATE SKIP LOCKED"
-        reasons = dict(self._database.rows(locking, picked.parameters))
-        groups = dict(self._database.rows(f"SELECT msg_id, {fifo_group(queue.live)} {rows}", picked.parameters))
+        reasons: dict[int, str | None] = dict(self._database.rows(locking, picked.parameters))
+        present = f"SELECT msg_id, {fifo_group(queue.live)} {rows}"
+        groups: dict[int, str] = dict(self._database.rows(present, picked.parameters))
         free = []
         for msg_id in batch.ids:
             reason = reasons.get(msg_id, "in_flight") if msg_id in groups else "gone"

@@ -16,6 +16,7 @@ from .archive_batches import StaleBatch
 from .archive_source import ArchiveSource
 from .enqueue import Delivery, Enqueued
 from .exclusions import Exclusions, exclusion_warnings, replay_request
+from .ids import require_unused_ids
 from .operation import Operation, check_run_options
 from .options import open_database, require_at_least
 from .partition_capacity import NoCapacity, PartitionCapacity
@@ -52,6 +53,7 @@ class Replay(Operation):
         self._capacities: dict[Queue, PartitionCapacity] = {}  # By the queue that jobs go to.
         self._preview: Preview | None = None
         self._stopped: str | None = None
+        self._canary_detail: str | None = None
         self._full_since: float | None = None
 
     def prepare(self) -> None:
@@ -59,7 +61,7 @@ class Replay(Operation):
         self._source: Source = (QueueSource if live else ArchiveSource)(self.database, self.scope, self._exclusions)
         related = self.catalog.find_all(self.params["related_queues"]) if live else self.scope.related
         redriven = self.scope.queues if live and not self._changes.in_place else []
-        self._receipt = Receipt(*([each.name for each in some] for some in (related, redriven)), self._changes.unwrap)
+        self._receipt = Receipt([each.name for each in related], [each.name for each in redriven], self._changes.unwrap)
 
     def close(self) -> None:
         self._source.close()
@@ -84,6 +86,8 @@ class Replay(Operation):
                 self.warnings += self._capacity(source).retention_warnings(self._most_waiting(jobs))
             if edits and (picked := self._source.first_rows(SAMPLES)):
                 self._preview = preview(self.database, picked, self._changes, self._target(picked.queue))
+        for target in dict.fromkeys(map(self._target, filled)):
+            require_unused_ids(self.database, target, self.check_mode)
 
     def pretend(self) -> None:
         self.run.canary = canary.wanted(self.run.canary, self.params["canary"])
@@ -131,6 +135,7 @@ class Replay(Operation):
             "run_replayed": self.run.count("replayed") if self.run.finished_at else self._budget.spent,
             "stopped": self._stopped,
             "canary": self.run.canary and self.run.canary["verdict"],
+            "canary_detail": self._canary_detail or (self.run.canary and self.run.canary["detail"]) or None,
             "backup": self.run.backup["state"] if self.run.stored and self.run.backup else None,
             "receipt": self._receipt.as_result(),
             "diff": {"before": before, "after": after},
@@ -252,7 +257,7 @@ class Replay(Operation):
             self._stop_for_canary(canary.FAILED, self.run.canary["detail"])
 
     def _stop_for_canary(self, verdict: str, detail: str) -> None:
-        self._stopped = "canary"
+        self._stopped, self._canary_detail = "canary", detail
         self._source.select_again()
         raise RecoveryError(canary.explain(verdict, detail, self.run.id))
 

@@ -69,7 +69,7 @@ class _Restore:
         if not self._is_open():
             return
         parts = self._parts if self._state == RESTORED else []
-        if parts and self._run.kind == "replay":
+        if parts and self._run.kind != "flush":
             self._check_originals()
         with self._database.transaction():
             needs = [("INSERT", part.table(self._catalog.find(part.name))) for part in parts]
@@ -120,16 +120,16 @@ class _Restore:
         raise RecoveryError(f"{self._database.where}: run {self._params['run_id']!r} {problem}. {known}")
 
     def _check_originals(self) -> None:
-        """The backup of a replay holds messages as they were before its patch."""
+        """The backup of a replay or an import holds messages as they were before it changed them."""
         request = self._run.request
-        if request.get("source") == QUEUE and not request["destination"]:
+        if self._run.kind == "replay" and request.get("source") == QUEUE and not request["destination"]:
             raise RecoveryError(
                 f"Run {self._run.id!r} patched messages in place, so their ids are taken. Read the originals from "
                 "outage_recovery.backups and patch them back, or free the space with `state: discarded`."
             )
         self._warnings.append(
-            f"Run {self._run.id!r} is a replay. Its originals go back where they were taken from, and the patched "
-            "copies stay. Flush those that have not run yet, or the same work is there twice."
+            f"The originals of the {self._run.kind} {self._run.id!r} go back where they were taken from, and the "
+            "changed copies stay. Flush those that have not run yet, or the same work is there twice."
         )
 
     def _is_open(self) -> bool:
