@@ -1,5 +1,5 @@
 ---
-# One host goes first. `--check` prints the plan, and the tags journals, ledgers, databases and hookd select stores.
+# One host goes first. `--check` prints the plan, and tags such as `journals` select kinds of store.
 # The variables: ansible-doc -t role outage.recovery.recover
 
 - name: Get the fleet's stuck work moving again
@@ -25,8 +25,10 @@
   post_tasks:
     - name: Require that the tags selected a store # noqa: run-once[task]
       ansible.builtin.assert:
-        that: __recover_stores != []
-        fail_msg: The tags select no store, so nothing was done. They are journals, ledgers, databases and hookd.
+        that: __recover_selected.stores | default([]) != []
+        fail_msg: >-
+          The tags select no store, so nothing was done.
+          They are {{ __recover_selected.choices | default([]) | join(', ') }}.
         quiet: true
       run_once: true
       tags: [always]

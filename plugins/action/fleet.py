@@ -2,55 +2,65 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any, Callable
+from functools import partial
+from typing import Any
 
 from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._common.errors import RecoveryError
-from ..plugin_utils._fleet import flush, holds, ledgers, replays, survey, waits, waves
-from ..plugin_utils._fleet.settings import KINDS
-from ..plugin_utils._fleet.step import Step
-from ..plugin_utils._report.publish import publish, withdraw
+from ..plugin_utils._ansible import Task, plain
+from ..plugin_utils._fleet import host_steps, planning, publish, rollout, survey, waits
+from ..plugin_utils._fleet.flush import Flush
+from ..plugin_utils._fleet.gate import Gate
+from ..plugin_utils._fleet.host_steps import noting_failure
+from ..plugin_utils._fleet.playbook import Playbook
+from ..plugin_utils._fleet.recover import Recover
+from ..plugin_utils._run.step import Step
 
-STEPS: dict[str, Callable[[Step], dict[str, Any] | None]] = {
-    "withdraw_report": withdraw,
+PLAYBOOKS = {playbook.name: playbook for playbook in (Playbook, Recover, Flush, Gate)}
+STEPS: dict[str, Callable[..., Mapping[str, Any] | None]] = {
+    "withdraw_report": publish.withdraw,
+    "select_kinds": planning.select_kinds,
     "survey": survey.survey,
-    "choose_first": waves.choose_first,
-    "choose_rest": waves.choose_rest,
-    "hold": holds.hold,
-    "await_receivers": waits.await_receivers,
-    "ledgers": ledgers.recover_ledgers,
-    "journals": replays.replay_journals,
-    "databases": replays.replay_databases,
-    "give_up": waves.give_up,
-    "release": holds.release,
-    "await_drain": waits.await_drain,
-    "choose_flushers": flush.choose_flushers,
-    "flush": flush.flush,
+    "choose_first": rollout.choose_first,
+    "choose_rest": rollout.choose_rest,
+    "pause": noting_failure(host_steps.pause),
+    "await_receivers": noting_failure(waits.await_receivers),
+    "recover": noting_failure(host_steps.recover_stores),
+    "give_up": host_steps.give_up,
+    "release": noting_failure(host_steps.release, even_after_one=True),
+    "await_drain": noting_failure(waits.await_drain),
+    "follow_up": waits.follow_up,
+    "choose_flushers": Flush.choose_flushers,
+    "flush": Flush.flush,
     "survey_again": survey.survey_again,
-    "report": publish,
+    "report": publish.publish,
+    "fail": publish.fail,
 }
 _OPTIONS = {
-    "role": {"type": "str", "required": True, "choices": ["survey", "recover", "flush", "gate"]},
+    "role": {"type": "str", "required": True, "choices": list(PLAYBOOKS)},
     "step": {"type": "str", "required": True, "choices": list(STEPS)},
-    "stores": {"type": "list", "elements": "str", "choices": list(KINDS), "default": list(KINDS)},
+    "stores": {"type": "list", "elements": "str"},
 }
 
 
 class ActionModule(ActionBase):  # type: ignore[misc]
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        args = self.validate_argument_spec(_OPTIONS)[1]
-        step = Step(self, task_vars or {}, args["role"], args["stores"])
+        args = plain(self.validate_argument_spec(_OPTIONS)[1])
+        step, work = Step(Task(self, task_vars or {}), args["role"]), STEPS[args["step"]]
+        if args["stores"] is not None:
+            work = partial(work, tags=args["stores"])
         try:
-            result = STEPS[args["step"]](step) or {}
+            result = work(PLAYBOOKS[step.role](step)) or {}
         except RecoveryError as error:
             result = {"failed": True, "msg": str(error)}
         finally:
             step.save()
-        return {**step.outcome(), **result}
+        return {**step.modules.task_result, **result}
 
     def cleanup(self, force: bool = False) -> None:
         """A host that was lost during the step stays in the play, so that the report has it as unknown."""

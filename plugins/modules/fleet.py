@@ -23,11 +23,9 @@ options:
     type: str
     required: true
   stores:
-    description: The kinds of store that the step V(survey) takes in.
+    description: The tags of the kinds of store that the step V(survey) takes in. The default is all kinds.
     type: list
     elements: str
-    choices: [journals, ledgers, databases, hookd]
-    default: [journals, ledgers, databases, hookd]
 """
 
 EXAMPLES = r"""

@@ -53,7 +53,7 @@ stopped_by_recover:
 """
 
 from ..module_utils._common.module import run_module
-from ..module_utils._fleet.service import set_service
+from ..module_utils._ledger.service import set_service
 from ..module_utils._ledger.store import ledger_options
 
 

@@ -48,7 +48,7 @@ cause:
 
 from ..module_utils._common.module import raw_params, run_module
 from ..module_utils._delivery.options import delivery_options
-from ..module_utils._fleet.health import check_health
+from ..module_utils._survey.health import check_health
 
 
 def main() -> None:

@@ -33,6 +33,28 @@ options:
       queued_before:
         description: Only entries before this time.
         type: raw
+      files:
+        description: Patterns of the files to read.
+        type: list
+        elements: str
+        default: ["*.jsonl"]
+        version_added: 1.1.0
+      ignore_files:
+        description: Patterns of the files to leave alone.
+        type: list
+        elements: str
+        default: []
+        version_added: 1.1.0
+      include_project_mines:
+        description: Do not count mines of a whole project as held back.
+        type: bool
+        default: false
+        version_added: 1.1.0
+      must_exist:
+        description: Whether it is an error if it does not exist. Otherwise its reading says C(absent). Left out, it is an error
+          only beside a directory of similar name that holds journal files.
+        type: bool
+        version_added: 1.1.0
   ledgers:
     description: The ledgers.
     type: list
@@ -47,6 +69,10 @@ options:
         description: What the keys of its records start with.
         type: str
         default: "serve:"
+      must_exist:
+        description: Whether it is an error if it does not exist. Otherwise its reading says C(absent).
+        type: bool
+        version_added: 1.1.0
   hookd:
     description: hookd's state directory.
     type: path
@@ -55,6 +81,10 @@ options:
       - A JSON list with the connection options and filters of M(outage.recovery.pgmq_info) for each database.
       - It is never logged. Pass it as text, since Ansible would mask each value of a list all over the result.
     type: json
+  entries:
+    description: The roles' own way to ask, for any kind of store. It can change in any release.
+    type: json
+    version_added: 1.1.0
 """
 
 EXAMPLES = r"""
@@ -97,23 +127,30 @@ hookd_error:
   description: Why RV(routes) is unknown, or null.
   type: str
   returned: success
+readings:
+  description: The answer to O(entries), instead of the other results.
+  type: str
+  returned: with O(entries)
 """
 
 from ..module_utils._common.module import run_module
-from ..module_utils._fleet.survey import survey
 from ..module_utils._journal.selection import journal_options
 from ..module_utils._ledger.store import ledger_options
+from ..module_utils._survey.entries import MUST_EXIST
+from ..module_utils._survey.store_info import describe_stores
 
 
 def main() -> None:
     stores = {"type": "list", "elements": "dict", "default": []}
+    path = {"type": "path", "required": True}
     options = {
-        "journals": {**stores, "options": {**journal_options(), "path": {"type": "path", "required": True}}},
-        "ledgers": {**stores, "options": ledger_options(writes=False)},
+        "journals": {**stores, "options": {**journal_options(), **MUST_EXIST, "path": path}},
+        "ledgers": {**stores, "options": {**ledger_options(writes=False), **MUST_EXIST}},
         "hookd": {"type": "path"},
         "databases": {"type": "json", "no_log": True},
+        "entries": {"type": "json", "no_log": True},
     }
-    run_module(survey, options, filters=("journals", "ledgers", "hookd", "databases"))
+    run_module(describe_stores, options, filters=("journals", "ledgers", "hookd", "databases"))
 
 
 if __name__ == "__main__":

@@ -7,20 +7,19 @@ keeps its counts in a file, which a thread reads over a second connection.
 from __future__ import annotations
 
 import contextvars
-import copy
 import json
 import secrets
 import shlex
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 from ansible.errors import AnsibleError
-from ansible.plugins.action import ActionBase
-from ansible.plugins.action.normal import ActionModule as NormalAction
 from ansible.utils.display import Display
+
+from ._ansible import Task, WrappingAction
 
 _SECONDS = 5.0
 display = Display()
@@ -32,15 +31,14 @@ def say(line: str) -> None:
 
 
 @contextmanager
-def showing_progress(action: ActionBase, label: str, args: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+def showing_progress(task: Task, label: str, args: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     """Yields the arguments to call the module with. A module that ends within five seconds is never disturbed."""
-    task = action._task
-    if task.no_log or task.async_val or task.check_mode:
+    if task.no_log or task.is_async or task.check_mode:
         yield dict(args)
         return
     path = args.get("progress_file") or f"/tmp/outage-recovery-{secrets.token_hex(12)}.progress"
     ended = threading.Event()
-    watcher = threading.Thread(target=contextvars.copy_context().run, args=(_watch, action, label, str(path), ended))
+    watcher = threading.Thread(target=contextvars.copy_context().run, args=(_watch, task, label, str(path), ended))
     watcher.daemon = True
     watcher.start()
     try:
@@ -50,11 +48,11 @@ def showing_progress(action: ActionBase, label: str, args: Mapping[str, Any]) ->
         watcher.join(2)
 
 
-def _watch(action: ActionBase, label: str, path: str, ended: threading.Event) -> None:
+def _watch(task: Task, label: str, path: str, ended: threading.Event) -> None:
     start = since = time.monotonic()
     earlier = 0
     while not ended.wait(_SECONDS - (time.monotonic() - start) % _SECONDS):
-        counts, moment = _read(action, path), time.monotonic()
+        counts, moment = _read(task, path), time.monotonic()
         if ended.is_set():
             return
         if counts is None:
@@ -65,22 +63,17 @@ def _watch(action: ActionBase, label: str, path: str, ended: threading.Event) ->
             earlier, since = done, moment
 
 
-def _read(action: ActionBase, path: str) -> tuple[int, int] | None:
-    # Connection and become plugins keep the state of the command that they are running, so this one needs copies.
-    twin = copy.copy(action)
-    twin._connection = copy.copy(action._connection)
-    twin._connection.become = copy.copy(action._connection.become)
+def _read(task: Task, path: str) -> tuple[int, int] | None:
     with suppress(AnsibleError, OSError, ValueError, KeyError, TypeError):
-        output = twin._low_level_execute_command(f"head -c 200 -- {shlex.quote(path)}")["stdout"]
+        output = task.output_of(f"head -c 200 -- {shlex.quote(path)}")
         counts = json.loads(output[output.index("{") : output.rindex("}") + 1])
         return int(counts["done"]), int(counts["left"])
     return None
 
 
-class ProgressAction(NormalAction):  # type: ignore[misc]
+class ProgressAction(WrappingAction):
     """Ansible's ordinary action, with progress."""
 
-    def _execute_module(self, *, task_vars: dict[str, Any], **options: Any) -> Any:
-        label = f"{task_vars.get('inventory_hostname')}: {self._task.action.rpartition('.')[2]}"
-        with showing_progress(self, label, self._task.args) as args:
-            return super()._execute_module(module_args=args, task_vars=task_vars, **options)
+    @staticmethod
+    def around(task: Task, args: Mapping[str, Any]) -> AbstractContextManager[dict[str, Any]]:
+        return showing_progress(task, f"{task.variables.get('inventory_hostname')}: {task.name}", args)

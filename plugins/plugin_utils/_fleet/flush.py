@@ -1,143 +1,170 @@
-"""The steps of flush. From the inventory it takes only where the databases are, and never what to remove."""
+"""Flush. From the inventory it takes only where the queues are, and never what to remove."""
 
 from __future__ import annotations
 
 import secrets
-from collections.abc import Mapping
-from typing import Any
-
-from ansible.module_utils.parsing.convert_bool import boolean
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from ...module_utils._common.errors import RecoveryError
 from ...module_utils._common.text import some
 from ...module_utils._common.times import now
-from ...module_utils._pgmq.options import selection_options
-from ...module_utils._postgres.options import connection_options
-from .._report.commands import Commands
-from .notebook import DATABASE, Store
-from .replays import audit_options
-from .settings import Entry, Settings, as_list, only, refuse_blanks, without
-from .step import Step
-from .waves import share_databases
+from ...module_utils._survey.entries import Entry, only, without
+from ...module_utils._survey.queues import QueuesReading
+from ...module_utils._survey.reading import Reading
+from .._kinds.kind import StoreKind
+from .._kinds.queues import QueueKind
+from .._report.model import Report
+from .._run.commands import Advice, Commands
+from .._run.entry_checks import check_entry
+from .._run.modules import Result
+from .._run.outcome_counts import OutcomeCounts
+from .._run.settings import as_list
+from .._run.state import HostState, Store
+from .planning import keep_named_store
+from .playbook import Playbook
+from .sharing import assign_work
 
 _TARGETS = {"active-only": ("active",), "dead-only": ("archived",), "all": ("active", "archived")}
-_OPTIONS = sorted({*selection_options(), "keep_in_flight", "max_count", "batch_size"} - {"queues"})
-_MOST_RUNS = 10_000  # How far back an undo looks for its flush.
 
 
-def to_survey(settings: Settings, entries: Mapping[int, Entry]) -> dict[int, Entry]:
-    """The databases that may have the queues, without the inventory's filters."""
-    if settings.text("recovery_flush_undo"):
-        return {index: {**_connection(entry), "queues": [], "runs": _MOST_RUNS} for index, entry in entries.items()}
-    wanted = set(_request(settings)["queues"])
-    chosen = {}
-    for index, entry in entries.items():
-        if "queues" not in entry:
-            chosen[index] = _connection(entry)
-        elif wanted & set(entry["queues"]):
-            chosen[index] = {**_connection(entry), "queues": sorted(wanted & set(entry["queues"]))}
-    return chosen
+class Request(NamedTuple):
+    queues: list[str]  # As they were typed.
+    target: str
+    backup: bool
+    options: Entry
 
 
-def narrowed(settings: Settings, store: Store) -> Store:
-    """The store as flush sees it: its backlog is the messages in the tables that were named."""
-    reading, undo = store.before, settings.text("recovery_flush_undo")
-    if reading.error:
+class Flush(Playbook):
+    name = "flush"
+    verdicts = ("done", "FAILED")
+    outcomes = ("flushed", "restored", "excluded", "remaining")
+
+    @cached_property
+    def _undo(self) -> str | None:
+        return self.step.settings.text("recovery_flush_undo")
+
+    @cached_property
+    def _request(self) -> Request:
+        settings = self.step.settings
+        queues, target = settings.get("recovery_flush_queues"), settings.get("recovery_flush_target")
+        if not queues or target not in _TARGETS:
+            raise RecoveryError(
+                "Say what to flush: recovery_flush_queues is a list of queues, and recovery_flush_target one of "
+                f"{', '.join(_TARGETS)}. Neither has a default. Nothing was changed."
+            )
+        backup = settings.switch("recovery_flush_backup", default=True)
+        return Request(as_list(queues), target, backup, settings.mapping("recovery_flush_options"))
+
+    @cached_property
+    def _queue_kinds(self) -> dict[str, QueueKind[Any]]:
+        return {name: kind for name, kind in self.kinds.items() if isinstance(kind, QueueKind)}
+
+    def _wanted(self, kind: QueueKind[Any]) -> list[str]:
+        return sorted(set(map(kind.queue_name, self._request.queues)))
+
+    def to_read(self, kind: StoreKind[Any]) -> dict[int, Entry]:
+        if not isinstance(kind, QueueKind):
+            return {}
+        if self._undo:
+            return {index: kind.to_restore(entry) for index, entry in kind.entries.items()}
+        entries = {index: kind.to_flush(entry, self._wanted(kind)) for index, entry in kind.entries.items()}
+        return {index: entry for index, entry in entries.items() if entry}
+
+    def identify(self, kind: StoreKind[Any], index: int, reading: Reading) -> Store[Reading]:
+        """As flush sees it: its backlog is the messages in the places that were named."""
+        store = super().identify(kind, index, reading)
+        if reading.error or not isinstance(reading, QueuesReading) or not isinstance(kind, QueueKind):
+            return store
+        queues = {} if self._undo else only(reading.queues, *self._wanted(kind))
+        backlog = sum(getattr(queue, place) for queue in queues.values() for place in _TARGETS[self._request.target])
+        kept = only(vars(reading), "time", "address", "instance", "backups", "decisions")
+        store.before = kind.reading_type(**kept, queues=queues, backlog=backlog)
+        store.name, store.parts = kind.store_name(index, reading, list(queues)), sorted(queues)
+        store.has_work = self._undo in reading.backups if self._undo else bool(queues)
+        store.shared_as, store.selects = f"{kind.name} {reading.instance} {store.parts}", None
         return store
-    reading.causes, reading.oldest, reading.notes = {}, None, []
-    if undo:
-        store.name, store.has_work = store.name.removesuffix(" ()"), undo in reading.backups
-    else:
-        request = _request(settings)
-        reading.queues = only(reading.queues, *request["queues"])
-        reading.backlog = sum(
-            queue[table] for queue in reading.queues.values() for table in _TARGETS[request["target"]]
-        )
-        store.name, store.has_work = (
-            f"{store.name.rpartition(' (')[0]} ({', '.join(reading.queues)})",
-            bool(reading.queues),
-        )
-    store.shared_as = f"{reading.instance} {sorted(reading.queues)}"
-    return store
 
+    def prepare(self, state: HostState) -> None:
+        keep_named_store(self, state)
+        for store in () if self._undo else state.stores:
+            check_entry(self._request.options, self._queue_kinds[store.kind].flush_options(), "recovery_flush_options")
 
-def choose_flushers(step: Step) -> dict[str, Any]:
-    undo, pages = step.settings.text("recovery_flush_undo"), step.pages(step.fleet)
-    wanted = {undo} if undo else set(_request(step.settings)["queues"])
-    readings = [store.before for page in pages for store in page.stores]
-    missing = wanted - {name for reading in readings for name in (reading.backups if undo else reading.queues)}
-    if missing and not step.later_hosts():
-        if any(page.unknown for page in pages) or any(reading.error for reading in readings):
-            return {"hosts": []}  # The report says what could not be read.
-        what = "backup of the run" if undo else "queue"
-        done = [store.name for page in pages for store in page.stores if store.handled]
-        so_far = f"Earlier batches of `serial` have worked on {some(done)}." if done else "Nothing was changed."
-        raise RecoveryError(f"No entry of recovery_databases has the {what} {some(sorted(missing))}. {so_far}")
-    batch = step.pages(step.batch)
-    share_databases(step, batch)
-    return {"hosts": [page.host for page in batch if any(store.has_work for store in page.stores)]}
+    def choose_flushers(self) -> dict[str, list[str]]:
+        fleet, batch = self.step.fleet(), self.step.batch()
+        stores = [store for state in fleet for store in state.stores]
+        if self._undo:
+            missing = [] if any(store.has_work or store.handled for store in stores) else [self._undo]
+        else:
+            found = {(store.kind, part) for store in stores for part in store.parts}
+            missing = [
+                typed
+                for typed in self._request.queues
+                if not any((name, kind.queue_name(typed)) in found for name, kind in self._queue_kinds.items())
+            ]
+        if missing and not self.step.later_hosts():
+            if any(state.unknown for state in fleet) or any(store.unknown for store in stores):
+                return {"hosts": []}  # The report says what could not be read.
+            lists = " or ".join(kind.variable for kind in self._queue_kinds.values())
+            what = "backup of the run" if self._undo else "queue"
+            done = [store.name for store in stores if store.handled]
+            so_far = f"Earlier batches of `serial` have worked on {some(done)}." if done else "Nothing was changed."
+            raise RecoveryError(f"No entry of {lists} has the {what} {some(sorted(missing))}. {so_far}")
+        assign_work(fleet, batch)
+        return {"hosts": [state.host for state in batch if state.has_work]}
 
+    def flush(self) -> None:
+        """A store that fails does not stop the report, which has the commands that undo the others."""
+        for store in self.step.state.readable:
+            if store.has_work:
+                (self._restore if self._undo else self._flush)(self._queue_kinds[store.kind], store)
 
-def flush(step: Step) -> None:
-    """A database that fails does not stop the report, which has the commands that undo the others."""
-    undo = step.settings.text("recovery_flush_undo")
-    for store in step.page.of_kind(DATABASE):
-        if store.has_work:
-            connection = _connection(step.settings.databases[store.index])
-            if undo:
-                _restore(step, store, connection, undo)
-            else:
-                _flush(step, store, connection)
-
-
-def _flush(step: Step, store: Store, connection: Entry) -> None:
-    args = {**_request(step.settings), "queues": sorted(store.before.queues)}
-    args.update(audit_options(step.settings, "flush", args))
-    if args["backup"] and not step.check_mode and store.before.backlog:
-        # Named and shown beforehand, so that a flush that is killed can be undone as well.
-        store.run_id = args.setdefault("run_id", f"flush-{now():%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}")
-        step.say(f"to undo this: {Commands(step.variable).undo(step.host, args['run_id'])}")
-    result = _call(step, store, "pgmq_flush", connection, args)
-    if "found" in result:
+    def _flush(self, kind: QueueKind[Any], store: Store[Reading]) -> None:
+        step, request = self.step, self._request
+        args = {**request.options, "queues": store.parts, "target": request.target, "backup": request.backup}
+        args.update(kind.audit_options("flush", {**kind.selection(args), **only(args, "queues", "target")}))
+        if request.backup and not step.check_mode and store.before.backlog:
+            # Named and shown beforehand, so that a flush that is killed can be undone as well.
+            store.undo_run_id = args.setdefault("run_id", f"flush-{now():%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}")
+            step.say(f"to undo this: {Commands(step.settings).undo(step.host, args['run_id'])}")
+        result = self._call(kind, store, kind.flushing.module, args)
+        if result.get("found") is None:
+            return
         store.found = result["found"]
-        flushed = result["flushed_active"] + result["flushed_archived"]
-        store.done.update(flushed=flushed, excluded=sum(result["excluded"].values()))
-        store.run_id = result["run_id"] if result["backup"] == "kept" and not step.check_mode else None
+        store.done.flushed, store.done.excluded = sum(map(result.count, kind.flushing.counts)), result.count("excluded")
+        store.undo_run_id = result["run_id"] if result["backup"] == "kept" and not step.check_mode else None
         if store.before.backlog and not store.found and step.settings.text("recovery_run_id"):
             store.actions.append("nothing was selected. If this id was used before, give a new recovery_run_id")
-        if not args["backup"]:
+        if not request.backup:
             store.actions.append("no backup is kept")
 
+    def _restore(self, kind: QueueKind[Any], store: Store[Reading]) -> None:
+        args = {**kind.audit_options("restore", {}), "run_id": self._undo}
+        result = self._call(kind, store, kind.flushing.restore_module, args)
+        store.found = result.count("restored") + result.count("remaining")
+        store.done.restored = result.count("restored")
 
-def _restore(step: Step, store: Store, connection: Entry, run_id: str) -> None:
-    args = {**audit_options(step.settings, "restore", {}), "run_id": run_id}
-    result = _call(step, store, "pgmq_restore", connection, args)
-    store.found = result.get("restored", 0) + result.get("remaining", 0)
-    store.done.update(restored=result.get("restored", 0))
+    def _call(self, kind: QueueKind[Any], store: Store[Reading], module: str, args: Entry) -> Result:
+        connection = without(kind.connection(kind.entries[store.index]), "run_on")
+        result = self.step.modules.call(module, {**connection, **args}, on_controller=store.on_controller)
+        store.handled = True
+        store.errors += [result.error] if result.error else []
+        return result
 
+    def count_outcomes(self, store: Store[Reading]) -> OutcomeCounts:
+        found = store.before.backlog if store.found is None else store.found
+        return replace(store.done, remaining=max(0, found - store.done.total))
 
-def _call(step: Step, store: Store, module: str, connection: Entry, args: Entry) -> dict[str, Any]:
-    on_controller = connection.get("run_on") == "controller"
-    result = step.remote.call(module, {**without(connection, "run_on"), **args}, on_controller=on_controller)
-    step.note(store, result)
-    return result
+    def remarks(self, store: Store[Reading]) -> list[str]:
+        return []
 
+    def judge(self, report: Report) -> None:
+        super().judge(report)
+        report.clear, report.lists_actions = report.ok and not report.is_plan, True
 
-def _connection(entry: Entry) -> Entry:
-    return only(entry, *connection_options(), "lock_timeout", "run_on")
-
-
-def _request(settings: Settings) -> Entry:
-    queues, target = settings.get("recovery_flush_queues"), settings.get("recovery_flush_target")
-    if not queues or target not in _TARGETS:
-        raise RecoveryError(
-            "Say what to flush: recovery_flush_queues is a list of queues, and recovery_flush_target one of "
-            f"{', '.join(_TARGETS)}. Neither has a default. Nothing was changed."
-        )
-    options = settings.get("recovery_flush_options")
-    if not isinstance(options, dict) or without(options, *_OPTIONS):
-        raise RecoveryError(f"recovery_flush_options must be a mapping with some of the keys {', '.join(_OPTIONS)}.")
-    refuse_blanks(options, "recovery_flush_options")
-    backup = settings.get("recovery_flush_backup")
-    names = sorted({name.strip().lower() for name in as_list(queues)})
-    return {**options, "queues": names, "target": target, "backup": backup is None or boolean(backup)}
+    def advise(self, report: Report, fleet: Sequence[HostState], commands: Commands) -> Iterator[Advice]:
+        for row, store in report.stores():
+            if store.undo_run_id:
+                yield Advice("undo", f"Undo the flush of {store.name}", [commands.undo(row.hosts[0], store.undo_run_id)])

@@ -2,65 +2,85 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Sequence
 
 from ...module_utils._common.errors import RecoveryError
-from ...module_utils._common.text import some
-from ...module_utils._fleet.reading import Reading
-from .._report.text import span
-from .notebook import DATABASE, JOURNAL, LEDGER, ROUTE, Page, Store
-from .settings import Settings
+from ...module_utils._survey.reading import Reading
+from .._kinds.kind import GateLimit
+from .._report.model import Report
+from .._run.commands import Advice, Commands
+from .._run.settings import UNLIMITED
+from .._run.state import HostState, Store
+from .._text import span
+from .playbook import Playbook
+from .survey import read_into
+from .symptoms import obstacles, symptoms
 
-_BACKLOGS = {
-    JOURNAL: ("pending", "pending entries"),
-    ROUTE: ("pending", "pending entries"),
-    LEDGER: ("queued", "undelivered ids"),
-    DATABASE: ("failed_jobs", "failed jobs"),
-}
+_QUARANTINED = GateLimit("recovery_gate_max_quarantined", "quarantined or damaged", 0)
+_UNRECOGNISED = GateLimit("recovery_gate_max_unrecognised", "unrecognised files", 0)
+_AGE = GateLimit("recovery_gate_max_age", "seconds", None)
+_POLL_SECONDS = 2
 
 
-def limits(settings: Settings) -> dict[str, float | None]:
-    found: dict[str, float | None] = {}
-    for name in ("pending", "quarantined", "queued", "failed_jobs", "age"):
-        variable = f"recovery_gate_max_{name}"
-        value = settings.get(variable)
+class Gate(Playbook):
+    name = "gate"
+    verdicts = ("open", "CLOSED")
+
+    def prepare(self, state: HostState) -> None:
+        limits = [_QUARANTINED, _UNRECOGNISED, _AGE, *(kind.gate_limit for kind in self.kinds.values())]
+        state.limits = {limit.variable: self._limit(limit) for limit in limits}
+        end = self.step.deadline("recovery_gate_wait")
+        while self._is_closed(state) and time.monotonic() < end:
+            backlog = "unknown" if state.unknown else sum(store.latest.backlog for store in state.stores)
+            left = end - time.monotonic()
+            self.step.say_for_all(f"waiting up to {left:.0f} s more for the gate, backlog {backlog}", about="gate")
+            time.sleep(max(0, min(_POLL_SECONDS, left)))
+            read_into(self, state, first=bool(state.unknown) or len(state.readable) < len(state.stores), polling=True)
+
+    def _limit(self, limit: GateLimit) -> float | None:
+        settings = self.step.settings
+        if not settings.is_set(limit.variable):
+            return limit.default
+        value = settings.get(limit.variable)
         if value is None:
             raise RecoveryError(
-                f"{variable} is null, which is what a failed lookup looks like. No limit is `unlimited`."
+                f"{limit.variable} is null, which is what a failed lookup looks like. No limit is `{UNLIMITED}`."
             )
-        read = settings.seconds if name == "age" else settings.number
-        found[name] = None if value == "unlimited" else read(variable)
-    return found
+        return None if value == UNLIMITED else (settings.seconds if limit is _AGE else settings.number)(limit.variable)
 
+    def _is_closed(self, state: HostState) -> bool:
+        return bool(state.unknown) or any(store.unknown or self.problems(store, state) for store in state.stores)
 
-def passes(page: Page) -> bool:
-    return not page.unknown and not any(store.latest.error or breaches(store, page.limits) for store in page.stores)
+    def problems(self, store: Store[Reading], state: HostState) -> list[str]:
+        reading = store.latest
+        found = obstacles(reading) + symptoms(reading)
+        for limit, count in (
+            (self.kinds[store.kind].gate_limit, reading.backlog),
+            (_QUARANTINED, reading.quarantined + reading.damaged),
+            (_UNRECOGNISED, reading.unrecognised),
+        ):
+            most = state.limits[limit.variable]
+            if most is not None and count > most:
+                found.append(f"{count} {limit.noun} ({limit.variable} is {most:g})")
+        most = state.limits[_AGE.variable]
+        for count, age, which in (
+            (reading.backlog, reading.age, "the oldest"),
+            (reading.waiting, reading.waiting_age, "the oldest message on a live queue"),
+        ):
+            if most is not None and count and (age is None or age > most):
+                waited = "an unknown time" if age is None else span(age)
+                found.append(f"{which} has waited {waited} ({_AGE.variable} is {span(most)})")
+        return found
 
+    def remarks(self, store: Store[Reading]) -> list[str]:
+        return self.facts(store)
 
-def obstacles(reading: Reading) -> list[str]:
-    """What keeps a store's backlog from moving, however small it is."""
-    found = []
-    if reading.uncertain:
-        unlisted = " at least" if reading.uncertain > len(reading.blocked_by) else ""
-        found.append(f"blocked by{unlisted} {some(list(reading.blocked_by), 3)}")
-    if reading.held_by:
-        found.append(f"held by {some(reading.held_by, 3)}")
-    if reading.stopped_by_recover:
-        found.append("its service was stopped by a recover that has not finished")
-    return found
+    def judge(self, report: Report) -> None:
+        report.ok &= not report.unparsed_sources
+        report.clear = report.ok and not report.not_reached
+        super().judge(report)
+        report.verdict += " so far" if report.ok and report.not_reached else ""
 
-
-def breaches(store: Store, most: Mapping[str, float | None]) -> list[str]:
-    reading, (limit, noun) = store.latest, _BACKLOGS[store.kind]
-    found = obstacles(reading)
-    for name, count, words in (
-        (limit, reading.backlog, noun),
-        ("quarantined", reading.quarantined + reading.damaged, "quarantined or damaged"),
-    ):
-        allowed = most[name]
-        if allowed is not None and count > allowed:
-            found.append(f"{count} {words} (recovery_gate_max_{name} is {allowed:g})")
-    if most["age"] is not None and reading.backlog and (reading.age is None or reading.age > most["age"]):
-        age = "an unknown time" if reading.age is None else span(reading.age)
-        found.append(f"the oldest has waited {age} (recovery_gate_max_age is {span(most['age'])})")
-    return found
+    def advise_on_run(self, report: Report, fleet: Sequence[HostState], commands: Commands) -> Iterator[Advice]:
+        return iter(()) if report.ok else super().advise_on_run(report, fleet, commands)

@@ -1,4 +1,4 @@
-"""Wait for receivers before anything is sent, and afterwards for what hookd and the ledgers' services send."""
+"""Wait for receivers before anything is sent, and afterwards for stores that drain and for jobs that were replayed."""
 
 from __future__ import annotations
 
@@ -6,81 +6,67 @@ import time
 from collections.abc import Iterator
 
 from ...module_utils._common.errors import RecoveryError
-from ...module_utils._fleet.reading import Reading
-from .notebook import HOLDER, JOURNAL, LEDGER, ROUTE, Store, digest
-from .secrets import Secrets
-from .settings import Entry, as_list, only
-from .step import Step
+from ...module_utils._survey.entries import Entry
+from ...module_utils._survey.reading import Reading
+from .._run.run_state import digest
+from .._run.settings import as_list
+from .._run.state import HOLDER, Store
+from .._text import span
+from .playbook import Playbook
 from .survey import read_host
-from .work import ledger_entry
 
 _POLL_SECONDS = 1
 _SAY_SECONDS = 5
 
 
-def await_receivers(step: Step) -> None:
-    """Check mode asks once, and only notes the answer."""
+def await_receivers(playbook: Playbook) -> None:
+    """Check mode asks once, and only says the answer."""
+    step = playbook.step
     end = step.deadline("recovery_health_timeout")
-    for check in {digest(check): check for check in _checks(step)}.values():
+    for check in {digest(check): check for check in _health_checks(playbook)}.values():
         while True:
             tries = 1 if step.check_mode else max(1, min(4, int(end - time.monotonic())))
-            result = step.remote.call("receiver_health", {**check, "max_consecutive_failures": tries})
-            if result.get("healthy"):
+            result = step.modules.call("receiver_health", {**check, "max_consecutive_failures": tries}).require()
+            if result["healthy"]:
                 break
-            cause = Secrets(check).mask(result["error"] or result["cause"])
-            if result["error"]:
-                raise RecoveryError(cause)
+            cause = step.secrets.mask(result["cause"])
             if step.check_mode:
-                step.say(f"the real run would wait for a receiver: {cause}")
+                step.say_for_all(f"the real run would wait for a receiver: {cause}", about=cause)
                 break
             if time.monotonic() >= end:
                 raise RecoveryError(
                     f"A receiver is not healthy: {cause}. Nothing was sent. "
                     "Run again when it is up, or raise recovery_health_timeout."
                 )
-            step.say(f"waiting up to {end - time.monotonic():.0f} s more for a receiver: {cause}")
+            step.say_for_all(f"waiting up to {end - time.monotonic():.0f} s more for a receiver: {cause}", about=cause)
 
 
-def _checks(step: Step) -> Iterator[Entry]:
-    working = [store for store in step.page.stores if store.has_work]
-    for url in as_list(step.settings.get("recovery_health_urls")) if working else ():
+def _health_checks(playbook: Playbook) -> Iterator[Entry]:
+    working = [store for store in playbook.step.state.stores if store.has_work]
+    for url in as_list(playbook.step.settings.get("recovery_health_urls")) if working else ():
+        playbook.step.secrets.add(url, ())
         yield {"url": url}
-    for store in working:
-        if store.kind == JOURNAL and store.before.backlog:
-            entry = {"receiver": {"type": "palace"}, **step.settings.journals[store.index]}
-        elif store.kind == LEDGER:
-            entry = ledger_entry(step, store)
-        elif store.kind == ROUTE:
-            route = (step.settings.get("hook_daemon_routes") or {}).get(store.name) or {}
-            entry = {**only(route, "receiver"), **only(ledger_entry(step, store), "health_url")}
-        else:
-            continue
-        if "health_url" in entry:
-            yield {"url": entry["health_url"], **only(entry, "receiver")}
-        elif isinstance(entry.get("receiver"), dict) and entry["receiver"].get("type") != "command":
-            yield only(entry, "receiver")
+    yield from filter(None, (playbook.kinds[store.kind].health_check(store) for store in working))
 
 
-def await_drain(step: Step) -> None:
-    """Waits for what was there at the release. Hooks keep arriving, so the backlog need never be 0."""
-    # A route without work of its own has collected hooks while it was held.
-    served = [
-        store for store in step.page.of_kind(ROUTE, LEDGER) if store.before.served or store.before.stopped_by_recover
-    ]
-    stores = [store for store in served if store.has_work or store.actions]
-    if step.page.gave_up or step.page.stopped_by:
+def await_drain(playbook: Playbook) -> None:
+    """Waits for what was there at the release. Work keeps arriving, so the backlog need never be 0."""
+    step, kinds = playbook.step, playbook.kinds
+    # A store without work of its own has collected some while it was paused.
+    stores = [one for one in step.state.readable if kinds[one.kind].sends_by_itself(one) and (one.has_work or one.paused)]
+    if step.state.stopped_by or step.settings.switch("recovery_resolve_only"):
         return
     if step.check_mode:
         for store in stores:
             _plan_drain(store)
         return
-    end, said = step.deadline("recovery_drain_timeout"), time.monotonic()
+    end = step.deadline("recovery_drain_timeout")
+    start = said = time.monotonic()
     first: dict[str | None, Reading] = {}
     while stores:
-        readings = {store.path: store.before for store in read_host(step, _kinds(stores))}
+        readings = {store.path: store.before for store in read_host(playbook, {store.kind for store in stores})}
         first = first or readings
-        flowing = [store for store in stores if _flows(store, readings.get(store.path), first.get(store.path))]
-        stores = [store for store in flowing if not readings[store.path].caught_up(first[store.path])]
+        stores = [store for store in stores if _is_draining(playbook, store, readings.get(store.path), first)]
         left = sum(readings[store.path].backlog for store in stores)
         if stores and time.monotonic() >= end:
             raise RecoveryError(
@@ -89,27 +75,54 @@ def await_drain(step: Step) -> None:
             )
         if stores and time.monotonic() - said >= _SAY_SECONDS:
             said, done = time.monotonic(), max(0, sum(first[store.path].backlog for store in stores) - left)
-            seconds = said - (end - (step.settings.seconds("recovery_drain_timeout") or 0))
-            step.say(f"draining: {done} done, {left} left, {done / seconds:.1f}/s")
+            step.say(f"draining: {done} done, {left} left, {done / (said - start):.1f}/s")
         time.sleep(_POLL_SECONDS if stores else 0)
 
 
-def _kinds(stores: list[Store]) -> list[str]:
-    return list({"hookd" if store.kind == ROUTE else "ledgers" for store in stores})
-
-
-def _flows(store: Store, reading: Reading | None, first: Reading | None) -> bool:
-    """False if waiting would not help. The last survey then says why."""
-    if reading is None or first is None or reading.error or reading.held_by:
+def _is_draining(
+    playbook: Playbook, store: Store[Reading], reading: Reading | None, first: dict[str | None, Reading]
+) -> bool:
+    """False if it has drained, or if waiting would not help. The last survey then says why."""
+    if reading is None or store.path not in first or reading.error or reading.held_by:
         return False
-    if set(reading.blocked_by.items()) - set(store.before.blocked_by.items()) and store.kind == ROUTE:
-        store.errors.append("An attempt ended without an answer after the release.")
-    # A service that was just started may not have taken the lock yet.
-    return not reading.uncertain and (reading.served or store.kind == LEDGER)
+    return playbook.kinds[store.kind].is_draining(store, reading) and not reading.caught_up(first[store.path])
 
 
-def _plan_drain(store: Store) -> None:
+def _plan_drain(store: Store[Reading]) -> None:
     reading = store.before
-    settled = store.done["settled"] >= reading.uncertain
-    if settled and set(reading.held_by) <= {HOLDER}:
-        store.done["delivered"] = reading.backlog - store.done["excluded"]
+    if store.settled >= reading.uncertain and set(reading.held_by) <= {HOLDER}:
+        store.done.delivered = reading.backlog - store.done.excluded
+
+
+def follow_up(playbook: Playbook) -> None:
+    """Look once at what has become of the replayed jobs, or for as long as recovery_verify allows."""
+    step = playbook.step
+    end, patience = step.deadline("recovery_verify"), step.settings.seconds("recovery_verify")
+    for store in (store for store in step.state.stores if store.receipts):
+        try:
+            while (waiting := _look_at_jobs(playbook, store)) and time.monotonic() < end:
+                left = end - time.monotonic()
+                step.say_for_all(f"waiting up to {left:.0f} s more for {waiting} replayed jobs", about=store.name)
+                time.sleep(max(0, min(_POLL_SECONDS, left)))
+        except RecoveryError as error:
+            store.follow_up = None
+            (store.actions if patience is None else store.errors).append(f"The replayed jobs cannot be followed: {error}")
+        jobs = store.follow_up
+        if patience is not None and jobs:
+            doubts = {
+                "failed again": jobs.failed_again,
+                f"still wait after {span(patience)} (recovery_verify)": jobs.waiting,
+                "left the queue with nothing to say how they ended": jobs.unknown,
+            }
+            store.errors += [f"{count} replayed jobs {what}" for what, count in doubts.items() if count]
+
+
+def _look_at_jobs(playbook: Playbook, store: Store[Reading]) -> int:
+    """Returns how many still wait."""
+    playbook.kinds[store.kind].follow_up(store)
+    jobs = store.follow_up
+    if jobs is None:
+        return 0
+    rate = (jobs.succeeded + jobs.failed_again + jobs.unknown) / max(time.time() - (store.replay_started or 0), 0.1)
+    jobs.rate, jobs.seconds_left = round(rate, 2), round(jobs.waiting / rate) if rate else None
+    return jobs.waiting

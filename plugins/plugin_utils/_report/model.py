@@ -1,158 +1,169 @@
-"""The report as plain data. It is the JSON file, and the table, the XML and the page all show it."""
+"""The report as typed records. They are the JSON file, and every other form of the report shows them."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
 
-from ...module_utils._fleet.reading import Reading
-from .._fleet.notebook import Page, Store
-from .account import OUTCOMES, account
-from .verdict import problems, remarks
+from ...module_utils._survey.queues import FollowUp
 
 FORMAT = 1
-Data = dict[str, Any]
+Status = Literal["ok", "failed", "unknown"]
+Account = dict[str, int]  # `found`, and the playbook's outcomes that add up to it.
 
 
-def describe_fleet(pages: Sequence[Page], role: str, check_mode: bool) -> Data:
-    """A database is described once, apart from the hosts that list it."""
-    shared: dict[str, list[tuple[Page, Store]]] = {}
-    hosts = []
-    for page in pages:
-        own = [_store(store, page, role, check_mode) for store in page.stores if not store.shared_as]
-        hosts.append(_row(page.host, [page.host], own, _host_problems(page), unknown=bool(page.unknown)))
-        for store in page.stores:
-            if store.shared_as:
-                shared.setdefault(store.shared_as, []).append((page, store))
-    databases = [_database(listed, role, check_mode) for listed in shared.values()]
-    rows = hosts + databases
-    stores = [store for row in rows for store in row["stores"]]
-    unknown = sum(row["status"] == "unknown" for row in rows)
-    sums = _sums(stores) if stores or not unknown else dict.fromkeys(_sums(stores))
-    return {
-        "format": FORMAT,
-        "playbook": role,
-        "check_mode": check_mode,
-        "ok": all(row["status"] == "ok" for row in rows),
-        "outcomes": list(OUTCOMES.get(role, ())),
-        "totals": {**sums, "unknown": unknown},
-        "hosts": hosts,
-        "databases": databases,
-        "causes": _causes(rows),
-        "decisions": _decisions(rows),
-    }
+@dataclass
+class Counts:
+    """Of one store at one moment, or summed over many. `Reading` says what each means."""
+
+    backlog: int = 0
+    quarantined: int = 0
+    damaged: int = 0
+    uncertain: int = 0
+    unrecognised: int = 0
+    waiting: int = 0
+    stalled: int = 0
+    poison: int = 0
+    replayable: int | None = None
+    age: float | None = None
+    waiting_age: float | None = None
 
 
-def _host_problems(page: Page) -> list[str]:
-    found = [f"unknown: {page.unknown}"] if page.unknown else []
-    found += [error for error in dict.fromkeys(page.errors) if error != page.unknown]
-    return found + ([f"not started, because {page.stopped_by} went first and failed"] if page.stopped_by else [])
+@dataclass
+class StoreState(Counts):
+    time: str = ""
+    absent: bool = False
+    oldest: str | None = None
+    blocked_by: dict[str, int] = field(default_factory=dict)
+    held_by: list[str] = field(default_factory=list)
+    served: bool = False
+    stopped_by_recover: bool = False
+    unrecognised_files: list[str] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
 
 
-def _database(listed: list[tuple[Page, Store]], role: str, check_mode: bool) -> Data:
-    """As the host that worked on it saw it before, and as the last one to look saw it afterwards."""
-    page, store = next((pair for pair in listed if pair[1].handled), listed[0])
-    readings = [other.latest for dummy, other in reversed(listed) if not other.latest.error]
-    newest = max(readings, key=lambda reading: reading.time, default=store.latest)
-    if any(other.after for dummy, other in listed):
-        afters = [other.after for dummy, other in reversed(listed) if other.after and not other.after.error]
-        store = replace(store, after=max(afters, key=lambda reading: reading.time, default=store.after))
-    elif not store.handled:
-        store = replace(store, before=newest)
-    described = _store(store, page, role, check_mode)
-    # Hosts may have limits of their own.
-    others = (problems(store, other, role, check_mode) for other, dummy in listed)
-    described["problems"] = list(dict.fromkeys(problem for found in others for problem in found))
-    hosts = list(dict.fromkeys([page.host, *(other.host for other, dummy in listed)]))
-    return _row(store.name, hosts, [described], [], unknown=False)
+@dataclass
+class StoreReport:
+    kind: str
+    name: str
+    path: str | None
+    unknown: str | None  # Why it could not be read.
+    before: StoreState | None
+    after: StoreState | None
+    now: StoreState | None
+    account: Account | None
+    follow_up: FollowUp | None
+    problems: list[str]  # Why it fails the run.
+    remarks: list[str]
+    actions: list[str]
+    rate: float | None
+    causes: dict[str, int]
+    undo_run_id: str | None
 
 
-def _row(name: str, hosts: list[str], stores: list[Data], own_problems: list[str], unknown: bool) -> Data:
-    unread = any(store["unknown"] for store in stores)
-    failed = own_problems or any(store["problems"] for store in stores)
-    sums = _sums(stores)
-    if unknown or unread:  # A sum with a part missing would pass for the whole.
-        sums["after"] = sums["now"] = None
-        sums["before"] = sums["before"] if stores and all(store["before"] for store in stores) else None
-    status = "unknown" if unknown or unread else "failed" if failed else "ok"
-    return {"name": name, "hosts": hosts, "status": status, "problems": own_problems, **sums, "stores": stores}
+@dataclass
+class Sums:
+    """None is unknown, or not read again."""
+
+    before: Counts | None = None
+    after: Counts | None = None
+    now: Counts | None = None
+    account: Account | None = None
+    follow_up: FollowUp | None = None
 
 
-def _store(store: Store, page: Page, role: str, check_mode: bool) -> Data:
-    known = store.before if store.latest.error else store.latest
-    # What was set aside or resolved since is a cause of the incident all the same.
-    causes = (Counter(store.before.causes) | Counter(known.causes)) + store.causes
-    return {
-        "kind": store.kind,
-        "name": store.name,
-        "path": store.path,
-        "unknown": store.latest.error or store.before.error,
-        "before": _state(store.before),
-        "after": _state(store.after),
-        "now": _state(store.latest),
-        "account": account(store, role),
-        "problems": problems(store, page, role, check_mode),
-        "remarks": remarks(store, role, check_mode),
-        "actions": store.actions,
-        "rate": store.rate,
-        "causes": dict(causes),
-        "decisions": known.decisions,
-        "undo_run_id": store.run_id,
-    }
+@dataclass
+class Totals(Sums):
+    unknown: int = 0  # How many rows the sums lack.
 
 
-def _state(reading: Reading | None) -> Data | None:
-    if reading is None or reading.error:
-        return None
-    names = (
-        "time",
-        "backlog",
-        "oldest",
-        "age",
-        "quarantined",
-        "damaged",
-        "uncertain",
-        "blocked_by",
-        "held_by",
-        "served",
-    )
-    return {name: getattr(reading, name) for name in (*names, "stopped_by_recover")}
+@dataclass
+class Row(Sums):
+    """A host with its own stores, or one store that many hosts can reach."""
+
+    name: str = ""
+    hosts: list[str] = field(default_factory=list)
+    status: Status = "ok"
+    unknown: str | None = None  # Why the host as a whole could not be read.
+    problems: list[str] = field(default_factory=list)  # Those of the host as a whole.
+    stores: list[StoreReport] = field(default_factory=list)
 
 
-def _sums(stores: Sequence[Data]) -> Data:
-    """Of what is known."""
-    sums: Data = {}
-    for moment in ("before", "after", "now"):
-        states = [store[moment] for store in stores if store[moment]]
-        ages = [state["age"] for state in states if state["age"] is not None]
-        counts = _add(states, ("backlog", "quarantined", "damaged", "uncertain"))
-        sums[moment] = {**counts, "age": max(ages, default=None)} if states or not stores else None
-    accounts = [store["account"] for store in stores if store["account"]]
-    return {**sums, "account": _add(accounts, accounts[0]) if accounts else None}
+@dataclass
+class Cause:
+    cause: str
+    count: int
+    where: list[str]
 
 
-def _add(parts: Sequence[Data], names: Iterable[str]) -> dict[str, int]:
-    return {name: sum(part[name] for part in parts) for name in names}
+@dataclass
+class DecisionReport:
+    where: str
+    store: str
+    when: str
+    who: str
+    why: str
+    what: str
+    ids: list[str]
+    count: int
 
 
-def _causes(rows: Sequence[Data]) -> list[Data]:
-    counts: Counter[str] = Counter()
-    places: dict[str, dict[str, None]] = {}
-    for row in rows:
-        for store in row["stores"]:
-            counts.update(store["causes"])
-            for cause in store["causes"]:
-                places.setdefault(cause, {})[row["name"]] = None
-    return [{"cause": cause, "count": count, "where": list(places[cause])} for cause, count in counts.most_common()]
+@dataclass
+class NextStep:
+    topic: str
+    why: str
+    commands: list[str]
 
 
-def _decisions(rows: Sequence[Data]) -> list[Data]:
-    decisions = [
-        {"where": row["name"], "store": store["name"], **decision}
-        for row in rows
-        for store in row["stores"]
-        for decision in store.pop("decisions")
-    ]
-    return sorted(decisions, key=lambda decision: decision["when"], reverse=True)
+@dataclass
+class KindLabel:
+    name: str
+    column: str
+    section: str | None
+
+
+@dataclass
+class Report:
+    playbook: str
+    check_mode: bool
+    outcomes: list[str]
+    kinds: list[KindLabel]
+    totals: Totals
+    hosts: list[Row]
+    shared: dict[str, list[Row]]  # By the kinds' sections, which are keys of the JSON file.
+    causes: list[Cause]
+    decisions: list[DecisionReport]
+    ok: bool
+    clear: bool = False  # It is ok, and nothing is stuck or unconfirmed.
+    lists_actions: bool = False  # What was done is worth showing even where all went well.
+    verdict: str = ""  # A word or two, for people.
+    started: str = ""
+    finished: str = ""
+    operator: str = ""
+    reason: str | None = None
+    run_id: str | None = None
+    not_reached: list[str] = field(default_factory=list)
+    without_stores: list[str] = field(default_factory=list)
+    unparsed_sources: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    next: list[NextStep] = field(default_factory=list)
+
+    @property
+    def shared_rows(self) -> list[Row]:
+        return [row for rows in self.shared.values() for row in rows]
+
+    @property
+    def rows(self) -> list[Row]:
+        return self.hosts + self.shared_rows
+
+    @property
+    def is_plan(self) -> bool:
+        return self.check_mode and bool(self.outcomes)
+
+    def stores(self) -> Iterator[tuple[Row, StoreReport]]:
+        return ((row, store) for row in self.rows for store in row.stores)
+
+    def as_json(self) -> dict[str, Any]:
+        data = asdict(self)
+        return {"format": FORMAT, **data.pop("shared"), **data}

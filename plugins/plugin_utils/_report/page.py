@@ -6,12 +6,12 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
-from .model import Data
-from .table import eventful, findings, headline, state_of, worst_first
-from .text import few, one_line, span
+from .._text import few, one_line, span
+from . import wording
+from .model import Report, Sums
 
 
-def render_page(report: Data) -> str:
+def render_page(report: Report) -> str:
     environment = Environment(
         autoescape=True,
         undefined=StrictUndefined,
@@ -19,10 +19,19 @@ def render_page(report: Data) -> str:
         lstrip_blocks=True,
         finalize=lambda value: one_line(value) if type(value) is str else value,  # pylint: disable=unidiomatic-typecheck
     )
-    environment.filters.update(few=few, span=span, findings=findings, state=state_of)
-    environment.tests.update(eventful=eventful)
-    rows = worst_first(report["databases"]) + worst_first(report["hosts"])
-    sizes = [state["backlog"] + state["damaged"] for row in rows for state in (row["before"], row["now"]) if state]
-    sizes += [row["account"]["found"] for row in rows if row["account"]]
+    environment.filters.update(few=few, span=span, outcomes=_outcomes)
+    environment.tests.update(eventful=wording.is_eventful)
+    rows = wording.worst_first(report.shared_rows) + wording.worst_first(report.hosts)
+    sizes = [counts.backlog + counts.damaged for row in rows for counts in (row.before, row.now) if counts]
+    sizes += [row.account["found"] for row in rows if row.account]
     template = environment.from_string(Path(__file__).with_name("page.html.j2").read_text(encoding="utf-8"))
-    return template.render(report=report, rows=rows, headline=headline(report), scale=max([1, *sizes]))
+    return template.render(report=report, rows=rows, words=wording, scale=max([1, *sizes]))
+
+
+def _outcomes(sums: Sums) -> list[tuple[str, int]]:
+    """A replayed job that has not been seen to succeed is not drawn as delivered."""
+    counts = {name: count for name, count in (sums.account or {}).items() if name != "found"}
+    unconfirmed = sums.follow_up.waiting + sums.follow_up.unknown if sums.follow_up else 0
+    if unconfirmed:
+        counts = {**counts, "delivered": counts["delivered"] - unconfirmed, "unconfirmed": unconfirmed}
+    return list(counts.items())

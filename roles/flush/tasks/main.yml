@@ -1,17 +1,19 @@
 ---
-- name: Read the databases
-  outage.recovery.fleet: {role: flush, step: survey, stores: [databases]}
+- name: Read the queues
+  outage.recovery.fleet: {role: flush, step: survey}
+  # The host stays in the play, so that the report has it as unknown. The last task fails it.
+  ignore_unreachable: true
 
-- name: Choose one host for each database # noqa: run-once[task]
+- name: Choose one host for each store # noqa: run-once[task]
   outage.recovery.fleet: {role: flush, step: choose_flushers}
   run_once: true
   register: __flush_flushers
 
 - name: Flush, or undo a flush
   outage.recovery.fleet: {role: flush, step: flush}
-  when: inventory_hostname in __flush_flushers.hosts
+  when: inventory_hostname in __flush_flushers.hosts | default([])
 
-- name: Read the databases again
+- name: Read the queues again
   outage.recovery.fleet: {role: flush, step: survey_again}
 
 - name: Report # noqa: run-once[task] var-naming[no-role-prefix]
@@ -20,6 +22,5 @@
   register: recovery_report
 
 - name: Fail where something went wrong or is unknown
-  ansible.builtin.fail:
-    msg: "{{ recovery_report.failures[inventory_hostname] }}"
-  when: inventory_hostname in recovery_report.failures
+  outage.recovery.fleet: {role: flush, step: fail}
+  when: recovery_report is not defined or inventory_hostname in recovery_report.failures

@@ -1,6 +1,8 @@
 ---
 - name: Read the stores
-  outage.recovery.fleet: {role: recover, step: survey, stores: "{{ __recover_stores }}"}
+  outage.recovery.fleet: {role: recover, step: survey, stores: "{{ __recover_selected.stores | default([]) }}"}
+  # The host stays in the play, so that the report has it as unknown. The last task fails it.
+  ignore_unreachable: true
 
 - name: Choose the host that goes first # noqa: run-once[task]
   outage.recovery.fleet: {role: recover, step: choose_first}
@@ -9,7 +11,7 @@
 
 - name: Recover the first host
   ansible.builtin.include_tasks: {file: host.yml, apply: {tags: [always]}}
-  when: inventory_hostname in __recover_first.hosts
+  when: inventory_hostname in __recover_first.hosts | default([])
 
 - name: Choose the others, unless the first host failed # noqa: run-once[task]
   outage.recovery.fleet: {role: recover, step: choose_rest}
@@ -18,7 +20,10 @@
 
 - name: Recover the others
   ansible.builtin.include_tasks: {file: host.yml, apply: {tags: [always]}}
-  when: inventory_hostname in __recover_rest.hosts
+  when: inventory_hostname in __recover_rest.hosts | default([])
+
+- name: See what has become of the replayed jobs
+  outage.recovery.fleet: {role: recover, step: follow_up}
 
 - name: Read the stores again
   outage.recovery.fleet: {role: recover, step: survey_again}
@@ -29,6 +34,5 @@
   register: recovery_report
 
 - name: Fail where something is left unresolved
-  ansible.builtin.fail:
-    msg: "{{ recovery_report.failures[inventory_hostname] }}"
-  when: inventory_hostname in recovery_report.failures
+  outage.recovery.fleet: {role: recover, step: fail}
+  when: recovery_report is not defined or inventory_hostname in recovery_report.failures

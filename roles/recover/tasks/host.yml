@@ -1,31 +1,25 @@
 ---
-# A failure is noted and not raised, so that the host stays in the play for the last survey and the report.
+# A step notes its faults for the report. If Ansible fails one, the host must still stay in the play for the others.
 - name: Send what is stuck
   block:
-    - name: Hold hookd's routes
-      outage.recovery.fleet: {role: recover, step: hold}
+    - name: Pause the stores that send by themselves
+      outage.recovery.fleet: {role: recover, step: pause}
 
     - name: Wait for the receivers to be healthy
       outage.recovery.fleet: {role: recover, step: await_receivers}
 
-    - name: Resolve and dispatch the ledgers
-      outage.recovery.fleet: {role: recover, step: ledgers}
-
-    - name: Replay the journals
-      outage.recovery.fleet: {role: recover, step: journals}
-
-    - name: Replay the failed jobs
-      outage.recovery.fleet: {role: recover, step: databases}
+    - name: Record decisions, send and replay
+      outage.recovery.fleet: {role: recover, step: recover}
   rescue:
     - name: Note the failure
       outage.recovery.fleet: {role: recover, step: give_up}
 
 - name: Put the host back to work, whatever happened
   block:
-    - name: Start the services and release the holds of this run, or of an interrupted one
+    - name: Release what this run, or an interrupted one, has paused
       outage.recovery.fleet: {role: recover, step: release}
 
-    - name: Wait for the routes to drain
+    - name: Wait for those stores to drain
       outage.recovery.fleet: {role: recover, step: await_drain}
   rescue:
     - name: Note that failure

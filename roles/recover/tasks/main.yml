@@ -1,36 +1,13 @@
 ---
-# Tags choose stores and never steps, so that no choice of tags holds a route without releasing it.
-- name: Start with no store selected # noqa: run-once[task]
-  ansible.builtin.set_fact:
-    __recover_stores: []
+# Tags choose stores and never steps, so that no choice of tags pauses a store without releasing it.
+- name: See which kinds of store the tags select # noqa: run-once[task]
+  outage.recovery.fleet: {role: recover, step: select_kinds}
   run_once: true
+  register: __recover_selected
   tags: [always]
-
-- name: Select journals # noqa: run-once[task]
-  ansible.builtin.set_fact:
-    __recover_stores: "{{ __recover_stores + ['journals'] }}"
-  run_once: true
-  tags: [journals, journal]
-
-- name: Select ledgers # noqa: run-once[task]
-  ansible.builtin.set_fact:
-    __recover_stores: "{{ __recover_stores + ['ledgers'] }}"
-  run_once: true
-  tags: [ledgers, ledger]
-
-- name: Select databases # noqa: run-once[task]
-  ansible.builtin.set_fact:
-    __recover_stores: "{{ __recover_stores + ['databases'] }}"
-  run_once: true
-  tags: [databases, pgmq]
-
-- name: Select hookd # noqa: run-once[task]
-  ansible.builtin.set_fact:
-    __recover_stores: "{{ __recover_stores + ['hookd'] }}"
-  run_once: true
-  tags: [hookd]
 
 - name: Recover the selected stores
   ansible.builtin.import_tasks: fleet.yml
-  when: __recover_stores != []
+  # What is not defined was skipped by --start-at-task, which the first step that runs refuses.
+  when: __recover_selected is not defined or __recover_selected.stores != []
   tags: [always]

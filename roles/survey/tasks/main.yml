@@ -1,6 +1,8 @@
 ---
 - name: Read the stores
   outage.recovery.fleet: {role: survey, step: survey}
+  # The host stays in the play, so that the report has it as unknown. The last task fails it.
+  ignore_unreachable: true
 
 - name: Report # noqa: run-once[task] var-naming[no-role-prefix]
   outage.recovery.fleet: {role: survey, step: report}
@@ -8,6 +10,5 @@
   register: recovery_report
 
 - name: Fail where something is unknown
-  ansible.builtin.fail:
-    msg: "{{ recovery_report.failures[inventory_hostname] }}"
-  when: inventory_hostname in recovery_report.failures
+  outage.recovery.fleet: {role: survey, step: fail}
+  when: recovery_report is not defined or inventory_hostname in recovery_report.failures

@@ -1,0 +1,180 @@
+"""Read a PGMQ database for the survey."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from .._common.errors import RecoveryError
+from .._common.text import some
+from .._pgmq.follow_up import follow_up
+from .._pgmq.info import describe
+from .._pgmq.options import info_options
+from .._postgres.connection import connection_string
+from .._postgres.options import connection_options
+from .database_entries import DatabaseReading, Repair, archive_options, dead_letter_options
+from .decisions import MOST_DECISIONS
+from .entries import Entry, validated
+from .queues import Failure, FollowUp, QueueReading
+from .reading import Decision, Reading
+
+Facts = Mapping[str, Any]  # A part of the result of `pgmq_info`.
+_DEAD_SUFFIX = "_dlq"
+_CONNECT_SECONDS = 10
+_BY_ACTOR = ["actor_name", "status"]
+_NOT_IN_BACKLOG = ("on_queue",)  # Of the reasons in `excluded`.
+
+
+def read(entry: Entry) -> list[Reading]:
+    entry = {"queues": entry["queue"], **entry} if "queue" in entry else entry
+    params = _params(archive_options(entry))
+    reading = DatabaseReading(address=_address(params))
+    try:
+        if "receipts" in entry:
+            reading.follow_up = FollowUp()
+            for receipt in entry["receipts"]:
+                reading.follow_up.add(FollowUp(**follow_up(params, receipt, entry.get("dead_letters"))._asdict()))
+        else:
+            _read_queues(reading, entry, params)
+    except RecoveryError as error:
+        return [DatabaseReading(error=str(error), address=reading.address)]
+    return [reading]
+
+
+def _read_queues(reading: DatabaseReading, entry: Entry, params: Entry) -> None:
+    info = describe(params, False)
+    if entry.get("may_be_plain") and not entry.get("assume_status"):
+        _require_statuses(info)
+    reading.time, reading.instance, reading.notes = info["database"]["now"], info["database"]["instance"], info["warnings"]
+    reading.queues = {name.lower(): _queue(facts, entry, params) for name, facts in info["queues"].items()}
+    problems = list(info["problems"])
+    for dead, destination in _dead_letter_queues(entry, params, info).items():
+        options = dead_letter_options(entry, dead, destination)
+        dead_info = describe({**_params(options), "runs": 0}, False)
+        problems += [problem for problem in dead_info["problems"] if problem not in problems]
+        _add_dead_letters(reading, dead, _queue(*dead_info["queues"].values(), options, params), bool(destination))
+    for name, queue in reading.queues.items():
+        if name.endswith(_DEAD_SUFFIX) or name in reading.dead_letters:  # No worker is meant to read it.
+            queue.waiting, queue.oldest_waiting, queue.stalled, queue.poison = 0, None, 0, 0
+    reading.add_up(reading.queues)
+    if (reading.replayable or 0) > reading.backlog:
+        reading.notes.append(
+            f"recover would replay {reading.replayable} jobs, of which only {reading.backlog} are known to have "
+            "failed. Those that succeeded would run again, as the entry selects the archive whatever the status"
+        )
+    _add_problems(reading, problems)
+    runs = info["runs"] or []
+    reading.backups = [run["run_id"] for run in runs if run["backup"]]
+    reading.decisions = [
+        Decision(run["started"], run["operator"], run["reason"] or "", run["kind"], [run["run_id"]], 1)
+        for run in runs[:MOST_DECISIONS]
+        if {name.lower() for name in run["queues"]} & set(reading.queues)
+    ]
+
+
+def _require_statuses(info: Facts) -> None:
+    blind = [
+        name
+        for name, queue in info["queues"].items()
+        if queue["remoulade"] and queue["archived_total"] and not queue["has_statuses"]
+    ]
+    if blind:
+        raise RecoveryError(
+            f"The archive of {some(blind)} has Remoulade's jobs, and none has a `status` header, so failed jobs cannot "
+            "be told from the others. Remoulade writes it only with its PostgreSQL state backend. To judge only the "
+            "live queues and the dead letters, give the entry `assume_status: true`."
+        )
+
+
+def _dead_letter_queues(entry: Entry, params: Entry, info: Facts) -> dict[str, str | None]:
+    """Each with the queue that recover moves its messages to, if the entry names one."""
+    listed = {name.lower() for name in info["queues"]}
+    names = {name + _DEAD_SUFFIX for name in listed} | {name for name in listed if name.endswith(_DEAD_SUFFIX)}
+    found = names.intersection(name.lower() for name in info["queue_names"])
+    counted = listed if params["source"] == "queue" else set()
+    queues = {**dict.fromkeys(sorted(found)), **entry.get("dead_letters", {})}
+    return {dead: destination for dead, destination in queues.items() if dead not in counted}
+
+
+def _queue(facts: Facts, entry: Entry, params: Entry) -> QueueReading:
+    """A status filter says what counts as stuck. Without one, the selection also holds jobs that succeeded."""
+    statuses = params["status"] if entry.get("source") != "queue" else None
+    # Jobs of unknown outcome count as failed ones, unless they are counted already or were not asked about.
+    unknown = facts["unknown_outcome"] if not statuses or ("Failure" in statuses and "unknown_outcome" not in statuses) else 0
+    oldest = [facts["oldest" if statuses else "oldest_failed"], unknown and facts["oldest_unknown_outcome"]]
+    left_out = {why: count for why, count in facts["excluded"].items() if why not in _NOT_IN_BACKLOG}
+    return QueueReading(
+        backlog=facts["jobs" if statuses else "failed_jobs"] + unknown,
+        oldest=min(filter(None, oldest), default=None),
+        replayable=facts["replayable"],
+        waiting=facts["active"],
+        oldest_waiting=facts["oldest_active"],
+        stalled=facts["stalled"],
+        poison=facts["poison"],
+        causes={**_causes(facts, entry, bool(statuses)), **({"archived with no status": unknown} if unknown else {})},
+        failures=[Failure(one["cause"], one["count"], one["first"], one["last"]) for one in facts["causes"] if one["cause"]],
+        left_out={**left_out, **({"unknown_outcome": unknown} if unknown and statuses else {})},
+        active=facts["active"],
+        archived=facts["archived_total"],
+    )
+
+
+def _causes(facts: Facts, entry: Entry, by_status: bool) -> dict[str, int]:
+    """By the entry's `group_by`, else by error where errors are recorded, else by actor."""
+    causes: Counter[str] = Counter()
+    if "group_by" not in entry and any(one["cause"] for one in facts["causes"]):
+        for one in facts["causes"]:
+            causes[f"failed with: {one['cause']}" if one["cause"] else "failed, with no error recorded"] += one["count"]
+        return dict(causes)
+    for group in facts["groups"]:
+        key = group["key"]
+        if "group_by" in entry:
+            causes[", ".join(f"{name}: {'none' if value is None else value}" for name, value in key.items())] += group["count"]
+        elif entry.get("source") == "queue":
+            causes["failed, with no error recorded"] += group["count"]
+        elif by_status or key["status"] == "Failure":
+            causes[f"job {key['actor_name'] or 'without an actor'}: {key['status']}"] += group["count"]
+    return dict(causes)
+
+
+def _add_dead_letters(reading: DatabaseReading, name: str, dead: QueueReading, mapped: bool) -> None:
+    if not mapped:
+        dead.replayable, dead.left_out = 0, {"unmapped": dead.backlog} if dead.backlog else {}
+    reading.dead_letters[name] = dead.replayable
+    archive = reading.queues.get(name)
+    if archive:  # The entry lists it too, so its archive was judged like any other.
+        dead.backlog += archive.backlog
+        dead.replayable += archive.replayable
+        dead.oldest = min(filter(None, (dead.oldest, archive.oldest)), default=None)
+        dead.causes = dict(Counter(dead.causes) + Counter(archive.causes))
+    reading.queues[name] = dead
+
+
+def _add_problems(reading: DatabaseReading, problems: list[Facts]) -> None:
+    """Any queue that was just drained has bloat until autovacuum's next round, so that closes no gate."""
+    details = [problem["detail"] for problem in problems]
+    reading.notes = [note for note in reading.notes if not any(detail in note for detail in details)]
+    for problem in problems:
+        (reading.notes if problem["kind"] == "bloat" else reading.faults).append(problem["detail"])
+        if problem["kind"] != "missing_table":
+            reading.repairs.append(Repair(problem["queue"], problem["kind"]))
+
+
+def _params(entry: Entry) -> Entry:
+    """For `pgmq_info`. Options that only a replay has are left for the replay to check."""
+    options = {**connection_options(), **info_options(), "lock_timeout": {"type": "float", "default": 5}}
+    params = validated({"group_by": _BY_ACTOR, "runs": MOST_DECISIONS, **entry, "samples": 0}, options)
+    # Without a time-out, one silent server would stall the survey of the whole fleet for minutes.
+    if "connect_timeout" not in connection_string(params) and "PGCONNECT_TIMEOUT" not in os.environ:
+        params["connect_params"] = {**(params["connect_params"] or {}), "connect_timeout": _CONNECT_SECONDS}
+    return params
+
+
+def _address(params: Entry) -> str | None:
+    from psycopg.conninfo import conninfo_to_dict
+
+    parts = conninfo_to_dict(connection_string(params))
+    server = ":".join(str(parts[name]) for name in ("host", "port") if parts.get(name))
+    return "/".join(str(part) for part in (server or parts.get("service"), parts.get("dbname")) if part) or None

@@ -1,0 +1,83 @@
+"""Read a ledger for the survey."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._common.errors import RecoveryError
+from .._common.text import printable
+from .._ledger.info import describe_ledger, observe_ledger
+from .._ledger.ledger import Ledger
+from .._ledger.record import DISPATCHING, QUEUED, UNCERTAIN
+from .._ledger.service import marker_name
+from .._ledger.store import ledger_options
+from .decisions import read_decisions
+from .entries import MUST_EXIST, Entry, refuse_absent, validated
+from .reading import Reading
+from .records import Record
+
+
+@dataclass
+class Doubt(Record):
+    """An id of which nobody knows whether it arrived."""
+
+    id: str
+    attempt: int
+    stamp: str
+    code: int | None  # The command's exit code or the HTTP status. None if the attempt was cut off.
+
+
+@dataclass
+class LedgerReading(Reading):
+    doubts: list[Doubt] = field(default_factory=list)  # The ids of `blocked_by`.
+    stale: list[str] = field(default_factory=list)  # Those of them that only look as if they were in flight.
+
+    def block(self, records: Iterable[Mapping[str, Any]]) -> None:
+        self.doubts = [Doubt(record["id"], record["attempt"], record["stamp"], record["rc"]) for record in records]
+        self.blocked_by = {doubt.id: doubt.attempt for doubt in self.doubts}
+        self.causes.update(Counter(_cause(doubt.code) for doubt in self.doubts))
+
+
+def read(entry: Entry) -> list[Reading]:
+    params = validated(entry, {**ledger_options(writes=False), **MUST_EXIST})
+    path = params["path"]
+    seen = observe_ledger(path, params["prefix"])
+    info = describe_ledger(seen, states=[UNCERTAIN, DISPATCHING])
+    if not info["parent_exists"]:
+        raise RecoveryError(info["warnings"][0])
+    if not info["exists"]:
+        refuse_absent(params)
+    counts, served = info["counts"], info["locked_by"] is not None
+    # The owner of a blocked ledger sends nothing, so what it has as `dispatching` was left by an earlier run.
+    in_flight = served and not counts[UNCERTAIN]
+    stale = [record["id"] for record in info["records"] if served and not in_flight and record["state"] == DISPATCHING]
+    reading = LedgerReading(
+        absent=not info["exists"],
+        backlog=counts[QUEUED] + counts[DISPATCHING] + counts[UNCERTAIN],
+        oldest=info["oldest"],
+        uncertain=counts[UNCERTAIN] + (0 if in_flight else counts[DISPATCHING]),
+        stale=stale,
+        watched=_watched(seen.ledger),
+        served=served,
+        stopped_by_recover=os.path.lexists(marker_name(path)),
+        decisions=read_decisions(path),
+    )
+    reading.block(record for record in info["records"] if record["id"] in (*info["blocked_by"], *stale))
+    return [reading]
+
+
+def _watched(ledger: Ledger) -> list[str]:
+    undelivered = [*ledger.ids(UNCERTAIN), *ledger.ids(DISPATCHING), *ledger.ids(QUEUED)]
+    return [printable(one) for one in undelivered if ledger.records[one].attempted or one == undelivered[-1]]
+
+
+def _cause(code: int | None) -> str:
+    if code is None:
+        return "a send was cut off, so it may or may not have arrived"
+    # Exit codes end at 255, and an HTTP status below 300 leaves no doubt.
+    ending = f"was answered with HTTP {code}" if code >= 300 else f"ended with exit code {code}"
+    return f"a send {ending}, and waits for a decision"

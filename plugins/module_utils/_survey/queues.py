@@ -1,0 +1,74 @@
+"""The reading of a store that is a set of queues, such as a database or a broker."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from .reading import Reading
+from .records import Record
+
+
+@dataclass
+class Failure(Record):
+    """The failed jobs that have one error in common."""
+
+    error: str  # With ids and numbers folded, so that it works as `error_match`.
+    count: int
+    first: str | None = None
+    last: str | None = None
+
+
+@dataclass
+class QueueReading(Record):
+    """One queue. The fields that `Reading` has too mean the same."""
+
+    backlog: int = 0
+    oldest: str | None = None
+    replayable: int = 0
+    waiting: int = 0
+    oldest_waiting: str | None = None
+    stalled: int = 0
+    poison: int = 0
+    causes: dict[str, int] = field(default_factory=dict)
+    failures: list[Failure] = field(default_factory=list)
+    left_out: dict[str, int] = field(default_factory=dict)  # The part of the backlog that is not replayed, by reason.
+    active: int = 0  # What a flush of `active-only` would find.
+    archived: int = 0  # What one of `dead-only` would.
+
+
+@dataclass
+class FollowUp(Record):
+    """What has become of replayed jobs. The four counts add up to the number that was replayed."""
+
+    succeeded: int = 0
+    failed_again: int = 0
+    waiting: int = 0
+    unknown: int = 0  # They have left the queue, and nothing says how they ended.
+    rate: float | None = None  # Jobs that have left the queue, a second.
+    seconds_left: float | None = None  # At that rate. None if no job has left it.
+
+    def add(self, other: FollowUp) -> None:
+        self.succeeded += other.succeeded
+        self.failed_again += other.failed_again
+        self.waiting += other.waiting
+        self.unknown += other.unknown
+
+
+@dataclass
+class QueuesReading(Reading):
+    address: str | None = None  # For people, without a secret.
+    instance: str | None = None  # Equal for all hosts that reach the same server.
+    queues: dict[str, QueueReading] = field(default_factory=dict)
+    backups: list[str] = field(default_factory=list)  # The ids of the flushes that can be undone.
+    follow_up: FollowUp | None = None  # Only in the answer to an entry that has `receipts`.
+
+    def add_up(self, names: Iterable[str]) -> None:
+        """Make the totals those of these queues."""
+        queues = [self.queues[name] for name in names if name in self.queues]
+        for count in ("backlog", "replayable", "waiting", "stalled", "poison"):
+            setattr(self, count, sum(getattr(queue, count) for queue in queues))
+        for stamp in ("oldest", "oldest_waiting"):
+            setattr(self, stamp, min(filter(None, (getattr(queue, stamp) for queue in queues)), default=None))
+        self.causes = dict(sum((Counter(queue.causes) for queue in queues), Counter[str]()))

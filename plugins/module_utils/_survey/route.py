@@ -1,0 +1,46 @@
+"""Read hookd's routes for the survey."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from .._common.errors import RecoveryError
+from .._hookd.info import describe_hookd
+from .decisions import read_decisions
+from .entries import Entry
+from .journal import count_entries
+from .ledger import LedgerReading
+from .reading import Reading
+
+
+@dataclass
+class RouteReading(LedgerReading):
+    route: str = "*"  # All of them, if hookd's state cannot be read.
+
+
+def read(entry: Entry) -> list[Reading]:
+    state_dir = entry["path"]
+    hookd = describe_hookd(state_dir)
+    if not hookd["exists"]:
+        raise RecoveryError(f"{state_dir} does not exist. Is hookd installed here, with that state_dir?")
+    if not hookd["routes"]:
+        raise RecoveryError(f"{state_dir} has no routes. Is it hookd's state_dir, and may this user read it?")
+    return [_route(name, route, hookd["running"]) for name, route in hookd["routes"].items()]
+
+
+def _route(name: str, route: Mapping[str, Any], running: bool) -> RouteReading:
+    reading = RouteReading(
+        route=name,
+        uncertain=len(route["blocked_by"]),
+        held_by=route["held_by"],
+        served=running and route["configured"],
+        stalled=route["pending"] if route.get("stalled") else 0,
+        decisions=read_decisions(route["ledger"]),
+    )
+    count_entries(reading, route)
+    reading.block(route["records"])
+    if not reading.served:
+        reading.notes.append("hookd no longer has this route" if running else "hookd is not running")
+    return reading

@@ -1,0 +1,35 @@
+"""`store_info`: read all of a host's stores in one call."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from .entries import Entry
+from .queues import QueuesReading
+from .readers import read_entry
+from .reading import Reading
+from .records import dump
+
+
+def describe_stores(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+    if params["entries"]:
+        return {"readings": dump([read_entry(kind, entry) for kind, entry in json.loads(params["entries"])])}
+    routes = read_entry("route", {"path": params["hookd"]}) if params["hookd"] else []
+    return {
+        "journals": _describe("journal", params["journals"]),
+        "ledgers": _describe("ledger", params["ledgers"]),
+        "databases": _describe("database", json.loads(params["databases"] or "[]")),
+        "routes": {vars(route)["route"]: _as_result(route) for route in routes if not route.error},
+        "hookd_error": routes[0].error if routes else None,
+    }
+
+
+def _describe(kind: str, entries: list[Entry]) -> list[dict[str, Any]]:
+    return [_as_result(reading) for entry in entries for reading in read_entry(kind, entry)]
+
+
+def _as_result(reading: Reading) -> dict[str, Any]:
+    """With the same keys for every kind, also where a store is unknown."""
+    return {"stale": [], **asdict(QueuesReading()), **asdict(reading), "replayable": reading.replayable or 0}

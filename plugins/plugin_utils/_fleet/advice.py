@@ -1,0 +1,45 @@
+"""The commands to run next, as far as they are the same for every kind of store."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from ...module_utils._survey.reading import Reading
+from .._kinds.kind import StoreKind
+from .._run.commands import Advice, Commands
+from .._run.state import HOLDER, HostState, Store
+from .._text import few
+from .sharing import distinct_stores
+
+Kinds = Mapping[str, StoreKind[Any]]
+
+
+def advise_on_stores(kinds: Kinds, fleet: Sequence[HostState], commands: Commands) -> list[Advice]:
+    """What many hosts have in common is said once."""
+    found = [one for host, store in _known(fleet) for one in kinds[store.kind].advise(host, store, commands)]
+    return list({(advice.why, *advice.commands): advice for advice in found}.values())
+
+
+def advise_to_recover(kinds: Kinds, fleet: Sequence[HostState], commands: Commands, **variables: Any) -> Iterator[Advice]:
+    stores = [store for dummy, store in _known(fleet)]
+    recover = commands.recover(**variables)
+    if any(HOLDER in store.latest.held_by or store.latest.stopped_by_recover for store in stores):
+        yield Advice("finish", "Unless a recover is running, finish the one that was interrupted", [recover])
+    elif any(kinds[store.kind].can_move(store) for store in stores):
+        yield Advice("recover", "See the plan, then recover", [commands.recover("--check", **variables), recover])
+
+
+def advise_on_unknown(fleet: Sequence[HostState], commands: Commands) -> Iterator[Advice]:
+    lost = [state.host for state in fleet if state.unreachable]
+    if lost:
+        yield Advice("ping", f"See whether {few(lost)} can be reached", [commands.module(lost, "ansible.builtin.ping")])
+    unread = [state.host for state in fleet if state.unknown or any(store.unknown for store in state.stores)]
+    unread = [host for host in unread if host not in lost]
+    if unread:
+        again = commands.playbook("survey", limit=",".join(unread))
+        yield Advice("look_again", f"Mend what is unknown on {few(unread)}, and look again", [again])
+
+
+def _known(fleet: Sequence[HostState]) -> list[tuple[str, Store[Reading]]]:
+    return [(listers[0].host, store) for listers, store in distinct_stores(fleet) if not store.unknown]

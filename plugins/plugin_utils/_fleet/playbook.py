@@ -1,0 +1,82 @@
+"""How survey, gate, recover and flush differ. This base only looks, and is the survey."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, ClassVar
+
+from ...module_utils._survey.entries import Entry
+from ...module_utils._survey.reading import Reading
+from .._kinds.kind import StoreKind
+from .._kinds.registry import KINDS
+from .._report.model import Report
+from .._run.commands import Advice, Commands
+from .._run.outcome_counts import OutcomeCounts
+from .._run.state import HostState, Store
+from .._run.step import Step
+from .advice import advise_on_stores, advise_to_recover
+from .symptoms import obstacles, plain_facts, symptoms
+
+
+class Playbook:
+    """An instance lasts for one step on one host."""
+
+    name: ClassVar[str] = "survey"
+    verdicts: ClassVar[tuple[str, str]] = ("complete", "INCOMPLETE")  # If it is ok, and if it is not.
+    outcomes: ClassVar[tuple[str, ...]] = ()  # The fields of `OutcomeCounts` that it reports.
+
+    def __init__(self, step: Step) -> None:
+        self.step = step
+
+    @cached_property
+    def kinds(self) -> dict[str, StoreKind[Any]]:
+        return {kind.name: kind(self.step, self.overrides()) for kind in KINDS}
+
+    def overrides(self) -> Entry:
+        """Options that go into the inventory's entries for this run."""
+        return {}
+
+    # On each host
+
+    def to_read(self, kind: StoreKind[Any]) -> dict[int, Entry]:
+        return {index: kind.to_read(entry) for index, entry in kind.entries.items()}
+
+    def identify(self, kind: StoreKind[Any], index: int, reading: Reading) -> Store[Reading]:
+        return kind.identify(index, kind.entries[index], reading)
+
+    def prepare(self, state: HostState) -> None:
+        """After the first reading. A RecoveryError makes the host unknown, before anything was changed."""
+        return
+
+    # Once for all hosts
+
+    def count_outcomes(self, store: Store[Reading]) -> OutcomeCounts:
+        return self.kinds[store.kind].count_outcomes(store)
+
+    def problems(self, store: Store[Reading], state: HostState) -> list[str]:
+        """Why a store that could be read fails the run."""
+        return store.errors
+
+    def remarks(self, store: Store[Reading]) -> list[str]:
+        """What else is worth saying about it."""
+        return obstacles(store.latest) + symptoms(store.latest) + self.facts(store)
+
+    def facts(self, store: Store[Reading]) -> list[str]:
+        return plain_facts(store.latest) + self.kinds[store.kind].remarks(store)
+
+    def judge(self, report: Report) -> None:
+        """Give the report its verdict, once `ok` says whether all rows are."""
+        report.verdict = self.verdicts[not report.ok]
+        if report.is_plan:
+            report.verdict = "plan only" if report.ok else "plan only, and INCOMPLETE"
+
+    def advise(self, report: Report, fleet: Sequence[HostState], commands: Commands) -> Iterator[Advice]:
+        """The most pressing first."""
+        on_stores = advise_on_stores(self.kinds, fleet, commands)
+        yield from (advice for advice in on_stores if advice.first)
+        yield from self.advise_on_run(report, fleet, commands)
+        yield from (advice for advice in on_stores if not advice.first)
+
+    def advise_on_run(self, report: Report, fleet: Sequence[HostState], commands: Commands) -> Iterator[Advice]:
+        return advise_to_recover(self.kinds, fleet, commands)

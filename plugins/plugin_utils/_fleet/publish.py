@@ -1,0 +1,123 @@
+"""The steps that end a run: judge it, show the table, write the files, and fail the hosts that must."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from ansible import constants
+from ansible.utils.display import Display
+
+from ...module_utils._common.errors import RecoveryError
+from ...module_utils._common.identity import default_operator
+from ...module_utils._common.times import format_time, now
+from .._report.files import remove_files, write_files
+from .._report.model import NextStep, Report
+from .._report.table import render_table
+from .._report.wording import findings, headline
+from .._run.commands import Commands
+from .._run.state import HostState
+from .._run.step import Step
+from .._text import few, one_line
+from .advice import advise_on_unknown
+from .playbook import Playbook
+from .sharing import apportion
+from .summary import summarise
+
+_NO_SURVEY = "The host failed or was lost before it was surveyed. See the first failed task above."
+
+
+def publish(playbook: Playbook) -> dict[str, Any]:
+    """Under `serial` this runs after each batch, and covers all batches so far."""
+    report = _report(playbook)
+    table = render_table(report)
+    _show(playbook.step, f"\n{table}")
+    files = write_files(report, _directory(playbook.step), _file_name(playbook))
+    _show(playbook.step, f"\nReport: {one_line(files['html'])}")
+    failures: dict[str, str] = {}
+    for row in report.rows:  # A shared store's problem is that of the hosts that list it.
+        for host in row.hosts if row.status != "ok" else ():
+            failures.setdefault(host, one_line(str(findings(row)[0])))
+    summary = headline(report) + (f". See the table above for {few(list(failures))}." if failures else "")
+    return {
+        "ok": report.ok,
+        "totals": asdict(report.totals),
+        "files": files,
+        "failures": failures,
+        "summary": summary,
+        "table": table,
+    }
+
+
+def fail(playbook: Playbook) -> dict[str, Any]:
+    """With the same few words for every host, so that the table stays on the screen."""
+    dummy = playbook.step.run  # Refuses a role that was started at this task.
+    return {"failed": True, "msg": playbook.step.settings.mapping("recovery_report")["summary"]}
+
+
+def withdraw(playbook: Playbook) -> None:
+    """Remove the last run's report, which would pass for this one's if this one fails before it has its own."""
+    remove_files(_directory(playbook.step), _file_name(playbook))
+
+
+def _report(playbook: Playbook) -> Report:
+    step, settings = playbook.step, playbook.step.settings
+    later, surveyed = step.later_hosts(), {state.host: state for state in step.fleet()}
+    hosts = [host for host in step.play_hosts if host in surveyed or host not in later]
+    everyone = [surveyed.get(host) or HostState(host, unknown=_NO_SURVEY) for host in hosts]
+    for state in everyone:
+        state.reported = True
+    fleet = [state for state in everyone if state.stores or state.unknown]
+    if not later and not fleet:
+        _refuse_empty_run(playbook, everyone)
+    apportion(playbook.kinds, fleet)
+    report = summarise(playbook, fleet)
+    report.started, report.finished = min(state.started for state in everyone), format_time(now())
+    report.operator = settings.get("recovery_operator") or default_operator()
+    report.reason, report.run_id = settings.get("recovery_reason"), settings.get("recovery_run_id")
+    report.not_reached = later
+    report.without_stores = [state.host for state in everyone if not state.lists_stores]
+    report.unparsed_sources = step.task.unparsed_inventory_sources()
+    report.warnings = list(dict.fromkeys(warning for state in everyone for warning in state.warnings))
+    playbook.judge(report)
+    selected = step.state.kinds
+    tags = [] if len(selected) == len(playbook.kinds) else [playbook.kinds[name].tags[0] for name in selected]
+    commands = Commands(settings, tags)
+    advice = [*advise_on_unknown(fleet, commands), *playbook.advise(report, fleet, commands)]
+    report.next = [NextStep(one.topic, one.why, one.commands) for one in advice]
+    return report
+
+
+def _refuse_empty_run(playbook: Playbook, everyone: list[HostState]) -> None:
+    """Tags may well select a kind that these hosts do not have."""
+    settings = playbook.step.settings
+    if not any(state.lists_stores for state in everyone):
+        lists = ", ".join(kind.variable for kind in playbook.kinds.values())
+        raise RecoveryError(
+            f"None of these hosts configures a store, so there is nothing to go by. Set one of {lists} in the inventory."
+        )
+    for variable in ("recovery_store", "recovery_resolve_only"):
+        if playbook.outcomes and settings.get(variable):
+            raise RecoveryError(
+                f"With {variable}, no store of these hosts is selected. Nothing was changed. "
+                "The survey shows the stores' names and paths."
+            )
+
+
+def _show(step: Step, text: str) -> None:
+    """Standard output is the callback's, and only the default one leaves room for text there.
+
+    Every callback gets the table in the task's result.
+    """
+    callback = constants.DEFAULT_STDOUT_CALLBACK.rpartition(".")[2]
+    if not step.task.no_log and "json" not in callback:
+        Display().display(text, stderr=callback != "default")
+
+
+def _directory(step: Step) -> Path:
+    return Path(str(step.settings.get("recovery_report_dir"))).expanduser().absolute()
+
+
+def _file_name(playbook: Playbook) -> str:
+    return playbook.name + ("-check" if playbook.step.check_mode and playbook.outcomes else "")

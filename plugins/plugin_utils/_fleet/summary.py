@@ -1,0 +1,118 @@
+"""Turn what a run knows of its hosts into the rows of the report."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import fields
+
+from ...module_utils._survey.reading import Reading
+from .._report.model import Account, Cause, DecisionReport, KindLabel, Report, Row, StoreReport, StoreState, Sums, Totals
+from .._report.sums import add_up
+from .._run.state import HostState, Store
+from .playbook import Playbook
+from .sharing import distinct_stores
+
+
+def summarise(playbook: Playbook, fleet: Sequence[HostState]) -> Report:
+    """A shared store has a row of its own, apart from the hosts that list it."""
+    kinds = playbook.kinds.values()
+    own: dict[str, list[StoreReport]] = {state.host: [] for state in fleet}
+    shared: dict[str, list[Row]] = {kind.section: [] for kind in kinds if kind.section}
+    decisions = []
+    for listers, store in distinct_stores(fleet):
+        described, section = _store(playbook, store, listers), playbook.kinds[store.kind].section
+        if section and store.shared_as:
+            shared[section].append(_row(store.name, [state.host for state in listers], [described]))
+        else:
+            own[listers[0].host].append(described)
+        where = store.name if store.shared_as else listers[0].host
+        decisions += [DecisionReport(where, store.name, **vars(one)) for one in _last_known(store).decisions]
+    hosts = [_row(state.host, [state.host], own[state.host], state) for state in fleet]
+    rows = hosts + [row for section_rows in shared.values() for row in section_rows]
+    stores, unknown = [store for row in rows for store in row.stores], sum(row.status == "unknown" for row in rows)
+    return Report(
+        playbook=playbook.name,
+        check_mode=playbook.step.check_mode,
+        outcomes=list(playbook.outcomes),
+        kinds=[KindLabel(kind.name, kind.column, kind.section) for kind in kinds],
+        totals=Totals(**vars(add_up(stores) if stores or not unknown else Sums()), unknown=unknown),
+        hosts=hosts,
+        shared=shared,
+        causes=_causes(rows),
+        decisions=sorted(decisions, key=lambda decision: decision.when, reverse=True),
+        ok=all(row.status == "ok" for row in rows),
+    )
+
+
+def _row(name: str, hosts: list[str], stores: list[StoreReport], state: HostState | None = None) -> Row:
+    row = Row(**vars(add_up(stores)), name=name, hosts=hosts, stores=stores)
+    if state:
+        row.unknown, row.problems = state.unknown, _host_problems(state)
+    if row.unknown or any(store.unknown for store in stores):
+        row.status = "unknown"
+        row.after = row.now = None  # A sum with a part missing would pass for the whole.
+        row.before = row.before if stores and all(store.before for store in stores) else None
+    elif row.problems or any(store.problems for store in stores):
+        row.status = "failed"
+    return row
+
+
+def _host_problems(state: HostState) -> list[str]:
+    found = [f"unknown: {state.unknown}"] if state.unknown else []
+    found += [error for error in dict.fromkeys(state.errors) if error != state.unknown]
+    return found + ([f"not started, because {state.stopped_by} went first and failed"] if state.stopped_by else [])
+
+
+def _store(playbook: Playbook, store: Store[Reading], listers: list[HostState]) -> StoreReport:
+    if store.unknown:
+        problems = [*store.errors, f"unknown: {store.unknown}"]
+    else:  # Hosts may have limits of their own.
+        problems = [problem for state in listers for problem in playbook.problems(store, state)]
+    # What was set aside or resolved since is a cause of the incident all the same.
+    causes = (Counter(store.before.causes) | Counter(_last_known(store).causes)) + Counter(store.causes)
+    return StoreReport(
+        kind=store.kind,
+        name=store.name,
+        path=store.path,
+        unknown=store.unknown,
+        before=_state(store.before),
+        after=_state(store.after),
+        now=_state(store.latest),
+        account=_account(playbook, store),
+        follow_up=store.follow_up,
+        problems=list(dict.fromkeys(problems)),
+        remarks=[] if store.unknown else playbook.remarks(store),
+        actions=store.actions,
+        rate=store.rate,
+        causes=dict(causes),
+        undo_run_id=store.undo_run_id,
+    )
+
+
+def _last_known(store: Store[Reading]) -> Reading:
+    return store.before if store.latest.error else store.latest
+
+
+def _state(reading: Reading | None) -> StoreState | None:
+    if reading is None or reading.error:
+        return None
+    return StoreState(**{field.name: getattr(reading, field.name) for field in fields(StoreState)})
+
+
+def _account(playbook: Playbook, store: Store[Reading]) -> Account | None:
+    """`found` is more than was there at first if items arrived during the run, and were dealt with or are stuck too."""
+    if not playbook.outcomes or store.before.error:
+        return None
+    counts = playbook.count_outcomes(store)
+    return {"found": counts.total, **{name: getattr(counts, name) for name in playbook.outcomes}}
+
+
+def _causes(rows: Sequence[Row]) -> list[Cause]:
+    causes: dict[str, Cause] = {}
+    for row in rows:
+        for text, count in sum((Counter(store.causes) for store in row.stores), Counter[str]()).items():
+            cause = causes.setdefault(text, Cause(text, 0, []))
+            cause.count += count
+            cause.where.append(row.name)
+    return sorted(causes.values(), key=lambda cause: -cause.count)

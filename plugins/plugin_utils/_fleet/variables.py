@@ -1,0 +1,40 @@
+"""Warn of a `recovery_*` variable that nothing reads, and that looks as if something should."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from .._kinds.kind import StoreKind
+from .._run.entry_checks import nearest
+
+_PREFIX = "recovery_"
+_LIKENESS = 0.8
+# Those of all four roles, as an inventory serves them all. Each kind of store adds its own.
+VARIABLES = (
+    *("report", "report_dir", "operator", "reason", "run_id", "store"),
+    *("rate", "canary", "limit", "verify", "replay_options", "resolve", "resolve_only"),
+    *("health_urls", "health_timeout", "drain_timeout"),
+    *("gate_max_quarantined", "gate_max_unrecognised", "gate_max_age", "gate_wait"),
+    *("flush_queues", "flush_target", "flush_backup", "flush_options", "flush_undo"),
+)
+
+
+def known_variables(kinds: Iterable[type[StoreKind[Any]] | StoreKind[Any]]) -> set[str]:
+    own = {name for kind in kinds for name in (kind.variable, kind.gate_limit.variable)}
+    return own | {_PREFIX + name for name in VARIABLES}
+
+
+def misspelt_variables(kinds: Collection[StoreKind[Any]], names: Iterable[str]) -> list[str]:
+    known, warnings = known_variables(kinds), []
+    for name in sorted(name for name in names if name.startswith("rec") and name not in known):
+        prefix, dummy, rest = name.partition("_")
+        if not nearest(f"{prefix}_", [_PREFIX], _LIKENESS):
+            continue
+        takers = [kind.variable for kind in kinds if rest in kind.entry_options()]
+        like = nearest(rest, (one.removeprefix(_PREFIX) for one in known), _LIKENESS)
+        if like:
+            warnings.append(f"The variable {name} has no effect. The nearest that has is {_PREFIX}{like}.")
+        elif takers:
+            warnings.append(f"The variable {name} has no effect. `{rest}` is a key for the entries of {takers[0]}.")
+    return warnings

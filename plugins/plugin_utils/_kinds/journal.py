@@ -1,0 +1,108 @@
+"""Journals: directories of requests that could not be sent."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from ...module_utils._common.text import some
+from ...module_utils._journal.options import replay_options
+from ...module_utils._journal.selection import FILE_OPTIONS as PATTERNS
+from ...module_utils._journal.selection import FILTERS, journal_options
+from ...module_utils._survey.entries import MUST_EXIST, Entry, only, without
+from ...module_utils._survey.journal import JournalReading
+from .._run.commands import Advice, Commands
+from .._run.entry_checks import Options, absolute
+from .._run.modules import Result
+from .._run.sending import note_cause, send, send_canary_first
+from .._run.state import Store
+from .files import FILE_OPTIONS, RECEIVER_SECRETS, advise_on_quarantine, receiver_check, refuse_repeats
+from .kind import GateLimit, StoreKind
+
+Journal = Store[JournalReading]
+PENDING_LIMIT = GateLimit("recovery_gate_max_pending", "pending entries", 0)
+
+
+class JournalKind(StoreKind[JournalReading]):
+    name = "journal"
+    variable = "recovery_journals"
+    column = "JOURNALS"
+    tags = ("journals", "journal")
+    gate_limit = PENDING_LIMIT
+    secret_keys = RECEIVER_SECRETS
+    reading_type = JournalReading
+
+    def entry_options(self) -> Options:
+        return {**replay_options({}), **FILE_OPTIONS}
+
+    def checked(self, entry: Entry, where: str) -> Entry:
+        return {**entry, "path": absolute(entry.get("path"), f"{where}.path")}
+
+    def check_together(self, entries: dict[int, Entry]) -> None:
+        refuse_repeats(self.variable, entries, "path", *FILTERS, *PATTERNS)
+
+    def to_read(self, entry: Entry) -> Entry:
+        return only(entry, *journal_options(), *MUST_EXIST)
+
+    def identify(self, index: int, entry: Entry, reading: JournalReading) -> Journal:
+        return Store(self.name, entry["path"], index, reading, path=entry["path"])
+
+    def plan(self, stores: Sequence[Journal]) -> None:
+        for store in stores:
+            store.has_work = _has_work(store.before)
+
+    def health_check(self, store: Journal) -> Entry | None:
+        entry = {"receiver": {"type": "palace"}, **self.entries[store.index]}
+        return receiver_check(entry) if store.before.backlog else None
+
+    def recover(self, store: Journal) -> None:
+        def replay(args: Entry) -> Result:
+            return send(self.step, store, "journal_replay", args, counted="attempted")
+
+        entry = without(self.entries[store.index], *FILE_OPTIONS)
+        for result in send_canary_first(self.step, store, entry, replay, counted="attempted"):
+            self._count(store, result)
+            result.require()
+            # The module only warns of these. They fail a first host, but its other stores still get their turn.
+            causes = [cause["cause"] for cause in result["causes"] if cause["outcome"] != "rejected"]
+            if causes:
+                store.errors.append(self.step.secrets.mask(f"Not every entry was accepted: {', '.join(causes)}."))
+            if result["stopped"] == "blocked":
+                store.errors.append("Another replay is working on it, maybe that of an interrupted run. Let it finish.")
+
+    def _count(self, store: Journal, result: Result) -> None:
+        for cause in result.get("causes", ()):
+            if cause["outcome"] != "rejected":  # The quarantine has that cause.
+                note_cause(self.step, store, cause["cause"], cause["count"])
+        if result.get("found") is None:
+            return
+        done = store.done
+        # After a canary, a second call finds what the first has left, and excludes the same entries again.
+        store.found = done.total - done.excluded + result["found"] + result["damaged"]
+        done.delivered += result["succeeded"]
+        done.merged += result["merged"]
+        done.quarantined += result["quarantined"]
+        done.excluded = result["excluded"]
+        store.actions.append(f"{result['succeeded']} sent")
+
+    def can_move(self, store: Journal) -> bool:
+        return _has_work(store.latest)
+
+    def advise(self, host: str, store: Journal, commands: Commands) -> Iterator[Advice]:
+        reading = store.latest
+        if reading.stranger_files:
+            why = (
+                f"Recover would send and then delete {some(reading.stranger_files, 3)} in {store.path}. "
+                "If that is no part of the journal, first add it to the entry's `ignore_files`"
+            )
+            yield Advice("stranger_files", why, [], first=True)
+        if reading.unrecognised:
+            why = (
+                f"Look at {some(reading.unrecognised_files, 3)} in {store.path}. Add a pattern to the entry's `files` "
+                "for what is waiting to be sent, and to its `ignore_files` for the rest"
+            )
+            yield Advice("unrecognised_files", why, [])
+        yield from advise_on_quarantine(host, store, str(store.path), commands)
+
+
+def _has_work(reading: JournalReading) -> bool:
+    return reading.backlog > reading.held_back or bool(reading.damaged)

@@ -1,0 +1,121 @@
+"""The words that every form of the report has in common."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from ...module_utils._survey.queues import FollowUp
+from .._text import counted, few, span
+from .model import Counts, Report, Row
+
+_STATUS_ORDER = ("unknown", "failed", "ok")
+
+
+class Finding(NamedTuple):
+    text: str
+    store: str | None = None  # Its kind and name. None if it is about the whole row.
+
+    def __str__(self) -> str:
+        return f"{self.store}: {self.text}" if self.store else self.text
+
+
+def headline(report: Report) -> str:
+    totals = report.totals
+    scope = [counted(len(report.hosts), "host")]
+    for kind in report.kinds:
+        rows = report.shared.get(kind.section or "")
+        scope += [counted(len(rows), kind.name)] if rows else []
+    scope += [f"{totals.unknown} unknown"] if totals.unknown else []
+    scope += [f"{len(report.not_reached)} not reached"] if report.not_reached else []
+    scope += [f"{counted(len(report.unparsed_sources), 'inventory source')} not read"] if report.unparsed_sources else []
+    caveats = []
+    if totals.follow_up and totals.follow_up.waiting:
+        caveats.append(f"{counted(totals.follow_up.waiting, 'replayed job')} not run yet")
+    elif totals.now and totals.now.waiting:
+        caveats.append(f"{counted(totals.now.waiting, 'message')} on live queues")
+    for name in ("stalled", "poison", "unrecognised"):
+        caveats += [f"{getattr(totals.now, name)} {name}"] if getattr(totals.now, name, 0) else []
+    return f"{report.playbook}: {report.verdict} ({', '.join(scope)})" + (f", {', '.join(caveats)}" if caveats else "")
+
+
+def follow_up_sentence(jobs: FollowUp) -> str:
+    text = f"Of the replayed jobs, {jobs.succeeded} succeeded, {jobs.failed_again} failed again and {jobs.waiting} wait."
+    if jobs.unknown:
+        text += f" Nothing says how {jobs.unknown} ended."
+    if jobs.waiting and jobs.seconds_left is None:
+        return f"{text} Check that their workers run."
+    return f"{text} At {jobs.rate:g} a second, they need {span(jobs.seconds_left or 0)} more." if jobs.waiting else text
+
+
+def notes(report: Report) -> list[str]:
+    """About the run as a whole."""
+    lines = [f"The inventory source {name} did not parse, so its hosts were not read." for name in report.unparsed_sources]
+    if report.without_stores:
+        lines.append(f"No store is listed for {few(report.without_stores, 10)}, so nothing was read there.")
+    return lines + report.warnings
+
+
+def worst_first(rows: Iterable[Row]) -> list[Row]:
+    def rank(row: Row) -> tuple[int, bool, int]:
+        return _STATUS_ORDER.index(row.status), not flags(row), -(row.before.backlog if row.before else 0)
+
+    return sorted(rows, key=rank)
+
+
+def findings(row: Row) -> list[Finding]:
+    """Problems before remarks."""
+    found = [Finding(text) for text in row.problems]
+    for name in ("problems", "remarks"):
+        for store in row.stores:
+            texts = (text for text in getattr(store, name) if text not in row.problems)
+            found += [Finding(text, f"{store.kind} {store.name}") for text in texts]
+    return found
+
+
+def actions(row: Row, of_failed_only: bool = False) -> list[Finding]:
+    stores = [store for store in row.stores if store.actions and (store.problems or not of_failed_only)]
+    return [Finding(", ".join(store.actions), f"{store.kind} {store.name}") for store in stores]
+
+
+def said_once(rows: Sequence[Row], find: Callable[[Row], list[Finding]]) -> list[str]:
+    """One line for each thing that is said, with all the places where it holds."""
+    places: dict[str, tuple[dict[str, None], dict[str, None]]] = {}
+    for row in rows:
+        for finding in find(row):
+            names, stores = places.setdefault(finding.text, ({}, {}))
+            if finding.store:
+                stores[finding.store] = None
+            if not finding.store or row.hosts == [row.name]:  # A shared store is its own row.
+                names[row.name] = None
+    return [": ".join(filter(None, (few(list(names)), few(list(stores), 2), text))) for text, (names, stores) in places.items()]
+
+
+def is_eventful(row: Row) -> bool:
+    has_counts = any(counts and any(vars(counts).values()) for counts in (row.before, row.now))
+    return row.status != "ok" or has_counts or any((row.account or {}).values()) or bool(findings(row) or actions(row))
+
+
+def flags(row: Row) -> list[str]:
+    """What keeps its work from moving."""
+    known = [(store, store.now) for store in row.stores if store.now]
+    raised = {
+        "blocked": any(store.account.get("uncertain") if store.account else now.uncertain for store, now in known),
+        "held": any(now.held_by for dummy, now in known),
+        **{name: any(getattr(now, name) for dummy, now in known) for name in ("stalled", "poison", "unrecognised")},
+        "faulty": any(now.faults for dummy, now in known),
+    }
+    return [name for name, is_raised in raised.items() if is_raised]
+
+
+def state_of(row: Row) -> str:
+    words = ([row.status.upper()] if row.status != "ok" else []) + flags(row)
+    if row.stores and all(store.now and store.now.absent for store in row.stores):
+        words.append("absent")
+    return ", ".join(words) or ("waiting" if is_waiting(row) else "ok")
+
+
+def is_waiting(row: Row) -> bool:
+    if row.account:
+        return bool(row.follow_up and row.follow_up.waiting)
+    return bool((row.now or Counts()).backlog)

@@ -1,0 +1,49 @@
+"""Read inventory entries of any kind, with one call."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from ...module_utils._common.errors import RecoveryError
+from ...module_utils._survey.entries import Entry
+from ...module_utils._survey.reading import Reading
+from ...module_utils._survey.records import Record, load
+from .secrets import Secrets
+from .step import Step
+
+
+class NothingRead(RecoveryError):
+    def __init__(self, message: str, unreachable: bool) -> None:
+        super().__init__(message)
+        self.unreachable = unreachable
+
+
+def read_entries(step: Step, entries: Sequence[tuple[str, Entry]], on_controller: bool) -> list[list[Reading]]:
+    """For each kind's name and entry, a reading of each of its stores."""
+    if not entries:
+        return []
+    result = step.modules.call("store_info", {"entries": json.dumps(entries)}, on_controller=on_controller)
+    if result.error:
+        raise NothingRead(result.error, result.unreachable)
+    readings: list[list[Reading]] = load(result["readings"])
+    _mask(readings, step.secrets)
+    return readings
+
+
+def _mask(value: Any, secrets: Secrets) -> None:
+    """Only in what is prose. A name or an id must stay as it is, since commands are made of those."""
+    if isinstance(value, Record):
+        for name, inner in vars(value).items():
+            if name in ("error", "why", "detail") and inner:
+                setattr(value, name, secrets.mask(inner))
+            elif name in ("notes", "faults"):
+                setattr(value, name, [secrets.mask(text) for text in inner])
+            elif name == "causes":
+                setattr(value, name, {secrets.mask(cause): count for cause, count in inner.items()})
+            else:
+                _mask(inner, secrets)
+    elif isinstance(value, (list, dict)):
+        for inner in value.values() if isinstance(value, dict) else value:
+            _mask(inner, secrets)

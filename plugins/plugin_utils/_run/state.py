@@ -1,0 +1,102 @@
+"""What a run knows about one host and its stores."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from ...module_utils._common.times import format_time, now
+from ...module_utils._survey.queues import FollowUp
+from ...module_utils._survey.reading import Reading
+from ...module_utils._survey.records import Record
+from .outcome_counts import OutcomeCounts
+
+HOLDER = "recover"  # The owner of the holds that recover places.
+R = TypeVar("R", bound=Reading)
+
+
+@dataclass
+class Store(Record, Generic[R]):
+    kind: str
+    name: str
+    index: int  # Of its entry in the inventory's list.
+    before: R
+    after: R | None = None
+    path: str | None = None  # The directory or file that a command would name.
+    on_controller: bool = False  # It is reached from the controller, and not from the host.
+    entry_keys: list[str] = field(default_factory=list)  # For commands that take their values from the inventory.
+
+    # For a store that many hosts can reach.
+    shared_as: str | None = None  # Equal for all hosts that mean the same work on it.
+    selects: str | None = None  # The same, whichever of its parts they list.
+    parts: list[str] = field(default_factory=list)  # Such as queues.
+    own_parts: list[str] | None = None  # Set if some of them are left to another entry.
+
+    # The plan.
+    has_work: bool = False
+    is_flowing: bool = False  # Its work is on its way: worth waiting for, and no reason to pause anything.
+    has_decisions: bool = False  # The user has decided something about its items, for this run to record.
+    owes_release: bool = False  # It is paused, by this run or by an interrupted one.
+
+    # What happened.
+    handled: bool = False  # A step has worked on it, or planned to in check mode.
+    paused: bool = False  # By this run, at any time.
+    found: int | None = None  # As a module counted it, which is later than `before`.
+    done: OutcomeCounts = field(default_factory=OutcomeCounts)
+    settled: int = 0  # Uncertain items that were resolved.
+    causes: dict[str, int] = field(default_factory=dict)
+    actions: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    rate: float | None = None  # The most that it was allowed to send a second.
+    stopped_at_limit: bool = False
+    needs_new_run_id: bool = False  # Under this run's id, its replay will never do anything again.
+    undo_run_id: str | None = None
+    receipts: list[str] = field(default_factory=list)  # By which its kind finds the replayed jobs again.
+    replay_started: float | None = None
+    follow_up: FollowUp | None = None
+
+    @property
+    def latest(self) -> R:
+        return self.after or self.before
+
+    @property
+    def unknown(self) -> str | None:
+        return self.latest.error or self.before.error
+
+    @property
+    def is_stuck(self) -> bool:
+        return self.has_work and not self.is_flowing
+
+
+@dataclass
+class HostState(Record):
+    """Only that host's tasks write it, and the tasks that run once for all."""
+
+    host: str
+    started: str = field(default_factory=lambda: format_time(now()))
+    kinds: list[str] = field(default_factory=list)  # Those that the tags select.
+    lists_stores: bool = True
+    stores: list[Store[Reading]] = field(default_factory=list)
+    unknown: str | None = None  # Why the host as a whole could not be read.
+    unreachable: bool = False
+    errors: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    limits: dict[str, float | None] = field(default_factory=dict)  # The gate's, by variable.
+    decided_paths: dict[str, bool] = field(default_factory=dict)  # Each path with a decision: is it a store here?
+    goes_first: bool = False
+    gave_up: bool = False
+    stopped_by: str | None = None  # The host that went first and failed.
+    senders: int = 1  # How many hosts share the rate, this one included.
+    reported: bool = False  # Its batch of `serial` is over.
+
+    @property
+    def readable(self) -> list[Store[Reading]]:
+        return [store for store in self.stores if not store.before.error]
+
+    @property
+    def has_work(self) -> bool:
+        return any(store.has_work for store in self.stores)
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.errors) or any(store.errors for store in self.stores)
