@@ -4,5 +4,6 @@ action_groups:
   pgmq:
     - pgmq_flush
     - pgmq_info
+    - pgmq_repair
     - pgmq_replay
     - pgmq_restore

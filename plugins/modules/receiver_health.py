@@ -12,8 +12,9 @@ extends_documentation_fragment:
   - outage.recovery.attributes.info
   - outage.recovery.receiver
 description:
-  - A C(palace) receiver is asked for C(GET /health). An C(http) receiver must accept a connection, and a C(pgmq)
-    receiver a login. A C(command) is always healthy.
+  - A receiver with O(receiver.health), which a C(palace) has by default, is asked for that path. Another C(http)
+    receiver is asked C(OPTIONS), and must not answer 502, 503 or 504. A C(pgmq) receiver must accept a login, and a
+    C(command) is always healthy.
   - A receiver that is down does not fail the task. Options that can never work do.
 options:
   url:
@@ -48,7 +49,7 @@ cause:
 
 from ..module_utils._common.module import raw_params, run_module
 from ..module_utils._delivery.options import delivery_options
-from ..module_utils._survey.health import check_health
+from ..module_utils._delivery.receiver_health import check_health
 
 
 def main() -> None:

@@ -51,8 +51,8 @@ options:
         default: false
         version_added: 1.1.0
       must_exist:
-        description: Whether it is an error if it does not exist. Otherwise its reading says C(absent). Left out, it is an error
-          only beside a directory of similar name that holds journal files.
+        description: Whether it is an error if it does not exist. Otherwise its reading says C(absent).
+          Left out, it is an error only beside a directory of similar name that holds journal files.
         type: bool
         version_added: 1.1.0
   ledgers:

@@ -36,12 +36,37 @@ class Run:
 
     @property
     def account(self):
-        """The fleet's outcomes that are not 0. Every sum in the report must add up."""
-        rows = self.report["hosts"] + self.report["databases"]
-        for part in (self.report["totals"], *rows, *(store for row in rows for store in row["stores"])):
-            if part["account"]:
-                assert sum(part["account"].values()) == 2 * part["account"]["found"], part
+        """The fleet's outcomes that are not 0.
+
+        Outcomes come from the modules that did the work. The surveys before and after counted the stores by
+        themselves, so the two must agree: on what there was, and on what is left.
+        """
+        for store in self.stores if self.report["playbook"] == "recover" else ():
+            account, before, after = store["account"], store["before"], store["after"]
+            if account and not before["served"]:  # Under traffic, more can arrive in between.
+                assert account["found"] == before["backlog"] + before["damaged"], store
+            if account and after and not after["served"]:
+                assert account["uncertain"] + account["remaining"] <= after["backlog"] + after["damaged"], store
+                assert after["backlog"] <= account["uncertain"] + account["remaining"] + account["excluded"], store
         return {name: count for name, count in self.report["totals"]["account"].items() if count}
+
+    @property
+    def rows(self):
+        sections = ["hosts", *filter(None, (kind["section"] for kind in self.report["kinds"]))]
+        return [row for section in sections for row in self.report[section]]
+
+    @property
+    def stores(self):
+        return [store for row in self.rows for store in row["stores"]]
+
+    @property
+    def problems(self):
+        """Of each row that has any, as one text. A shared store goes by the first host that lists it."""
+        found = {}
+        for row in self.rows:
+            for text in row["problems"] + [text for store in row["stores"] for text in store["problems"]]:
+                found[row["hosts"][0]] = f"{found.get(row['hosts'][0], '')} {text}".strip()
+        return found
 
     def commands(self, about):
         """The commands of the one piece of advice that has these words."""

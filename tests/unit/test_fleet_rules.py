@@ -6,27 +6,40 @@ from types import SimpleNamespace
 
 import pytest
 
-from ansible_collections.outage.recovery.plugins.module_utils._fleet.reading import Reading
-from ansible_collections.outage.recovery.plugins.module_utils._fleet.survey import survey
 from ansible_collections.outage.recovery.plugins.module_utils._journal.info import describe_journal
-from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.notebook import ROUTE, Page, Store
+from ansible_collections.outage.recovery.plugins.module_utils._survey.readers import read_entry
+from ansible_collections.outage.recovery.plugins.module_utils._survey.reading import Reading
+from ansible_collections.outage.recovery.plugins.module_utils._survey.route import RouteReading
+from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.recover import Recover
+from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.summary import summarise
 from ansible_collections.outage.recovery.plugins.plugin_utils._progress import showing_progress
-from ansible_collections.outage.recovery.plugins.plugin_utils._report.model import describe_fleet
+from ansible_collections.outage.recovery.plugins.plugin_utils._run.state import HostState, Store
+from ansible_collections.outage.recovery.plugins.plugin_utils._run.step import Step
 
 START = "2026-12-24T03:00:10Z"
 
 
-@pytest.mark.parametrize("keyword", ["no_log", "async_val", "check_mode", None])
+@pytest.fixture
+def recover():
+    """On a host that sets no variable."""
+    task = SimpleNamespace(check_mode=False, variables={"inventory_hostname": "web1"}, variable=lambda name: None)
+    step = Step(task, "recover")
+    step.run = SimpleNamespace(hosts=lambda names: [HostState("web1")])
+    return Recover(step)
+
+
+@pytest.mark.parametrize("keyword", ["no_log", "is_async", "check_mode", None])
 def test_progress_is_off_where_it_would_show_or_change_something(keyword):
-    task = SimpleNamespace(**{name: name == keyword for name in ("no_log", "async_val", "check_mode")})
-    with showing_progress(SimpleNamespace(_task=task), "label", {"path": "/srv"}) as args:
+    task = SimpleNamespace(**{name: name == keyword for name in ("no_log", "is_async", "check_mode")})
+    with showing_progress(task, "label", {"path": "/srv"}) as args:
         assert ("progress_file" in args) == (keyword is None)
 
 
 @pytest.mark.parametrize(("oldest", "stuck"), [("2026-12-24T03:00:09Z", False), ("2026-12-24T03:00:05Z", True)])
-def test_a_hook_on_its_way_is_no_reason_for_a_hold(oldest, stuck):
-    reading = Reading(time=START, backlog=1, oldest=oldest, served=True)
-    assert Store(ROUTE, "mine", 0, reading, has_work=True).is_stuck == stuck
+def test_a_hook_on_its_way_is_no_reason_for_a_hold(recover, oldest, stuck):
+    store = Store("route", "mine", 0, RouteReading(time=START, backlog=1, oldest=oldest, served=True))
+    recover.kinds["route"].plan([store])
+    assert (store.has_work, store.is_stuck) == (True, stuck)
 
 
 @pytest.mark.parametrize(
@@ -38,9 +51,9 @@ def test_a_hook_on_its_way_is_no_reason_for_a_hold(oldest, stuck):
         ({"oldest": "2026-12-24T03:00:11Z", "served": True, "held_by": ["migration"]}, 2),
     ],
 )
-def test_only_hooks_that_came_later_and_are_flowing_are_excused(after, remaining):
-    store = Store(ROUTE, "mine", 0, Reading(time=START, backlog=5), after=Reading(backlog=2, **after))
-    report = describe_fleet([Page("web1", stores=[store])], "recover", check_mode=False)
+def test_only_hooks_that_came_later_and_are_flowing_are_excused(recover, after, remaining):
+    store = Store("route", "mine", 0, RouteReading(time=START, backlog=5), after=RouteReading(backlog=2, **after))
+    report = summarise(recover, [HostState("web1", stores=[store])]).as_json()
     account = report["totals"]["account"]
     assert (account["delivered"], account["remaining"], report["ok"]) == (5 - remaining, remaining, not remaining)
 
@@ -60,8 +73,7 @@ def test_only_hooks_that_came_later_and_are_flowing_are_excused(after, remaining
 def test_a_new_stamp_does_not_make_an_earlier_id_a_later_arrival(tmp_path, left, caught_up):
     def read(records):
         path.write_text("".join(f"serve:{name}|{value}\n" for name, value in records.items()))
-        params = {"journals": [], "ledgers": [{"path": str(path), "prefix": "serve:"}], "databases": "", "hookd": None}
-        return Reading(**survey(params, check_mode=False)["ledgers"][0])
+        return read_entry("ledger", {"path": str(path)})[0]
 
     path = tmp_path / "state"
     waiting = {f"n{n:03}": "queued%7C2020-01-01T03:00:00Z" for n in range(1, 250)}
@@ -89,6 +101,6 @@ def test_an_entry_that_is_ahead_of_the_clock_is_no_later_arrival(tmp_path, ahead
     assert Reading(backlog=1, oldest="2999-01-01T03:00:01Z", served=True).caught_up(before)
 
 
-def test_a_fleet_of_which_nothing_is_known_has_no_totals():
-    totals = describe_fleet([Page("web1", unknown="lost")], "survey", check_mode=False)["totals"]
-    assert totals == {"before": None, "after": None, "now": None, "account": None, "unknown": 1}
+def test_a_fleet_of_which_nothing_is_known_has_no_totals(recover):
+    totals = summarise(recover, [HostState("web1", unknown="lost")]).as_json()["totals"]
+    assert totals == {"before": None, "after": None, "now": None, "account": None, "follow_up": None, "unknown": 1}

@@ -57,7 +57,7 @@ class Traffic:
         for number in itertools.count():
             for path, accepted in self.accepted.items():
                 name = f"/srv/{host}/hook-{number}"
-                if hookd.post(path, {"dir": name, "wing": "atlas", "mode": "convos"}) == 202:
+                if hookd.post(path, {"dir": name, "wing": "atlas", "mode": "convos"}) in (200, 202):
                     accepted.add(name)
             if self._ended.wait(0.3):
                 return

@@ -47,14 +47,19 @@ def _read_queues(reading: DatabaseReading, entry: Entry, params: Entry) -> None:
     info = describe(params, False)
     if entry.get("may_be_plain") and not entry.get("assume_status"):
         _require_statuses(info)
-    reading.time, reading.instance, reading.notes = info["database"]["now"], info["database"]["instance"], info["warnings"]
+    reading.time, reading.instance, reading.notes = (
+        info["database"]["now"],
+        info["database"]["instance"],
+        info["warnings"],
+    )
     reading.queues = {name.lower(): _queue(facts, entry, params) for name, facts in info["queues"].items()}
     problems = list(info["problems"])
     for dead, destination in _dead_letter_queues(entry, params, info).items():
         options = dead_letter_options(entry, dead, destination)
         dead_info = describe({**_params(options), "runs": 0}, False)
         problems += [problem for problem in dead_info["problems"] if problem not in problems]
-        _add_dead_letters(reading, dead, _queue(*dead_info["queues"].values(), options, params), bool(destination))
+        (facts,) = dead_info["queues"].values()
+        _add_dead_letters(reading, dead, _queue(facts, options, params), bool(destination))
     for name, queue in reading.queues.items():
         if name.endswith(_DEAD_SUFFIX) or name in reading.dead_letters:  # No worker is meant to read it.
             queue.waiting, queue.oldest_waiting, queue.stalled, queue.poison = 0, None, 0, 0
@@ -102,8 +107,10 @@ def _queue(facts: Facts, entry: Entry, params: Entry) -> QueueReading:
     """A status filter says what counts as stuck. Without one, the selection also holds jobs that succeeded."""
     statuses = params["status"] if entry.get("source") != "queue" else None
     # Jobs of unknown outcome count as failed ones, unless they are counted already or were not asked about.
-    unknown = facts["unknown_outcome"] if not statuses or ("Failure" in statuses and "unknown_outcome" not in statuses) else 0
-    oldest = [facts["oldest" if statuses else "oldest_failed"], unknown and facts["oldest_unknown_outcome"]]
+    unknown = (
+        facts["unknown_outcome"] if not statuses or ("Failure" in statuses and "unknown_outcome" not in statuses) else 0
+    )
+    oldest = [facts["oldest" if statuses else "oldest_failed"], facts["oldest_unknown_outcome"] if unknown else None]
     left_out = {why: count for why, count in facts["excluded"].items() if why not in _NOT_IN_BACKLOG}
     return QueueReading(
         backlog=facts["jobs" if statuses else "failed_jobs"] + unknown,
@@ -114,7 +121,9 @@ def _queue(facts: Facts, entry: Entry, params: Entry) -> QueueReading:
         stalled=facts["stalled"],
         poison=facts["poison"],
         causes={**_causes(facts, entry, bool(statuses)), **({"archived with no status": unknown} if unknown else {})},
-        failures=[Failure(one["cause"], one["count"], one["first"], one["last"]) for one in facts["causes"] if one["cause"]],
+        failures=[
+            Failure(one["cause"], one["count"], one["first"], one["last"]) for one in facts["causes"] if one["cause"]
+        ],
         left_out={**left_out, **({"unknown_outcome": unknown} if unknown and statuses else {})},
         active=facts["active"],
         archived=facts["archived_total"],
@@ -131,7 +140,9 @@ def _causes(facts: Facts, entry: Entry, by_status: bool) -> dict[str, int]:
     for group in facts["groups"]:
         key = group["key"]
         if "group_by" in entry:
-            causes[", ".join(f"{name}: {'none' if value is None else value}" for name, value in key.items())] += group["count"]
+            causes[", ".join(f"{name}: {'none' if value is None else value}" for name, value in key.items())] += group[
+                "count"
+            ]
         elif entry.get("source") == "queue":
             causes["failed, with no error recorded"] += group["count"]
         elif by_status or key["status"] == "Failure":

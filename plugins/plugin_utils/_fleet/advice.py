@@ -21,7 +21,9 @@ def advise_on_stores(kinds: Kinds, fleet: Sequence[HostState], commands: Command
     return list({(advice.why, *advice.commands): advice for advice in found}.values())
 
 
-def advise_to_recover(kinds: Kinds, fleet: Sequence[HostState], commands: Commands, **variables: Any) -> Iterator[Advice]:
+def advise_to_recover(
+    kinds: Kinds, fleet: Sequence[HostState], commands: Commands, **variables: Any
+) -> Iterator[Advice]:
     stores = [store for dummy, store in _known(fleet)]
     recover = commands.recover(**variables)
     if any(HOLDER in store.latest.held_by or store.latest.stopped_by_recover for store in stores):

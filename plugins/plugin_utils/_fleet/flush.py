@@ -167,4 +167,6 @@ class Flush(Playbook):
     def advise(self, report: Report, fleet: Sequence[HostState], commands: Commands) -> Iterator[Advice]:
         for row, store in report.stores():
             if store.undo_run_id:
-                yield Advice("undo", f"Undo the flush of {store.name}", [commands.undo(row.hosts[0], store.undo_run_id)])
+                yield Advice(
+                    "undo", f"Undo the flush of {store.name}", [commands.undo(row.hosts[0], store.undo_run_id)]
+                )

@@ -23,7 +23,10 @@ def select_kinds(playbook: Playbook) -> dict[str, object]:
         return (by_default or "always" in tags or bool(tags & wanted)) and not is_skipped
 
     kinds = playbook.kinds.values()
-    return {"stores": [kind.tags[0] for kind in kinds if is_selected(kind)], "choices": [kind.tags[0] for kind in kinds]}
+    return {
+        "stores": [kind.tags[0] for kind in kinds if is_selected(kind)],
+        "choices": [kind.tags[0] for kind in kinds],
+    }
 
 
 def plan(playbook: Playbook, state: HostState) -> None:

@@ -95,7 +95,7 @@ def _refuse_empty_run(playbook: Playbook, everyone: list[HostState]) -> None:
     if not any(state.lists_stores for state in everyone):
         lists = ", ".join(kind.variable for kind in playbook.kinds.values())
         raise RecoveryError(
-            f"None of these hosts configures a store, so there is nothing to go by. Set one of {lists} in the inventory."
+            f"None of these hosts configures a store, so there is nothing to go by. Set one of {lists}."
         )
     for variable in ("recovery_store", "recovery_resolve_only"):
         if playbook.outcomes and settings.get(variable):

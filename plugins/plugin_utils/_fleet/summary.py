@@ -7,7 +7,18 @@ from collections.abc import Sequence
 from dataclasses import fields
 
 from ...module_utils._survey.reading import Reading
-from .._report.model import Account, Cause, DecisionReport, KindLabel, Report, Row, StoreReport, StoreState, Sums, Totals
+from .._report.model import (
+    Account,
+    Cause,
+    DecisionReport,
+    KindLabel,
+    Report,
+    Row,
+    StoreReport,
+    StoreState,
+    Sums,
+    Totals,
+)
 from .._report.sums import add_up
 from .._run.state import HostState, Store
 from .playbook import Playbook

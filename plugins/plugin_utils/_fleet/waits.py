@@ -53,7 +53,9 @@ def await_drain(playbook: Playbook) -> None:
     """Waits for what was there at the release. Work keeps arriving, so the backlog need never be 0."""
     step, kinds = playbook.step, playbook.kinds
     # A store without work of its own has collected some while it was paused.
-    stores = [one for one in step.state.readable if kinds[one.kind].sends_by_itself(one) and (one.has_work or one.paused)]
+    stores = [
+        one for one in step.state.readable if kinds[one.kind].sends_by_itself(one) and (one.has_work or one.paused)
+    ]
     if step.state.stopped_by or step.settings.switch("recovery_resolve_only"):
         return
     if step.check_mode:
@@ -106,7 +108,9 @@ def follow_up(playbook: Playbook) -> None:
                 time.sleep(max(0, min(_POLL_SECONDS, left)))
         except RecoveryError as error:
             store.follow_up = None
-            (store.actions if patience is None else store.errors).append(f"The replayed jobs cannot be followed: {error}")
+            (store.actions if patience is None else store.errors).append(
+                f"The replayed jobs cannot be followed: {error}"
+            )
         jobs = store.follow_up
         if patience is not None and jobs:
             doubts = {

@@ -131,7 +131,10 @@ class QueueKind(StoreKind[Q]):
         }
 
     def recover(self, store: Store[Q]) -> None:
-        canary, limit = self.step.settings.count("recovery_canary"), limit_of(self.step, store, self.entries[store.index])
+        canary, limit = (
+            self.step.settings.count("recovery_canary"),
+            limit_of(self.step, store, self.entries[store.index]),
+        )
         store.replay_started = time.time()
         for replay in self.replays(store):
             args = {**self.audit_options("replay", replay.identity), **replay.options}

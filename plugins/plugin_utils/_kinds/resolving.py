@@ -113,7 +113,9 @@ class ResolvingKind(StoreKind[L]):
         ]
         if "probe" in entry and store.before.uncertain and store.has_work:
             reason = "the ledger's standing probe" + (f"; {settings.reason}" if settings.reason else "")
-            calls.append({**common, **borrowed["probe"], "all_uncertain": True, "resolution": "probe", "reason": reason})
+            calls.append(
+                {**common, **borrowed["probe"], "all_uncertain": True, "resolution": "probe", "reason": reason}
+            )
         return calls
 
     def resolve(self, store: Store[L], args: Entry, redelivers: bool) -> None:
@@ -141,7 +143,9 @@ class ResolvingKind(StoreKind[L]):
             note_cause(self.step, store, cause["cause"], cause["count"])
         result.require()
         if result["causes"] and result["blocked"]:
-            store.errors.append(f"An attempt ended with {result['causes'][-1]['cause']}, so nobody knows if it arrived.")
+            store.errors.append(
+                f"An attempt ended with {result['causes'][-1]['cause']}, so nobody knows if it arrived."
+            )
 
     def sends_by_itself(self, store: Store[L]) -> bool:
         return store.before.served or store.before.stopped_by_recover

@@ -95,7 +95,9 @@ class RouteKind(ResolvingKind[RouteReading]):
 
     def can_move(self, store: Route) -> bool:
         reading = store.latest
-        return bool(reading.backlog or reading.damaged) and reading.served and not (reading.uncertain or reading.held_by)
+        return (
+            bool(reading.backlog or reading.damaged) and reading.served and not (reading.uncertain or reading.held_by)
+        )
 
     def advise(self, host: str, store: Route, commands: Commands) -> Iterator[Advice]:
         reading, directory = store.latest, posixpath.dirname(str(store.path))

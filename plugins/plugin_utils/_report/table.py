@@ -6,7 +6,17 @@ from collections.abc import Iterator, Sequence
 
 from .._text import counted, few, one_line, span
 from .model import Report, Row, StoreReport, Sums
-from .wording import actions, findings, follow_up_sentence, headline, is_eventful, notes, said_once, state_of, worst_first
+from .wording import (
+    actions,
+    findings,
+    follow_up_sentence,
+    headline,
+    is_eventful,
+    notes,
+    said_once,
+    state_of,
+    worst_first,
+)
 
 _MOST_ROWS = 15
 _MOST_LINES = 10
@@ -40,13 +50,17 @@ def cells(report: Report, rows: Sequence[Row]) -> list[list[str]]:
         blank = "?" if unknown else "-"
         if report.outcomes:
             return [str(sums.account[name]) if sums.account else blank for name in names]
-        backlogs = [_backlog([store for store in stores if store.kind == kind.name]) if stores else blank for kind in kinds]
+        backlogs = [
+            _backlog([store for store in stores if store.kind == kind.name]) if stores else blank for kind in kinds
+        ]
         if not stores or not sums.now:
             return [*backlogs, blank, blank]
         age = "-" if sums.now.age is None else span(sums.now.age)
         return [*backlogs, str(sums.now.quarantined + sums.now.damaged), age]
 
-    heads = [name.upper() for name in names] if report.outcomes else [*(k.column for k in kinds), "QUARANTINED", "OLDEST"]
+    heads = (
+        [name.upper() for name in names] if report.outcomes else [*(k.column for k in kinds), "QUARANTINED", "OLDEST"]
+    )
     incomplete = bool(report.totals.unknown)
     return [
         ["", *heads, "STATE"],
@@ -72,7 +86,8 @@ def sections(report: Report, rows: Sequence[Row]) -> dict[str, list[str]]:
         "Notes": notes(report),
     }
     return {
-        title: lines[:_MOST_LINES] + ([f"and {len(lines) - _MOST_LINES} more in the report"] if lines[_MOST_LINES:] else [])
+        title: lines[:_MOST_LINES]
+        + ([f"and {len(lines) - _MOST_LINES} more in the report"] if lines[_MOST_LINES:] else [])
         for title, lines in found.items()
         if lines
     }

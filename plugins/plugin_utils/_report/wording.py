@@ -28,7 +28,9 @@ def headline(report: Report) -> str:
         scope += [counted(len(rows), kind.name)] if rows else []
     scope += [f"{totals.unknown} unknown"] if totals.unknown else []
     scope += [f"{len(report.not_reached)} not reached"] if report.not_reached else []
-    scope += [f"{counted(len(report.unparsed_sources), 'inventory source')} not read"] if report.unparsed_sources else []
+    scope += (
+        [f"{counted(len(report.unparsed_sources), 'inventory source')} not read"] if report.unparsed_sources else []
+    )
     caveats = []
     if totals.follow_up and totals.follow_up.waiting:
         caveats.append(f"{counted(totals.follow_up.waiting, 'replayed job')} not run yet")
@@ -40,7 +42,9 @@ def headline(report: Report) -> str:
 
 
 def follow_up_sentence(jobs: FollowUp) -> str:
-    text = f"Of the replayed jobs, {jobs.succeeded} succeeded, {jobs.failed_again} failed again and {jobs.waiting} wait."
+    text = (
+        f"Of the replayed jobs, {jobs.succeeded} succeeded, {jobs.failed_again} failed again and {jobs.waiting} wait."
+    )
     if jobs.unknown:
         text += f" Nothing says how {jobs.unknown} ended."
     if jobs.waiting and jobs.seconds_left is None:
@@ -50,7 +54,9 @@ def follow_up_sentence(jobs: FollowUp) -> str:
 
 def notes(report: Report) -> list[str]:
     """About the run as a whole."""
-    lines = [f"The inventory source {name} did not parse, so its hosts were not read." for name in report.unparsed_sources]
+    lines = [
+        f"The inventory source {name} did not parse, so its hosts were not read." for name in report.unparsed_sources
+    ]
     if report.without_stores:
         lines.append(f"No store is listed for {few(report.without_stores, 10)}, so nothing was read there.")
     return lines + report.warnings
@@ -88,7 +94,10 @@ def said_once(rows: Sequence[Row], find: Callable[[Row], list[Finding]]) -> list
                 stores[finding.store] = None
             if not finding.store or row.hosts == [row.name]:  # A shared store is its own row.
                 names[row.name] = None
-    return [": ".join(filter(None, (few(list(names)), few(list(stores), 2), text))) for text, (names, stores) in places.items()]
+    return [
+        ": ".join(filter(None, (few(list(names)), few(list(stores), 2), text)))
+        for text, (names, stores) in places.items()
+    ]
 
 
 def is_eventful(row: Row) -> bool:

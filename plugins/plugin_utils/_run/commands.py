@@ -70,7 +70,7 @@ class Commands:
         )
 
     def module_with_entry(self, host: str, name: str, entry: str, store: Store[Any], /, **args: Any) -> str:
-        """Takes the options `store.entry_keys` from `entry`, such as recovery_databases[0], as they may be secret."""
+        """Takes the options `store.entry_keys` from `entry`, a variable and an index, as they may be secret."""
         borrowed = {key: f"{{{{ {entry}['{key}'] }}}}" for key in store.entry_keys}
         words = ["ansible", host, *self._access, "-m", name, "-a", json.dumps({**borrowed, **_never_templated(args)})]
         return shlex.join([*words, *(["-e", json.dumps(_ON_CONTROLLER)] if store.on_controller else [])])

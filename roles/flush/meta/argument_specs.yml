@@ -35,6 +35,10 @@ argument_specs:
       recovery_flush_undo:
         description: Flush nothing, and put back what the flush with this run id removed.
         type: str
+      recovery_store:
+        description: Work only on the store with this name, as the report spells it.
+        type: str
+        version_added: 1.1.0
       recovery_reason:
         description: Why, for the audit trails and the report.
         type: str

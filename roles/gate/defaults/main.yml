@@ -7,6 +7,7 @@ recovery_report_dir: recovery-reports
 
 recovery_gate_max_pending: 0
 recovery_gate_max_quarantined: 0
+recovery_gate_max_unrecognised: 0
 recovery_gate_max_failed_jobs: 0
 recovery_gate_max_queued: unlimited
 recovery_gate_max_age: unlimited

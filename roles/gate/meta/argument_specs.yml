@@ -5,8 +5,8 @@ argument_specs:
     version_added: 1.0.0
     author: The outage.recovery maintainers (!UNKNOWN)
     description:
-      - Fails every host of the play if any store is above a limit, a ledger is blocked, a route is held, or anything
-        is unknown. It changes nothing.
+      - Fails every host of the play if any store is above a limit, a ledger is blocked, a route is held, messages
+        are stalled or poison, anything is unknown, or an inventory source did not parse. It changes nothing.
       - Each limit applies to each store by itself, and V(unlimited) lifts it.
       - It needs the C(linear) strategy, and works under C(serial). Afterwards, C(recovery_report) has C(ok),
         C(totals) and C(files).
@@ -39,8 +39,14 @@ argument_specs:
         description: Entries and damaged pieces that may be in a quarantine, or bound for it.
         type: raw
         default: 0
+      recovery_gate_max_unrecognised:
+        description: Files in a journal's directory that may hold data and match none of its C(files) or
+          C(ignore_files).
+        type: raw
+        default: 0
+        version_added: 1.1.0
       recovery_gate_max_failed_jobs:
-        description: Failed jobs that an entry of O(recovery_databases) may select.
+        description: Failed jobs and dead letters that one entry may have.
         type: raw
         default: 0
       recovery_gate_max_queued:
@@ -48,8 +54,8 @@ argument_specs:
         type: raw
         default: unlimited
       recovery_gate_max_age:
-        description: How long the oldest of a backlog may have waited, in seconds or as a span such as V(15m). It applies
-          on top of the counts, so raise those to allow a young backlog.
+        description: How long the oldest of a backlog or of a live queue may have waited, in seconds or as a span such as
+          V(15m). It applies on top of the counts, so raise those to allow a young backlog.
         type: raw
         default: unlimited
       recovery_gate_wait:

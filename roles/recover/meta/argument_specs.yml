@@ -18,6 +18,8 @@ argument_specs:
       recovery_journals:
         description:
           - The host's journals, each with the options of M(outage.recovery.journal_replay) and an absolute C(path).
+          - C(must_exist=true) makes it unknown if it does not exist. Otherwise it is C(absent), unless a directory of
+            similar name beside it holds journal files. C(must_exist=false) allows that too.
           - C(health_url) is a URL to wait for, instead of the check of M(outage.recovery.receiver_health).
         type: list
         elements: dict
@@ -25,7 +27,8 @@ argument_specs:
       recovery_ledgers:
         description:
           - The host's ledgers, each with the options of M(outage.recovery.ledger_dispatch) and an absolute C(path).
-            Without a C(receiver), the ledger's own service is left to dispatch. C(health_url) is as for a journal.
+            Without a C(receiver), the ledger's own service is left to dispatch. C(health_url) and C(must_exist) are as
+            for a journal.
           - C(service) is the systemd unit that holds the lock. It is stopped only if there is something to change.
           - C(probe) and C(probe_secret_headers), as for M(outage.recovery.ledger_resolve), settle uncertain ids unasked.
             To give a route a probe, list its ledger, C(<recovery_hookd>/<route>/ledger).
@@ -36,7 +39,12 @@ argument_specs:
         description:
           - PGMQ databases, each with the options of M(outage.recovery.pgmq_replay). One that many hosts list is
             handled once.
-          - C(status) defaults to V([Failure]), unless the entry names ids or has C(all_statuses=true).
+          - C(status) defaults to V([Failure]), unless the entry names ids or has C(all_statuses=true). An archive
+            without statuses is then left alone.
+          - C(dead_letters) maps dead-letter queues to the queues that their messages are moved back to. A queue named
+            C(<listed queue>_dlq) is counted even if it is not mapped.
+          - C(stalled_after), C(reread_threshold) and C(group_by) are those of M(outage.recovery.pgmq_info).
+          - C(track) defaults to V(true).
           - C(run_on=controller) connects from the controller, with Ansible's own Python, instead of from the host.
         type: list
         elements: dict
@@ -48,13 +56,41 @@ argument_specs:
         description:
           - What a person has decided about uncertain ids. Each entry has the C(path) of a ledger or of a route's ledger,
             C(ids), a C(resolution), and any other options of M(outage.recovery.ledger_resolve).
-          - V(requeue) and V(redeliver) also need C(expected_attempt). C(host) limits an entry to one host.
+          - V(requeue) and V(redeliver) also need C(expected_stamp), or at least C(expected_attempt).
+          - C(host) limits an entry to one host.
         type: list
         elements: dict
         default: []
+      recovery_resolve_only:
+        description: Record the decisions of O(recovery_resolve), and touch nothing else.
+        type: bool
+        version_added: 1.1.0
       recovery_rate:
         description: At most this many deliveries a second from the whole fleet. hookd's routes keep their own C(rate).
         type: float
+      recovery_limit:
+        description: Send or replay at most this many from each store. It does not apply to hookd's routes.
+        type: int
+        version_added: 1.1.0
+      recovery_canary:
+        description: Try this many from each store first, and go on only if all are accepted or succeed. It replaces
+          an entry's own C(canary), and V(0) turns that off. It does not apply to hookd's routes.
+        type: int
+        version_added: 1.1.0
+      recovery_verify:
+        description: Wait this long for the replayed jobs, in seconds or as a span such as V(5m), and fail unless all
+          have left their queue without failing again.
+        type: raw
+        version_added: 1.1.0
+      recovery_store:
+        description: Work only on the store with this name, as the report spells it.
+        type: str
+        version_added: 1.1.0
+      recovery_replay_options:
+        description: Keys that go into every entry for this run, such as C(error_match). A host is refused if a
+          selected store does not take all of them, so use it with O(recovery_store) or with tags.
+        type: dict
+        version_added: 1.1.0
       recovery_health_urls:
         description: Further URLs that must answer 2xx before anything is sent. The receivers of journals and ledgers are
           checked anyway, and so are those in C(hook_daemon_routes).

@@ -87,7 +87,9 @@ def test_a_database_is_replayed_once_under_serial_however_it_is_addressed(fleet,
     assert sorted(database.sql("SELECT job FROM executions")) == [("job-1",), ("job-2",), ("job-3",)]
     (row,) = run.report["databases"]
     assert (row["hosts"], row["after"]["backlog"]) == (["web1", "web2", "web3"], 3)
-    assert run.account == {"found": 6, "delivered": 3, "remaining": 3}
+    assert run.account == {"found": 3, "remaining": 3}
+    assert run.report["totals"]["follow_up"]["failed_again"] == 3
+    assert '<b>3</b><i class="key delivered">' not in run.html
 
 
 def test_a_run_id_makes_a_retry_harmless_from_the_controller_too(fleet, billing):
@@ -117,7 +119,7 @@ def test_a_queue_in_entries_that_overlap_is_counted_and_replayed_once(fleet, bil
     run = fleet.run("recover", status=2)
     assert billing.database.value("SELECT count(*) FROM executions") == 3
     assert run.report["totals"]["before"]["backlog"] == 4
-    assert run.account == {"found": 7, "delivered": 4, "remaining": 3}
+    assert run.account == {"found": 4, "delivered": 1, "remaining": 3}
 
 
 def test_printed_commands_keep_the_runs_safeguards(fleet, receiver):

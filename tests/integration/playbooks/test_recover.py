@@ -147,11 +147,12 @@ def test_a_blocked_route_is_requeued_once_and_anothers_hold_stays(fleet, receive
     survey = fleet.run("survey")
 
     dummy, requeue = survey.commands("Find out whether")
-    held = fleet.paste(requeue, status=2)
+    held = fleet.paste(requeue)
     assert (held.account, holds(hookd)) == ({"found": 3, "remaining": 3}, ["{{ migration }}"])
 
     fleet.paste(*held.commands("release the route"))
     fleet.paste(requeue)
+    wait_for(lambda: len(receiver.requests) == 4)
     assert [body["n"] for body in receiver.bodies] == [0, 0, 1, 2]
 
 
@@ -172,7 +173,7 @@ def test_a_standing_probe_is_evidence_and_a_decision_needs_its_ids(fleet, ledger
 
     assert run.statuses == {"web1": "ok", "no-ids": "unknown", "no-attempt": "unknown"}
     assert "recover decides nothing" in run.output
-    assert "needs `expected_attempt`" in run.output
+    assert "needs `expected_stamp`" in run.output
     assert notes.calls == [["c3", "e5|50%", "d4"]]
     assert read_ledger(ledger)["b2"].startswith("delivered")
     assert {(one["what"], *one["ids"]) for one in run.report["decisions"]} == {

@@ -39,6 +39,7 @@ def test_users_text_stays_text(fleet, billing):
 
     blocked = fleet.run("recover", status=2)
     resolved = fleet.paste(blocked.commands("Find out whether")[1])
+    fleet.paste(resolved.commands("then recover")[1])
 
     assert notes.calls == [["0123", HOSTILE]]
     assert all(state.startswith("delivered") for state in read_ledger(ledger).values())

@@ -1,0 +1,137 @@
+"""Every command that the playbooks print, pasted as it is: it helps, and it does nothing else.
+
+Other tests paste the rest: `undo` in test_flush.py, `go_on` in test_fleet.py, and `start_hookd`, which needs systemd,
+in the Molecule scenario `incident`.
+"""
+
+import json
+import re
+
+import pytest
+
+from tests.support.ansible import ROOT, run_module
+from tests.support.fleet import palace
+from tests.support.queues import Queue, job
+from tests.support.receiver import MINED
+from tests.support.stores import Recorder, append, doubtful, mine, queued, read_ledger, shell, snapshot, write_ledger
+from tests.support.waiting import wait_for
+from tests.support.worker import worker
+
+PASTED_HERE = {"resolve", "dismiss", "release", "quarantine", "recover", "finish", "ping", "look_again"}
+PASTED_HERE |= {"repair", "replay_cause", "unknown_outcome", "run_again", "the_rest"}
+PASTED_ELSEWHERE = {"undo", "go_on", "start_hookd"}
+
+
+def test_no_advice_has_a_command_that_is_never_pasted():
+    source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "plugins/plugin_utils").rglob("*.py"))
+    topics = set(re.findall(r'Advice\(\s*"(\w+)"', source))
+    in_words_only = set(re.findall(r'Advice\(\s*"(\w+)",.*, \[\][,)]', source))
+    assert topics - in_words_only == PASTED_HERE | PASTED_ELSEWHERE
+
+
+def commands(run, topic):
+    return [command for advice in run.report["next"] if advice["topic"] == topic for command in advice["commands"]]
+
+
+@pytest.fixture
+def bystanders(fleet, billing):
+    """Stuck work on web1 that no narrow command may touch. Returns what it looks like now."""
+    journal = fleet.add_journal("web1", shell("exit 0"), entries=2)
+    other = Queue(billing.database, "other")
+    other.fail_many(2, prefix="other")
+    fleet.add("web1", databases=[{"dsn": billing.database.dsn, "queues": ["other"]}])
+    return lambda: (snapshot(journal), other.dump())
+
+
+def test_a_decision_is_only_recorded_and_holds_for_one_failure(fleet, bystanders):
+    notes, before = Recorder(fleet.home), bystanders()
+    paths = [write_ledger(fleet.home / name, {**doubtful("x"), **queued("y")}) for name in ("arrived", "lost")]
+    fleet.add("web1", ledgers=[{"path": str(path), "receiver": notes.receiver} for path in paths])
+    arrived, dummy, dummy, lost = commands(fleet.run("survey"), "resolve")
+
+    assert "recover: decisions recorded" in fleet.paste(arrived).output
+    fleet.paste(lost)
+    assert [read_ledger(path)["x"].partition("|")[0] for path in paths] == ["delivered", "queued"]
+    assert (notes.calls, bystanders()) == ([], before)
+
+    # Its owner sends it, and writes attempt=1 once more.
+    write_ledger(paths[1], {"x": "uncertain|2026-12-25T09:00:00Z|attempt=1|rc=7"})
+    assert "expected_stamp" in fleet.paste(lost, status=2).output
+    assert read_ledger(paths[1])["x"].startswith("uncertain")
+
+
+def test_the_commands_for_a_route(fleet, receiver, hookd, bystanders):
+    before = bystanders()
+    receiver.reply = lambda request: (422, {}) if request.body == {"n": 0} else MINED
+    assert [hookd.post("/notify", {"n": n}) for n in range(2)] == [202] * 2
+    wait_for(lambda: run_module("hookd_info", state_dir=hookd.state)["routes"]["notify"]["blocked"])
+    run_module("hookd_route", state_dir=hookd.state, state="held", owner="migration")
+    survey = fleet.run("survey")
+    assert "was answered with HTTP 422" in survey.output
+
+    fleet.paste(*commands(survey, "dismiss"))
+    assert receiver.bodies == [{"n": 0}]
+    fleet.paste(*commands(survey, "release"))
+    wait_for(lambda: receiver.bodies == [{"n": 0}, {"n": 1}])
+    assert bystanders() == before
+
+
+def test_the_commands_for_journals_and_hosts(fleet, receiver, hookd):
+    journal = fleet.add_journal("web1", palace(receiver), entries=3)
+    append(journal, {"level": "info"}, name="audit.jsonl")
+    assert "would send and then delete 'audit.jsonl'" in fleet.run("recover", "--check").output
+    (journal / "audit.jsonl").unlink()
+    append(journal, mine("set-aside"))
+    run_module("journal_quarantine", path=journal, match={"dir": "/srv/set-aside"}, reason="not now")
+    fleet.add_unreachable("lost", hookd="/var/lib/hookd")
+    fleet.add("garbled", ledgers=[{"path": str(fleet.home / "garbled")}])
+    (fleet.home / "garbled").write_text("no|such|row\n")
+    survey = fleet.run("survey", status=2)
+
+    assert "lost | UNREACHABLE" in fleet.paste(*commands(survey, "ping"), status=4).output
+    (fleet.home / "garbled").write_text("")
+    assert fleet.paste(*commands(survey, "look_again"), "survey").statuses == {"garbled": "ok"}
+    fleet.paste(*commands(survey, "quarantine"))
+    assert (run_module("journal_info", path=journal)["pending"], receiver.requests) == (4, [])
+
+    del fleet.hosts["lost"]
+    limited = fleet.run("recover", status=2, limit=1)
+    plan, dummy = commands(survey, "recover")
+    assert (fleet.paste(plan, "recover-check").account["delivered"], len(receiver.requests)) == (3, 1)
+    fleet.paste(*commands(limited, "the_rest"))
+    assert len(receiver.requests) == 4
+
+    run_module("hookd_route", state_dir=hookd.state, state="held", owner="recover")
+    fleet.paste(*commands(fleet.run("survey"), "finish"))
+    assert not run_module("hookd_info", state_dir=hookd.state)["routes"]["notify"]["held"]
+
+
+def test_the_commands_for_a_database(fleet, billing, bystanders):
+    for number in range(3):
+        error = f"KeyError: order {number}" if number else "TimeoutError"
+        billing.attempt(job(f"failed-{number}"), headers={"error": error}, ago="1 hour")
+    billing.attempt(job("unknown-actor"), status=None)
+    billing.database.sql("DELETE FROM pgmq.meta WHERE queue_name = 'billing'")
+    entry = {"dsn": f"{billing.database.dsn} password=SECRET", "queues": ["billing"], "run_on": "controller"}
+    fleet.hosts["web1"]["recovery_databases"].append(entry)
+    before, gate = bystanders(), fleet.run("gate", status=2)
+    assert "SECRET" not in gate.everything
+
+    fleet.paste(*set(commands(gate, "repair")[-1:]))
+    assert billing.database.value("SELECT count(*) FROM pgmq.meta WHERE queue_name = 'billing'") == 1
+    fleet.paste(commands(gate, "replay_cause")[0])
+    assert billing.work() == ["failed-1", "failed-2"]
+    fleet.paste(*commands(gate, "unknown_outcome"))
+    assert billing.work() == ["unknown-actor"]
+    assert bystanders() == before
+
+
+def test_the_command_after_a_failed_canary_works_once_the_worker_does(fleet, billing):
+    billing.fail_many(4)
+    fleet.add("web1", databases=[{"dsn": billing.database.dsn, "queues": ["billing"], "canary": 1}])
+    with worker(billing, "Failure"):
+        failed = fleet.run("recover", status=2, run_id="incident-7")
+    assert "canary: 0" not in json.dumps(failed.report)
+    with worker(billing, "Success"):
+        again = fleet.paste(*commands(failed, "run_again"))
+    assert (again.account, again.report["run_id"][:11]) == ({"found": 4, "delivered": 4}, "incident-7.")
