@@ -74,5 +74,7 @@ class Modules:
 
     def _error(self, raw: Mapping[str, Any]) -> str:
         crash = str(raw.get("module_stderr") or raw.get("module_stdout") or "")
-        message = f"{self._secrets.mask(str(raw.get('msg', 'It failed.')))} {self._secrets.mask(crash)[-500:]}"
+        event = getattr(raw.get("exception"), "event", None)  # How ansible-core 2.19 and newer report a crash.
+        said = raw.get("msg") or f"The module crashed: {getattr(event, 'msg', 'it gave no reason')}"
+        message = f"{self._secrets.mask(str(said))} {self._secrets.mask(crash)[-500:]}"
         return printable(" ".join(message.split()), 1500)
