@@ -14,10 +14,11 @@ name: Deploy
         description: recovery_resolve, as JSON
         default: "[]"
 
-# One run at a time, and never cancel a recover half-way.
+# One run at a time, in order. Without `queue`, GitHub keeps one waiting run, so a push would cancel a waiting recovery.
 concurrency:
   group: production
   cancel-in-progress: false
+  queue: max
 
 permissions:
   contents: read

@@ -2,6 +2,11 @@
 # .gitlab-ci.yml in the repository that has your inventory.yml and requirements.yml
 stages: [recover, gate, deploy]
 
+# A push must not cancel a recovery that has yet to start.
+workflow:
+  auto_cancel:
+    on_new_commit: none
+
 variables:
   REASON:
     description: Recover first, for this reason
@@ -54,5 +59,13 @@ gate:
 deploy:
   extends: .ansible
   stage: deploy
+  environment: production
   script:
+    # A resource group runs its jobs in any order, so an older pipeline can come last. It must not deploy then.
+    - git fetch --quiet origin "$CI_DEFAULT_BRANCH"
+    - |
+      if [ "$(git rev-parse FETCH_HEAD)" != "$CI_COMMIT_SHA" ]; then
+        echo "A newer commit is on $CI_DEFAULT_BRANCH, and its pipeline deploys." >&2
+        exit 1
+      fi
     - ansible-playbook -i inventory.yml deploy.yml

@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 
 import pytest
 import yaml
@@ -14,6 +15,7 @@ REASON = "it's in the log: {{ 6 * 7 }} $(false)"
 
 def github():
     workflow = yaml.safe_load((ROOT / "docs/examples/github-actions.yml").read_text(encoding="utf-8"))
+    assert workflow["concurrency"] == {"group": "production", "cancel-in-progress": False, "queue": "max"}
     steps = {step.get("name"): step for step in workflow["jobs"]["deploy"]["steps"]}
     assert list(steps)[2:5] == ["Recover", "Gate", "Deploy"]
     assert set(steps["Recover"]["env"]) == {"REASON", "RESOLVE"}
@@ -44,6 +46,19 @@ def test_recover_opens_the_gate(example, fleet, ledger):
     assert [(one["who"], one["why"]) for one in run.report["decisions"]] == [("oncall", REASON)]
     assert run.report["run_id"] == f"{example.__name__}-7"
     assert 'failures="0"' in fleet.paste(gate, "gate").xml
+
+
+def test_gitlab_deploys_only_the_newest_commit(tmp_path):
+    def shell(script):
+        return subprocess.run(["/bin/sh", "-ec", script], cwd=tmp_path, capture_output=True, text=True, check=False)
+
+    commit = "git -c user.name=test -c user.email=test@example.invalid commit -q --allow-empty -m change"
+    assert shell(f"git init -q -b main; git remote add origin .; {commit}; {commit}").returncode == 0
+    pipeline = yaml.safe_load((ROOT / "docs/examples/gitlab-ci.yml").read_text(encoding="utf-8"))
+    script = "\n".join(pipeline["deploy"]["script"]).replace("ansible-playbook", "echo")
+    for built, deploys in (("HEAD", True), ("HEAD^", False)):
+        done = shell(f"CI_DEFAULT_BRANCH=main; CI_COMMIT_SHA=$(git rev-parse {built})\n{script}")
+        assert ("deploy.yml" in done.stdout, done.returncode == 0) == (deploys, deploys), done.stderr
 
 
 def test_the_play_in_the_manual_deploys_only_through_an_open_gate(fleet):
