@@ -14,11 +14,11 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from demo.outage import stage_hosts, stage_queue
+from demo.outage import stage_dead_letters, stage_hosts, stage_queue
 from tests.support.ansible import BIN, environment
 from tests.support.postgres import Cluster
-from tests.support.queues import Queue
 from tests.support.receiver import Receiver
+from tests.support.worker import worker
 
 _QUIET = {"ANSIBLE_DISPLAY_OK_HOSTS": "false", "ANSIBLE_DISPLAY_SKIPPED_HOSTS": "false", "PYTHONWARNINGS": "ignore"}
 
@@ -50,12 +50,13 @@ def play(home: Path, reports: Path, name: str, *options: str, palace: Receiver |
         raise SystemExit(f"The demo failed: {name} exited with {process.returncode}.")
 
 
-def count_arrivals(palace: Receiver, inbox: Path, billing: Queue) -> None:
+def count_arrivals(palace: Receiver, inbox: Path, jobs: list[str], orders: list[str]) -> None:
     """Counted at the receivers, and not taken from the report."""
     for what, arrivals, expected in (
         ("directories mined", [body["dir"] for body in palace.bodies], 20),
         ("notes delivered", inbox.read_text(encoding="utf-8").split(), 5),
-        ("failed jobs run again", billing.work(), 10),
+        ("failed jobs run again", jobs, 10),
+        ("dead letters processed", orders, 6),
     ):
         counts = Counter(arrivals)
         print(f"{len(counts):3} of {expected} {what}, {len(arrivals) - len(counts)} twice")
@@ -67,7 +68,7 @@ def main(reports: Path) -> None:
     palace = Receiver()
     with tempfile.TemporaryDirectory(prefix="outage-demo-") as scratch, Cluster() as cluster:
         home, database = Path(scratch), cluster.create_database("app")
-        billing = stage_queue(database)
+        billing, orders = stage_queue(database), stage_dead_letters(database)
         stage_hosts(home, palace, database)
 
         heading("Before: the palace is down, a dispatcher was killed in flight, and jobs have failed")
@@ -75,17 +76,18 @@ def main(reports: Path) -> None:
 
         heading("note-2 is in the receiver's inbox, so it did arrive. Say so, and recover")
         resolve = {"host": "web2", "path": str(home / "web2/state"), "ids": ["note-2"], "resolution": "delivered"}
-        decided = {"recovery_resolve": [resolve], "recovery_reason": "note-2 is in the inbox"}
+        decided = {"recovery_resolve": [resolve], "recovery_reason": "note-2 is in the inbox", "recovery_verify": "1m"}
         try:
-            play(home, reports, "recover", "-e", json.dumps(decided), palace=palace)
+            with worker(billing, "Success") as jobs_run, worker(orders, None) as orders_run:
+                play(home, reports, "recover", "-e", json.dumps(decided), palace=palace)
         finally:
             palace.stop()
 
         heading("After: the gate finds nothing stuck")
         play(home, reports, "gate")
         heading("Counted at the receivers")
-        count_arrivals(palace, home / "inbox", billing)
-    print(f"\nAll three stores are recovered, and the demo has cleaned up. The report:\n{reports / 'recover.html'}")
+        count_arrivals(palace, home / "inbox", jobs_run, orders_run)
+    print(f"\nEvery store is recovered, and the demo has cleaned up. The report:\n{reports / 'recover.html'}")
 
 
 if __name__ == "__main__":

@@ -49,6 +49,21 @@ def stage_queue(database: Database) -> Queue:
     return billing
 
 
+def stage_dead_letters(database: Database) -> Queue:
+    """A queue without Remoulade. Its consumer archived three orders that went well, and set six aside."""
+    orders, dead = Queue(database, "orders"), Queue(database, "orders_dlq")
+    for number in range(3):
+        orders.attempt({"message_id": f"shipped-{number}"}, status=None)
+    for number in range(6):
+        error = (
+            f"connection to the warehouse timed out after {30 + number} s"
+            if number % 3
+            else f"order {number} is locked"
+        )
+        dead.send({"message_id": f"order-{number}"}, headers={"error": error})
+    return orders
+
+
 def stage_hosts(home: Path, palace: Receiver, database: Database) -> None:
     """Writes `inventory.json`. web2 has the ledger, and its notes arrive in `inbox`."""
     hosts: dict[str, dict[str, Any]] = {}
@@ -64,6 +79,8 @@ def stage_hosts(home: Path, palace: Receiver, database: Database) -> None:
     common = {
         "ansible_connection": "local",
         "ansible_python_interpreter": sys.executable,
-        "recovery_databases": [{"dsn": database.dsn, "queues": ["billing"], "status": ["Failure"]}],
+        "recovery_databases": [
+            {"dsn": database.dsn, "queues": ["billing", "orders"], "dead_letters": {"orders_dlq": "orders"}}
+        ],
     }
     (home / "inventory.json").write_text(json.dumps({"all": {"hosts": hosts, "vars": common}}), encoding="utf-8")

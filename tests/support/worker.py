@@ -6,16 +6,17 @@ from contextlib import contextmanager
 
 @contextmanager
 def worker(queue, status):
-    ended = threading.Event()
+    """Ends every job with this status. Yields the list of the message_ids that it has run."""
+    ended, ran = threading.Event(), []
 
     def work():
         while not ended.wait(0.05):
-            queue.work(status)
+            ran.extend(queue.work(status))
 
     thread = threading.Thread(target=work)
     thread.start()
     try:
-        yield
+        yield ran
     finally:
         ended.set()
         thread.join()
