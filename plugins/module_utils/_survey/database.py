@@ -53,6 +53,12 @@ def _read_queues(reading: DatabaseReading, entry: Entry, params: Entry) -> None:
         info["warnings"],
     )
     reading.queues = {name.lower(): _queue(facts, entry, params) for name, facts in info["queues"].items()}
+    unfailed = sum(max(0, queue.replayable - queue.backlog) for queue in reading.queues.values())
+    if unfailed:
+        reading.notes.append(
+            f"the entry selects {unfailed} archived jobs that are not known to have failed. "
+            "Those that succeeded would run again, at every recover"
+        )
     problems = list(info["problems"])
     for dead, destination in _dead_letter_queues(entry, params, info).items():
         options = dead_letter_options(entry, dead, destination)
@@ -64,11 +70,6 @@ def _read_queues(reading: DatabaseReading, entry: Entry, params: Entry) -> None:
         if name.endswith(_DEAD_SUFFIX) or name in reading.dead_letters:  # No worker is meant to read it.
             queue.waiting, queue.oldest_waiting, queue.stalled, queue.poison = 0, None, 0, 0
     reading.add_up(reading.queues)
-    if (reading.replayable or 0) > reading.backlog:
-        reading.notes.append(
-            f"recover would replay {reading.replayable} jobs, of which only {reading.backlog} are known to have "
-            "failed. Those that succeeded would run again, as the entry selects the archive whatever the status"
-        )
     _add_problems(reading, problems)
     runs = info["runs"] or []
     reading.backups = [run["run_id"] for run in runs if run["backup"]]

@@ -51,7 +51,7 @@ def test_a_decision_is_only_recorded_and_holds_for_one_failure(fleet, bystanders
 
     assert "recover: decisions recorded" in fleet.paste(arrived).output
     fleet.paste(lost)
-    assert [read_ledger(path)["x"].partition("|")[0] for path in paths] == ["delivered", "queued"]
+    assert [read_ledger(path)["x"].split()[0] for path in paths] == ["delivered", "queued"]
     assert (notes.calls, bystanders()) == ([], before)
 
     # Its owner sends it, and writes attempt=1 once more.
@@ -117,7 +117,7 @@ def test_the_commands_for_a_database(fleet, billing, bystanders):
     before, gate = bystanders(), fleet.run("gate", status=2)
     assert "SECRET" not in gate.everything
 
-    fleet.paste(*set(commands(gate, "repair")[-1:]))
+    fleet.paste(commands(gate, "repair")[-1])
     assert billing.database.value("SELECT count(*) FROM pgmq.meta WHERE queue_name = 'billing'") == 1
     fleet.paste(commands(gate, "replay_cause")[0])
     assert billing.work() == ["failed-1", "failed-2"]
