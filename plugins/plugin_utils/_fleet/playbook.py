@@ -76,7 +76,7 @@ class Playbook:
         on_stores = advise_on_stores(self.kinds, fleet, commands)
         yield from (advice for advice in on_stores if advice.first)
         yield from self.advise_on_run(report, fleet, commands)
-        yield from (advice for advice in on_stores if not advice.first)
+        yield from sorted((advice for advice in on_stores if not advice.first), key=lambda advice: advice.last)
 
     def advise_on_run(self, report: Report, fleet: Sequence[HostState], commands: Commands) -> Iterator[Advice]:
         return advise_to_recover(self.kinds, fleet, commands)

@@ -211,4 +211,6 @@ class QueueKind(StoreKind[Q]):
         if errors and max(errors.values()) < store.latest.backlog:
             for error, count in errors.most_common(_MOST_CAUSES):
                 why = f"Replay only the {counted(count, 'job')} of {store.name} that failed with: {error}"
-                yield Advice("replay_cause", why, [self.replay_alone(host, store, commands, error_match=error)])
+                yield Advice(
+                    "replay_cause", why, [self.replay_alone(host, store, commands, error_match=error)], last=True
+                )

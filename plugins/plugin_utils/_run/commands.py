@@ -31,6 +31,7 @@ class Advice:
     why: str
     commands: list[str]
     first: bool = False  # It comes before the advice to recover, which would not help or would do harm without it.
+    last: bool = False  # It is only another way to do what other advice does.
 
 
 class Commands:
