@@ -128,7 +128,7 @@ class Flush(Playbook):
         if request.backup and not step.check_mode and store.before.backlog:
             # Named and shown beforehand, so that a flush that is killed can be undone as well.
             store.undo_run_id = args.setdefault("run_id", f"flush-{now():%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}")
-            step.say(f"to undo this: {Commands(step.settings).undo(step.host, args['run_id'])}")
+            step.say(f"to undo this: {Commands(step).undo(step.host, args['run_id'])}")
         result = self._call(kind, store, kind.flushing.module, args)
         if result.get("found") is None:
             return

@@ -83,7 +83,7 @@ def _report(playbook: Playbook) -> Report:
     playbook.judge(report)
     selected = step.state.kinds
     tags = [] if len(selected) == len(playbook.kinds) else [playbook.kinds[name].tags[0] for name in selected]
-    commands = Commands(settings, tags)
+    commands = Commands(step, tags)
     advice = [*advise_on_unknown(fleet, commands), *playbook.advise(report, fleet, commands)]
     report.next = [NextStep(one.topic, one.why, one.commands) for one in advice]
     return report

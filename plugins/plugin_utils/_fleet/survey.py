@@ -10,6 +10,7 @@ from ...module_utils._common.errors import RecoveryError
 from ...module_utils._survey.entries import Entry
 from ...module_utils._survey.reading import Reading
 from .._kinds.kind import StoreKind
+from .._run.commands import typed_variables
 from .._run.reading import NothingRead, read_entries
 from .._run.run_state import NOT_FROM_THE_START
 from .._run.state import HostState, Store
@@ -32,6 +33,8 @@ def survey(playbook: Playbook, tags: list[str] | None = None) -> dict[str, Any]:
     step.join_run(state)
     try:
         state.lists_stores = any([kind.entries for kind in playbook.kinds.values()])  # noqa: C419 # Checks them all.
+        places = [name for kind in playbook.kinds.values() for name in (kind.variable, *kind.shortcuts)]
+        state.typed = typed_variables(step, [*places, "recovery_report_dir"])
         read_into(playbook, state, first=True)
         playbook.prepare(state)
     except RecoveryError as error:

@@ -21,7 +21,7 @@ VARIABLES = (
 
 
 def known_variables(kinds: Iterable[type[StoreKind[Any]] | StoreKind[Any]]) -> set[str]:
-    own = {name for kind in kinds for name in (kind.variable, kind.gate_limit.variable)}
+    own = {name for kind in kinds for name in (kind.variable, kind.gate_limit.variable, *kind.shortcuts)}
     return own | {_PREFIX + name for name in VARIABLES}
 
 

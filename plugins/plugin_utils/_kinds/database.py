@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...module_utils._common.errors import RecoveryError
-from ...module_utils._common.text import some
 from ...module_utils._pgmq.options import flush_options, info_options, plan_options, replay_options, selection_options
 from ...module_utils._postgres.options import SECRET_KEYWORDS, connection_options
 from ...module_utils._survey.database_entries import DatabaseReading, archive_options, dead_letter_options
@@ -14,7 +13,7 @@ from .._run.commands import Advice, Commands
 from .._run.entry_checks import Options
 from .._run.settings import as_list, as_switch
 from .._run.state import Store
-from .queues import RUN_ON, Flushing, QueueKind, Replay
+from .queues import QUEUES, RUN_ON, Flushing, QueueKind, Replay
 
 Database = Store[DatabaseReading]
 _CONNECTION = {**connection_options(), "lock_timeout": {}, **RUN_ON}
@@ -30,6 +29,8 @@ class DatabaseKind(QueueKind[DatabaseReading]):
     secret_keys = ("login_password", *SECRET_KEYWORDS)
     section = "databases"
     reading_type = DatabaseReading
+    shortcuts = ("recovery_dsn", QUEUES)
+    address_key = "dsn"
     replay_module = "pgmq_replay"
     flushing = Flushing("pgmq_flush", "pgmq_restore", ("flushed_active", "flushed_archived"))
 
@@ -94,17 +95,20 @@ class DatabaseKind(QueueKind[DatabaseReading]):
 
     def advise(self, host: str, store: Database, commands: Commands) -> Iterator[Advice]:
         for problem in store.latest.repairs:
-            entry = f"{self.variable}[{store.index}]"
             what = {"queues": [problem.queue], "kinds": [problem.kind]}
-            repair = commands.module_with_entry(host, "outage.recovery.pgmq_repair", entry, store, **what)
+            repair = commands.module_on(host, store, "outage.recovery.pgmq_repair", **what)
             yield Advice("repair", f"Repair the queue {problem.queue} in {store.name} ({problem.kind})", [repair], True)
         yield from super().advise(host, store, commands)
         left_out = self.left_out(store)
-        if left_out["unmapped"]:
-            dead = [name for name, queue in store.latest.queues.items() if "unmapped" in queue.left_out]
-            mapping = ", ".join(f"{name}: {name.removesuffix('_dlq')}" for name in dead)
-            why = f"To have recover move the dead letters of {some(dead, 3)} back, give their entry "
-            yield Advice("dead_letters", f"{why}`dead_letters: {{{mapping}}}`", [])
+        unmapped = [name for name, queue in store.latest.queues.items() if "unmapped" in queue.left_out]
+        mapping = {name: name.removesuffix("_dlq") for name in unmapped if name.removesuffix("_dlq") in store.parts}
+        if mapping:
+            pairs = ", ".join(f"{dead}: {queue}" for dead, queue in mapping.items())
+            why = (
+                f"Recover {store.name}, and move its dead letters back too. "
+                f"To have every recover do that, give its entry `dead_letters: {{{pairs}}}`"
+            )
+            yield Advice("dead_letters", why, [self.replay_alone(host, store, commands, dead_letters=mapping)])
         if left_out["unknown_outcome"]:
             why = (
                 f"{left_out['unknown_outcome']} jobs of {store.name} were archived with no status, as happens when a "

@@ -32,6 +32,7 @@ class StoreKind(ABC, Generic[R]):
     gate_limit: ClassVar[GateLimit]  # For its backlog.
     secret_keys: ClassVar[tuple[str, ...]] = ()  # Passwords in URLs and connection strings are found anyway.
     section: ClassVar[str | None] = None  # Where many hosts can reach one store: the report's key for their rows.
+    shortcuts: ClassVar[tuple[str, ...]] = ()  # Variables from which `listed` makes one more entry.
     recovers_first: ClassVar[bool] = False
     reading_type: type[R]
 

@@ -19,12 +19,15 @@ from .._run.outcome_counts import OutcomeCounts
 from .._run.reading import read_entries
 from .._run.run_state import digest
 from .._run.sending import limit_of, note_stop, send
+from .._run.settings import as_list
 from .._run.state import Store
 from .._text import counted
 from .kind import GateLimit, StoreKind
 
 Q = TypeVar("Q", bound=QueuesReading)
+QUEUES = "recovery_queues"
 RUN_ON: Options = {"run_on": {"choices": ["host", "controller"]}}
+_ON_CONTROLLER = {"run_on": "controller"}
 _MOST_CAUSES = 3  # That get a command of their own.
 _LEFT_OUT = {
     "max_replays": "are not replayed again, as they have reached max_replays",
@@ -52,6 +55,15 @@ class QueueKind(StoreKind[Q]):
     gate_limit = GateLimit("recovery_gate_max_failed_jobs", "failed jobs", 0)
     replay_module: ClassVar[str]
     flushing: ClassVar[Flushing]
+    address_key: ClassVar[str]  # The key of an entry that the first of `shortcuts` gives. The second is QUEUES.
+
+    def listed(self) -> list[Entry]:
+        """For a first look without an inventory, one variable is an entry that runs on the controller."""
+        settings = self.step.settings
+        if not settings.is_set(self.shortcuts[0]):
+            return super().listed()
+        queues = {"queues": as_list(settings.get(QUEUES))} if settings.get(QUEUES) else {"all_queues": True}
+        return [*super().listed(), {self.address_key: settings.text(self.shortcuts[0]), **queues, **_ON_CONTROLLER}]
 
     @abstractmethod
     def connection(self, entry: Entry) -> Entry:
@@ -94,7 +106,11 @@ class QueueKind(StoreKind[Q]):
     def identify(self, index: int, entry: Entry, reading: Q) -> Store[Q]:
         name = self.store_name(index, reading, entry.get("queues", ["all queues"]))
         store = Store(self.name, name, index, reading, on_controller=entry.get("run_on") == "controller")
-        store.entry_keys = [key for key in self.connection(entry) if key != "run_on"]
+        store.connection = {
+            key: f"{self.variable}[{index}]['{key}']" for key in self.connection(entry) if key != "run_on"
+        }
+        if self.step.settings.is_set(self.shortcuts[0]) and index == max(self.entries):
+            store.connection = {self.address_key: self.shortcuts[0]}
         if reading.error:
             reading.error = reading.error.replace("`delegate_to: localhost`", "`run_on: controller` in its entry")
         if reading.instance:

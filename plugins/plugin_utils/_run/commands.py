@@ -5,14 +5,14 @@ from __future__ import annotations
 import json
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ansible import context
 
-from .settings import Settings
 from .state import Store
+from .step import Step
 
 # What keeps a recover narrow or gentle. A command that repeats it must not be wider than it was.
 _SAFEGUARDS = ("rate", "run_id", "canary", "limit", "verify", "store", "replay_options")
@@ -35,11 +35,19 @@ class Advice:
 
 
 class Commands:
-    def __init__(self, settings: Settings, tags: Sequence[str] = ()) -> None:
-        given = context.CLIARGS
+    def __init__(self, step: Step, tags: Sequence[str] = ()) -> None:
+        given, settings = context.CLIARGS, step.settings
         pairs = [("-i", source) for source in settings.get("ansible_inventory_sources") or ()]
-        # Variables that were typed out may be secrets, or decisions that belong to this run only.
+        # Of the variables that were typed out, only those that say where the stores are belong to more than this run.
         pairs += [("-e", text) for text in given.get("extra_vars") or () if text.startswith("@")]
+        typed = step.state.typed
+        plain = {name: settings.get(name) for name, is_secret in typed.items() if not is_secret}
+        pairs += [("-e", _json(plain))] if plain else []
+        self._from_environment = [
+            f"-e \"{name}='${{{name.upper()}:?set it to {name}, which holds a secret}}'\""
+            for name, is_secret in typed.items()
+            if is_secret and isinstance(settings.get(name), str)
+        ]
         pairs += [("--vault-id", name) for name in given.get("vault_ids") or ()]
         pairs += [("--vault-password-file", name) for name in given.get("vault_password_files") or ()]
         pairs += [(flag, given[name]) for name, flag in _VALUES.items() if given.get(name)]
@@ -54,9 +62,9 @@ class Commands:
     def playbook(self, name: str, *options: str, limit: str | None = None, **variables: Any) -> str:
         """Without `limit`, for the same hosts as this run."""
         limit = limit or self._limit
-        words = ["ansible-playbook", *self._access, f"outage.recovery.{name}", *(["--limit", limit] if limit else [])]
+        words = [f"outage.recovery.{name}", *(["--limit", limit] if limit else []), *options]
         variables = {name: value for name, value in variables.items() if value is not None}
-        return shlex.join([*words, *options, *(["-e", _json(variables)] if variables else [])])
+        return self._line(["ansible-playbook"], [*words, *(["-e", _json(variables)] if variables else [])])
 
     def recover(self, *options: str, limit: str | None = None, **variables: Any) -> str:
         """With this run's tags and safeguards. A variable that is None takes one of them out."""
@@ -66,18 +74,28 @@ class Commands:
         return f"{self._limit or 'all'},!{host}"
 
     def module(self, hosts: Sequence[str], name: str, /, **args: Any) -> str:
-        return shlex.join(
-            ["ansible", ",".join(hosts), *self._access, "-m", name, *(["-a", _json(args)] if args else [])]
+        return self._line(["ansible", ",".join(hosts)], ["-m", name, *(["-a", _json(args)] if args else [])])
+
+    def module_on(self, host: str, store: Store[Any], name: str, /, **args: Any) -> str:
+        """With the store's connection options, which Ansible looks up itself, as they may be secret."""
+        connection = {key: f"{{{{ {expression} }}}}" for key, expression in store.connection.items()}
+        words = ["-m", name, "-a", json.dumps({**connection, **_never_templated(args)})]
+        return self._line(
+            ["ansible", host], [*words, *(["-e", json.dumps(_ON_CONTROLLER)] if store.on_controller else [])]
         )
 
-    def module_with_entry(self, host: str, name: str, entry: str, store: Store[Any], /, **args: Any) -> str:
-        """Takes the options `store.entry_keys` from `entry`, a variable and an index, as they may be secret."""
-        borrowed = {key: f"{{{{ {entry}['{key}'] }}}}" for key in store.entry_keys}
-        words = ["ansible", host, *self._access, "-m", name, "-a", json.dumps({**borrowed, **_never_templated(args)})]
-        return shlex.join([*words, *(["-e", json.dumps(_ON_CONTROLLER)] if store.on_controller else [])])
+    def _line(self, program: Sequence[str], words: Sequence[str]) -> str:
+        return " ".join([shlex.join([*program, *self._access]), *self._from_environment, shlex.join(words)])
 
     def undo(self, host: str, run_id: str) -> str:
         return self.playbook("flush", limit=host, recovery_flush_undo=run_id)
+
+
+def typed_variables(step: Step, names: Iterable[str]) -> dict[str, bool]:
+    """Those of `names` that were typed on the command line, each with whether it holds a secret."""
+    line = " ".join(text for text in context.CLIARGS.get("extra_vars") or () if not text.startswith("@"))
+    values = {name: step.settings.get(name) for name in names if re.search(rf"\b{name}\b", line)}
+    return {name: step.secrets.are_in(value) for name, value in values.items()}
 
 
 def _json(value: Mapping[str, Any]) -> str:

@@ -18,6 +18,9 @@ class Secrets:
         found = {text.strip() for text in _find(options, secret_keys, secret=False)} - {""}
         self._longest_first = sorted(found.union(self._longest_first), key=len, reverse=True)
 
+    def are_in(self, value: object) -> bool:
+        return any(self.mask(text) != text for text in _find(value, (), secret=True))
+
     def mask(self, text: str) -> str:
         for secret in self._longest_first:
             text = text.replace(secret, "********")

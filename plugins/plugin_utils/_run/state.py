@@ -24,7 +24,8 @@ class Store(Record, Generic[R]):
     after: R | None = None
     path: str | None = None  # The directory or file that a command would name.
     on_controller: bool = False  # It is reached from the controller, and not from the host.
-    entry_keys: list[str] = field(default_factory=list)  # For commands that take their values from the inventory.
+    entry_keys: list[str] = field(default_factory=list)
+    connection: dict[str, str] = field(default_factory=dict)  # For commands: each option as a Jinja expression.
 
     # For a store that many hosts can reach.
     shared_as: str | None = None  # Equal for all hosts that mean the same work on it.
@@ -76,6 +77,7 @@ class HostState(Record):
     started: str = field(default_factory=lambda: format_time(now()))
     kinds: list[str] = field(default_factory=list)  # Those that the tags select.
     lists_stores: bool = True
+    typed: dict[str, bool] = field(default_factory=dict)  # See `typed_variables`.
     stores: list[Store[Reading]] = field(default_factory=list)
     unknown: str | None = None  # Why the host as a whole could not be read.
     unreachable: bool = False

@@ -62,6 +62,14 @@ argument_specs:
         description: How long to wait for the gate to open, in seconds or as a span.
         type: raw
         default: 0
+      recovery_dsn:
+        description: One more PGMQ database, which is read from the controller. It needs no inventory.
+        type: raw
+        version_added: 1.1.0
+      recovery_queues:
+        description: Its queues, as a list or with commas between them. The default is all of them.
+        type: raw
+        version_added: 1.1.0
       recovery_report_dir:
         description: Where the JSON, JUnit XML and HTML reports go, on the controller. A relative path starts at the
           current directory.

@@ -30,6 +30,14 @@ argument_specs:
       recovery_hookd:
         description: hookd's state directory, where it is installed.
         type: str
+      recovery_dsn:
+        description: One more PGMQ database, which is read from the controller. It needs no inventory.
+        type: raw
+        version_added: 1.1.0
+      recovery_queues:
+        description: Its queues, as a list or with commas between them. The default is all of them.
+        type: raw
+        version_added: 1.1.0
       recovery_report_dir:
         description: Where the JSON, JUnit XML and HTML reports go, on the controller. A relative path starts at the
           current directory.

@@ -18,7 +18,7 @@ from tests.support.waiting import wait_for
 from tests.support.worker import worker
 
 PASTED_HERE = {"resolve", "dismiss", "release", "quarantine", "recover", "finish", "ping", "look_again"}
-PASTED_HERE |= {"repair", "replay_cause", "unknown_outcome", "run_again", "the_rest"}
+PASTED_HERE |= {"repair", "replay_cause", "unknown_outcome", "run_again", "the_rest", "dead_letters"}
 PASTED_ELSEWHERE = {"undo", "go_on", "start_hookd"}
 
 
@@ -124,6 +124,25 @@ def test_the_commands_for_a_database(fleet, billing, bystanders):
     fleet.paste(*commands(gate, "unknown_outcome"))
     assert billing.work() == ["unknown-actor"]
     assert bystanders() == before
+
+
+def test_one_line_without_an_inventory_leads_to_commands_that_work(fleet, billing):
+    orders, dead = Queue(billing.database, "orders"), Queue(billing.database, "orders_dlq")
+    dead.send({"order": 1})
+    billing.fail_many(2)
+    dsn = f"postgresql://postgres:SECRET@127.0.0.1:{billing.database.cluster.port}/{billing.database.name}"
+    line = "ansible-playbook -i localhost, outage.recovery.survey -e recovery_dsn="
+
+    everything = fleet.paste(line + dsn.replace(":SECRET", ""), "survey")
+    assert everything.report["totals"]["now"]["backlog"] == 3
+    assert fleet.paste(commands(everything, "recover")[0], "recover-check").account["delivered"] == 2
+
+    narrowed = fleet.paste(f"{line}{dsn} -e recovery_queues=orders", "survey")
+    assert "SECRET" not in narrowed.everything
+    assert "set it to recovery_dsn" in fleet.paste(*commands(narrowed, "dead_letters"), status=2).output
+    fleet.env["RECOVERY_DSN"] = dsn
+    fleet.paste(*commands(narrowed, "dead_letters"))
+    assert (orders.depth(), dead.depth(), billing.depth()) == (1, 0, 0)
 
 
 def test_the_command_after_a_failed_canary_works_once_the_worker_does(fleet, billing):
