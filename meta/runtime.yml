@@ -7,3 +7,9 @@ action_groups:
     - pgmq_repair
     - pgmq_replay
     - pgmq_restore
+  rabbitmq:
+    - rabbitmq_export
+    - rabbitmq_flush
+    - rabbitmq_info
+    - rabbitmq_replay
+    - rabbitmq_restore

@@ -125,6 +125,7 @@ class Flush(Playbook):
         step, request = self.step, self._request
         args = {**request.options, "queues": store.parts, "target": request.target, "backup": request.backup}
         args.update(kind.audit_options("flush", {**kind.selection(args), **only(args, "queues", "target")}))
+        args.update(kind.flush_layout(kind.entries[store.index]))
         if request.backup and not step.check_mode and store.before.backlog:
             # Named and shown beforehand, so that a flush that is killed can be undone as well.
             store.undo_run_id = args.setdefault("run_id", f"flush-{now():%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}")

@@ -92,6 +92,10 @@ class QueueKind(StoreKind[Q]):
         listed = sorted({*entry["queues"], *entry.get("dead_letters", ())}.intersection(queues))
         return {**self.connection(entry), "queues": listed} if listed else None
 
+    def flush_layout(self, entry: Entry) -> Entry:
+        """What the flush module needs of an entry besides its connection."""
+        return {}
+
     def to_restore(self, entry: Entry) -> Entry:
         """What to read for an undo, so that the reading has all `backups`."""
         return {**self.connection(entry), "queues": []}
