@@ -19,6 +19,7 @@ description:
   - C(dispatching) is durable before each send, so no kill makes an id go twice or count as delivered without proof.
   - A rejected or unknown outcome makes the ids C(uncertain). Any such record stops all dispatch, with a warning and
     C(stopped=blocked), until M(outage.recovery.ledger_resolve) settles it.
+  - While the receiver fails its O(receiver.health) check, nothing is sent and the ids stay C(queued).
   - Check mode gives the counts that the real run would have if the receiver accepted everything.
 options:
   batch_size:

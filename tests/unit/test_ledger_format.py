@@ -62,6 +62,7 @@ def test_an_editor_changes_no_record(saved):
     ("row", "problem"),
     [
         (b"a|b|c", "3 fields"),
+        (b"a|b\rc|d\r", "lines end in CR"),
         (b"lonely", "1 field"),
         (b"|b", "key is empty"),
         (b"queue:next|13", "occurs twice"),
@@ -99,6 +100,8 @@ def test_a_ledger_behaves_as_a_dictionary(steps):
         assert ledger.records.get(name) == record
         ledger = parse(ledger.content()) if reload else ledger
     assert ledger.records == model
+    undelivered = [name for state in ("uncertain", "dispatching", "queued") for name in ledger.ids(state)]
+    assert ledger.telling_ids() == [name for name in undelivered if model[name].attempted or name == undelivered[-1]]
     for state in STATES:
         ids = [name for stamp, name in sorted((r.stamp, name) for name, r in model.items() if r.state == state)]
         assert (ledger.ids(state), ledger.ids(state, most=1), ledger.counts()[state]) == (ids, ids[:1], len(ids))

@@ -81,6 +81,13 @@ class Ledger:
         id_start = _STAMP_LENGTH + len(self.key(""))
         return [to_text(stamped[id_start:]) for stamped in ordered]
 
+    def telling_ids(self) -> list[str]:
+        """The undelivered ids that were tried before, and the one whose turn is last. They show how the rest fare."""
+        queue = [(stamp, key) for stamp, key, value in self._in_state(QUEUED) if _was_tried(value)]
+        queue += heapq.nlargest(1, ((stamp, key) for stamp, key, dummy in self._in_state(QUEUED)))
+        waiting = [to_text(key[len(self.key("")) :]) for dummy, key in sorted(set(queue))]
+        return [*self.ids(UNCERTAIN), *self.ids(DISPATCHING), *waiting]
+
     def _in_state(self, state: str) -> Iterator[tuple[bytes, bytes, bytes]]:
         """The stamp, key and value of each record in this state."""
         if self._counts[state]:
@@ -98,11 +105,7 @@ class Ledger:
 
     def front_of_queue(self) -> str | None:
         """A stamp just before those of the ids that were never sent, or None if there are none."""
-        unsent = (
-            stamp
-            for stamp, dummy, value in self._in_state(QUEUED)
-            if b"attempt=" not in value or not parse_record(value).attempted
-        )
+        unsent = (stamp for stamp, dummy, value in self._in_state(QUEUED) if not _was_tried(value))
         oldest = min(unsent, default=None)
         return format_time(parse_stamp(oldest.decode()) - timedelta(seconds=1)) if oldest else None
 
@@ -140,3 +143,7 @@ class Ledger:
                 "after": rows([self.rows.get(self.key(name)) for name in shown]),
             },
         }
+
+
+def _was_tried(queued_value: bytes) -> bool:
+    return b"attempt=" in queued_value and parse_record(queued_value).attempted  # The first test spares most parsing.

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import islice
 from typing import BinaryIO
 
 from .._common.errors import RecoveryError
@@ -27,13 +28,12 @@ _USUAL_RECORD = (
 
 def read_rows(path: str, prefix: str, stream: BinaryIO) -> tuple[Rows, Counter[str]]:
     """The rows, and how many records are in each state."""
+    _refuse_too_many(path, stream)
     rows = Rows()
     states: Counter[bytes] = Counter()
     usual = re.compile(b"(?=%b)%b" % (re.escape(to_bytes(prefix)), _USUAL_RECORD)).fullmatch
     days: set[bytes] = set()  # Those that the calendar has.
-    for count, (number, line) in enumerate(_lines(path, stream)):
-        if count == MOST_ROWS:
-            raise RecoveryError(f"{path} is over the limit of {MOST_ROWS:,} rows. Is it the state file?")
+    for number, line in _lines(path, stream):
         found = usual(line)
         if found:
             key, value, state, day = found.groups()
@@ -66,6 +66,13 @@ def parse_record(value: bytes) -> Record:
     return Record.parse(decompose(to_text(value.rstrip(b"\r")))[0].rstrip())
 
 
+def _refuse_too_many(path: str, stream: BinaryIO) -> None:
+    """Before any parsing, so that the refusal is quick."""
+    line_ends = sum(block.count(b"\n") for block in iter(lambda: stream.read(1 << 20), b""))
+    if line_ends >= MOST_ROWS and any(islice(_lines(path, stream), MOST_ROWS, None)):
+        raise RecoveryError(f"{path} is over the limit of {MOST_ROWS:,} rows. Is it the state file?")
+
+
 def _lines(path: str, stream: BinaryIO) -> Iterator[tuple[int, bytes]]:
     """The lines that are not blank, with their numbers."""
     stream.seek(0)
@@ -91,7 +98,8 @@ def _checked(line: bytes, prefix: str) -> tuple[bytes, Record | None]:
     if line.startswith(codecs.BOM_UTF8):
         raise ValueError("it starts with a byte-order mark, as where two files were joined")
     if fields not in ((2,) if ours else (2, 4)):
-        raise ValueError(f"it has {fields} fields instead of {2 if ours else '2 or 4'}")
+        cause = ", as when lines end in CR instead of LF" if b"\r" in line.rstrip() else ""
+        raise ValueError(f"it has {fields} fields instead of {2 if ours else '2 or 4'}{cause}")
     if not key:
         raise ValueError("its key is empty")
     if key.lstrip().startswith(prefix) and not ours:
