@@ -57,6 +57,8 @@ chaos: setup rabbitmq
 
 fuzz: setup $(VENV)/.fuzz
 	python -m tests.fuzz journal -max_total_time=$(or $(SECONDS_EACH),120)
+	python -m tests.fuzz document -max_total_time=$(or $(SECONDS_EACH),120)
+	python -m tests.fuzz gzipped -max_total_time=$(or $(SECONDS_EACH),120)
 	python -m tests.fuzz ledger -max_total_time=$(or $(SECONDS_EACH),120)
 	python -m tests.fuzz pgmq_export -max_total_time=$(or $(SECONDS_EACH),120)
 

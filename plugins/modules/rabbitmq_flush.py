@@ -67,6 +67,16 @@ flushed_dead:
   type: int
   returned: once the queues are known, also on failure
   sample: 10
+found:
+  description: The sum of the two, RV(excluded) and RV(remaining).
+  type: int
+  returned: once the queues are known, also on failure
+  sample: 13
+backup:
+  description: V(kept) if this run has moved messages to a backup, else null.
+  type: str
+  returned: once the queues are known, also on failure
+  sample: kept
 held:
   description: Messages that workers hold, and that stay. Null if there are workers and the management API did not
     count them.

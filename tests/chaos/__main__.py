@@ -1,4 +1,4 @@
-"""`make chaos`: SIGKILLs at random moments, with receiver faults, database crashes and full disks, under load.
+"""`make chaos`: SIGKILLs at random moments, with receiver faults, server crashes and full disks, under load.
 
 The seed fixes every choice. Where in the code a kill lands also depends on the scheduler.
 """
@@ -16,9 +16,18 @@ from tests.chaos.hookd import HookdTrial
 from tests.chaos.journal import JournalTrial
 from tests.chaos.ledger import LedgerTrial
 from tests.chaos.pgmq import PgmqTrial
+from tests.chaos.rabbitmq import RabbitmqTrial
 from tests.chaos.safeguards import SAFEGUARDS, collection_without
+from tests.chaos.webhooks import WebhookTrial
 
-TRIALS = {"journal": JournalTrial, "ledger": LedgerTrial, "hookd": HookdTrial, "pgmq": PgmqTrial}
+TRIALS = {
+    "journal": JournalTrial,
+    "ledger": LedgerTrial,
+    "hookd": HookdTrial,
+    "webhooks": WebhookTrial,
+    "pgmq": PgmqTrial,
+    "rabbitmq": RabbitmqTrial,
+}
 COLUMNS = ("items", "lost", "stranded", "repeated", "may_repeat")
 
 
@@ -50,10 +59,10 @@ def main():
         finally:
             finished.set()
 
-    print(f"{'':18}" + "".join(f"{column:>11}" for column in COLUMNS))
+    print(f"{'':22}" + "".join(f"{column:>11}" for column in COLUMNS))
     verdicts = {name: verdict for result in results for name, verdict in result.items()}
     for name, verdict in verdicts.items():
-        print(f"{name:18}" + "".join(f"{getattr(verdict, column):11}" for column in COLUMNS))
+        print(f"{name:22}" + "".join(f"{getattr(verdict, column):11}" for column in COLUMNS))
     for name, trial in trials.items():
         print(f"{name}: {trial.kills} kills, " + ", ".join(f"{n} {fault}" for fault, n in sorted(trial.faults.items())))
     kept = all(verdict.kept for verdict in verdicts.values())

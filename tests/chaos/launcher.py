@@ -50,6 +50,7 @@ def launch(program, params, kill_after):
 
 
 if __name__ == "__main__":
-    importlib.import_module("psycopg")  # The modules import it only when they connect.
+    for library in ("amqp", "psycopg"):  # The modules import them only when they connect.
+        importlib.import_module(library)
     for request in sys.stdin:
         print(json.dumps(launch(**json.loads(request))), flush=True)

@@ -123,6 +123,10 @@ class Broker:
 
     def take(self, channel: Channel, queue: str, most: int) -> list[Message]:
         """Up to `most` messages from the head. They go back unless they are acknowledged on `channel`."""
+        return self.order(channel, queue, most)()
+
+    def order(self, channel: Channel, queue: str, most: int) -> Callable[[], list[Message]]:
+        """Like `take`, but the messages travel while the caller does other things, and the result collects them."""
         traits = self.traits(queue)
         if traits.type not in ("classic", "quorum"):
             raise RecoveryError(
@@ -131,10 +135,11 @@ class Broker:
             )
         most = min(most, self.ready(queue))
         if not most:
-            return []
+            return list
         if traits.auto_delete:
-            return channel.get(queue, most)
-        return channel.consume(queue, most, lambda: not self.ready(queue))
+            return lambda: channel.get(queue, most)
+        channel.order(queue, most)
+        return lambda: channel.collect(queue, most, lambda: not self.ready(queue))
 
     def may_publish_as(self, user: str) -> bool:
         """The broker checks a message's `user_id` against the login, unless that has the tag `impersonator`."""

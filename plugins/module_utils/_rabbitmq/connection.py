@@ -11,7 +11,7 @@ import socket
 import struct
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -257,6 +257,7 @@ class Channel:
         self.number: int = methods.channel_id
         self.is_open = True
         self._inboxes: defaultdict[bytes, list[Message]] = defaultdict(list)
+        self._open_tags: set[int] = set()
         self._consumers = 0
         self._empty_gets = 0
         self._confirmed = 0  # How many publishes came before those that are awaited.
@@ -283,10 +284,14 @@ class Channel:
         self.call("basic_consume", queue, str(self._consumers), exclusive=exclusive)
         return self._inboxes[b"%d" % self._consumers]
 
-    def consume(self, queue: str, most: int, is_empty: Callable[[], bool]) -> list[Message]:
-        """Take up to `most` messages and not one more, since putting one back can use up a delivery limit."""
+    def order(self, queue: str, most: int) -> None:
+        """Ask for `most` messages and not one more, since putting one back can use up a delivery limit."""
         self.call("basic_qos", 0, most, False)
-        inbox = self.subscribe(queue)
+        self.subscribe(queue)
+
+    def collect(self, queue: str, most: int, is_empty: Callable[[], bool]) -> list[Message]:
+        """The messages of the last `order`, or fewer if the queue runs empty."""
+        inbox = self._inboxes[b"%d" % self._consumers]
         heard = time.monotonic()
         while len(inbox) < most:
             if self._run(self.connection.poll, 0.1):
@@ -302,7 +307,7 @@ class Channel:
         return self._inboxes.pop(b"%d" % self._consumers)
 
     def get(self, queue: str, most: int) -> list[Message]:
-        """Slower than `consume`, whose end would delete an auto-delete queue with all that is in it."""
+        """Slower than `order`, whose end would delete an auto-delete queue with all that is in it."""
         inbox, self._empty_gets = self._inboxes[_GOTTEN], 0
         self._run(self.connection.write, self._frame(_GET + b"\0\0" + _short(queue) + b"\0") * most)
         while len(inbox) + self._empty_gets < most:
@@ -321,11 +326,21 @@ class Channel:
             chunk = body[at : at + most]
             self._outgoing += (_FRAME.pack(_BODY, self.number, len(chunk)), chunk, _END)
 
-    def acknowledge(self, tags: Iterable[int]) -> None:
-        self._outgoing += [_ACK.pack(_METHOD, self.number, 13, 60, 80, tag, 0, 0xCE) for tag in tags]
+    def acknowledge(self, tags: Sequence[int]) -> None:
+        """With one frame, which is far less work for the broker, if no earlier message is still open."""
+        self._open_tags.difference_update(tags)
+        if tags and max(tags) < min(self._open_tags, default=math.inf):
+            self._outgoing.append(_ACK.pack(_METHOD, self.number, 13, 60, 80, max(tags), 1, 0xCE))
+        else:
+            self._outgoing += [_ACK.pack(_METHOD, self.number, 13, 60, 80, tag, 0, 0xCE) for tag in sorted(tags)]
 
-    def put_back(self, tags: Iterable[int]) -> None:
+    def put_back(self, tags: Sequence[int]) -> None:
+        self._open_tags.difference_update(tags)
         self._outgoing += [_ACK.pack(_METHOD, self.number, 13, 60, 90, tag, 1, 0xCE) for tag in tags]
+
+    def forget_tags(self) -> None:
+        """For a channel that acknowledges nothing, so that its memory stays flat."""
+        self._open_tags.clear()
 
     def put_back_all(self, last_tag: int) -> None:
         """In their order, which closing the channel does not keep on every queue."""
@@ -383,6 +398,7 @@ class Channel:
         tag, redelivered = _TAG.unpack_from(method, 5 + len(consumer) if consumer else 4)
         message = Message(tag, redelivered, parse_properties(self._properties), b"".join(self._chunks))
         self._inboxes[consumer].append(message)
+        self._open_tags.add(tag)
 
     def _run(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         if not self.is_open:

@@ -72,7 +72,9 @@ class _Flush:
         active, dead = sum(task.moved[name] for name in self.active), sum(task.moved[dead.name] for dead in self.dead)
         before, after = (f"messages to flush: {count}\n" for count in (task.remaining + active + dead, task.remaining))
         counts = {"flushed_active": active, "flushed_dead": dead, "held": self.held}
-        return {**task.result(), **counts, "diff": {"before": before, "after": after}}
+        found = active + dead + task.remaining + sum(task.excluded.values())
+        kept = "kept" if self.backup and task.run.moved and not task.check_mode else None
+        return {**task.result(), **counts, "found": found, "backup": kept, "diff": {"before": before, "after": after}}
 
     def _source(self, queue: str, dead: DeadLetters | None, filters: Filters) -> Source:
         backup, named = self.backup, set(self.layout.names)

@@ -10,6 +10,7 @@ import pickle
 import tempfile
 import time
 from collections import Counter, deque
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import IO
 
@@ -141,13 +142,19 @@ class _Pass:
             if not wanted:
                 self._wait_for_room()
                 return
-            self._take(wanted)
+            self._receive(self._order(wanted))
+        # The next batch travels while this one is committed, where a surplus goes back unharmed.
+        at_full_speed = len(self.hand) <= allowance == task.params["batch_size"]
+        harmless = self.traits.type == "classic" and not self.source.selective
+        next_batch = self._order(allowance) if at_full_speed and harmless and self.unseen > 0 else None
         examined = self.examined
         self.in_batch = True
         batch = self._decide(allowance)
         if batch:
             self._commit(batch)
         self.in_batch = False
+        if next_batch:
+            self._receive(next_batch)
         if self.examined > examined:
             self.full_since = None
         elif self.hand and allowance:
@@ -169,8 +176,11 @@ class _Pass:
             wanted *= max(1, self.examined // (self.task.moved[self.queue] + 1))
         return wanted
 
-    def _take(self, wanted: int) -> None:
-        messages = self.broker.take(self.channel, self.queue, min(wanted, self.sizes.size, self.unseen))
+    def _order(self, wanted: int) -> Callable[[], list[Message]]:
+        return self.broker.order(self.channel, self.queue, min(wanted, self.sizes.size, self.unseen))
+
+    def _receive(self, order: Callable[[], list[Message]]) -> None:
+        messages = order()
         self.unseen = self.unseen - len(messages) if messages else 0
         self.sizes.learn(messages)
         self.hand.extend(messages)
@@ -283,7 +293,7 @@ class _Pass:
     def _acknowledge(self, settled: list[tuple[Message, str]]) -> None:
         task, run = self.task, self.task.run
         fates = Counter(fate for dummy, fate in settled)
-        self.channel.acknowledge(sorted(message.tag for message, dummy in settled))
+        self.session.acknowledge([message.tag for message, dummy in settled])
         self.earlier_returned = max(0, self.earlier_returned - len(settled))
         if self.state.returns and not self.earlier_returned and not self._holding():
             self.earlier_returns, self.state.returns = 0, 1

@@ -55,6 +55,7 @@ def peek(broker: Broker, queue: str, most: int) -> Iterator[Iterator[Message]]:
         sizes, left = BatchSizes(8, 1000), most
         while left > 0 and (batch := broker.take(channel, queue, min(left, sizes.size))):
             sizes.learn(batch)
+            channel.forget_tags()
             left, last_tag = left - len(batch), batch[-1].tag
             yield from batch
 

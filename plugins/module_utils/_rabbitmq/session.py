@@ -39,6 +39,10 @@ class Record:
         """Make this the value with the next commit."""
         self.value = value
 
+    def release(self, last_tag: int) -> list[int]:
+        """The tags of its own that the caller is to acknowledge, so that as few as possible stay below `last_tag`."""
+        return []
+
 
 class StoredRecord(Record):
     """Beside the record lies an empty message that is not persistent. If that is gone, the broker has restarted."""
@@ -57,14 +61,21 @@ class StoredRecord(Record):
 
     def stage(self, value: dict[str, Any]) -> None:
         self.value = value
-        # The latest version stays until a later one is safe on disk.
-        versions = [message for message in self._inbox if message.body]
-        self._channel.acknowledge(message.tag for message in versions[:-1])
-        self._inbox[:] = versions[-1:]
+        self._channel.acknowledge(self.release(0))
         if not self._has_witness:
             self._has_witness = True
             self._channel.publish(self._queue, TRANSIENT, b"")
         self._channel.publish(self._queue, PERSISTENT, json.dumps({**value, "format": FORMAT}).encode())
+
+    def release(self, last_tag: int) -> list[int]:
+        # The latest version stays until a later one is safe on disk.
+        latest = [message for message in self._inbox if message.body][-1:]
+        kept = latest + [message for message in self._inbox if not message.body and message.tag > last_tag]
+        released = [message for message in self._inbox if message not in kept]
+        self._inbox[:] = kept
+        if any(not message.body for message in released):
+            self._channel.publish(self._queue, TRANSIENT, b"")
+        return [message.tag for message in released]
 
 
 def run_queue(run_id: str) -> str:
@@ -124,6 +135,10 @@ class Session:
                 if not ending or time.monotonic() - start > self._broker.connection.timeout:
                     raise
             self._wait(0.05)
+
+    def acknowledge(self, tags: list[int]) -> None:
+        last_tag = max(tags, default=0)
+        self.channel.acknowledge(tags + [tag for record in self.records.values() for tag in record.release(last_tag)])
 
     def commit(self) -> set[str]:
         """Returns the queues that were published to and do not exist."""
