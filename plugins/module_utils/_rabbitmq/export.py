@@ -18,6 +18,7 @@ from .layout import DeadLetters, Layout
 from .message import Message
 from .options import Params
 from .peek import peek, why_not_peek
+from .session import await_turn
 from .summary import describe_message
 
 
@@ -30,6 +31,9 @@ def export(params: Params, check_mode: bool) -> dict[str, Any]:
     with directory, Broker(params) as broker:
         broker.use_management()
         layout = Layout.find(broker, params)
+        for dead in sorted(layout.dead_letters):
+            if not await_turn(broker, dead.name, to_look=True):
+                raise RecoveryError(f"Another task is at work on {dead.name!r}. Export when it has finished.")
         sources = [dead for dead in layout.dead_letters if broker.ready(dead.name)]
         for refusal in filter(None, (why_not_peek(broker, dead.name) for dead in sources)):
             raise RecoveryError(f"{refusal} Or replay them to a classic queue, with `destination`.")

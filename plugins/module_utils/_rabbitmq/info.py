@@ -13,7 +13,7 @@ from .layout import DeadLetters, Layout, WorkQueue
 from .message import stamp
 from .options import Params
 from .peek import peek, why_not_peek
-from .session import state_queue
+from .session import await_turn
 from .summary import Summary
 
 _NEARLY_FULL = 0.9
@@ -56,7 +56,7 @@ class _Survey:
 
     def result(self) -> dict[str, Any]:
         broker, connection = self.broker, self.broker.connection
-        for dead in self.layout.dead_letters:
+        for dead in sorted(self.layout.dead_letters):
             self._read_dead_letters(dead)
         queues = {queue.name: self._queue(queue) for queue in self.layout.queues}
         uncertain = broker.own_counts(backup_queue(UNCERTAIN))
@@ -98,10 +98,15 @@ class _Survey:
     def _read_dead_letters(self, dead: DeadLetters) -> None:
         """A shared queue counts once: for its first work queue, but for the messages that are seen to be another's."""
         owners = [name for name in dead.owners if name in self.dead]
+        looks = bool(self.params["samples"] or self.params["group_by"])
+        alone = await_turn(self.broker, dead.name, looks)
         counts = self.broker.counts(dead.name) or Counts(0, 0)
+        if not alone:
+            detail = f"another task is at work on {dead.name}, and the messages in its hands are not counted"
+            self.problems.append({"queue": owners[0], "kind": "in_use", "detail": detail})
         self.dead[owners[0]] += counts.ready + (self._held(dead.name, counts) or 0)
         self._note_dangers(owners[0], dead.name, counts)
-        if not counts.ready or not (self.params["samples"] or self.params["group_by"]):
+        if not (counts.ready and looks and alone):
             return
         refusal = why_not_peek(self.broker, dead.name)
         if refusal:
@@ -120,10 +125,7 @@ class _Survey:
         def note(kind: str, detail: str) -> None:
             self.problems.append({"queue": owner, "kind": kind, "detail": detail})
 
-        state = self.broker.own_counts(state_queue(name))
-        if state and state.consumers:
-            note("in_use", f"a replay or flush is at work on {name}, and the messages in its hands are not counted")
-        elif counts.consumers and self._held(name, counts) is None:
+        if counts.consumers and self._held(name, counts) is None:
             note("in_use", f"{name} has a consumer, and the messages that it holds are not counted")
         described = self.broker.describe(name)
         if not described or not counts.ready:

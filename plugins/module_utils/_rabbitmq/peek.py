@@ -13,6 +13,10 @@ from .message import Message
 _MOST_BYTES = 8 << 20
 
 
+class CannotPeek(RecoveryError):
+    """A look would use up a delivery limit."""
+
+
 class BatchSizes:
     """Starts small and grows, so that large messages never fill the memory."""
 
@@ -46,7 +50,7 @@ def peek(broker: Broker, queue: str, most: int) -> Iterator[Iterator[Message]]:
     """The first `most` messages. All are back in the queue when the block ends."""
     refusal = why_not_peek(broker, queue)
     if refusal:
-        raise RecoveryError(refusal)
+        raise CannotPeek(refusal)
     channel, before = broker.connection.channel(), broker.counts(queue)
     last_tag = 0
 
@@ -60,7 +64,8 @@ def peek(broker: Broker, queue: str, most: int) -> Iterator[Iterator[Message]]:
             yield from batch
 
     yield messages()
-    channel.put_back_all(last_tag)
+    if broker.traits(queue).type == "quorum":
+        channel.put_back_all(last_tag)
     channel.close()
     if before and not before.consumers:
         await_return(broker, queue, before.ready)
@@ -68,6 +73,10 @@ def peek(broker: Broker, queue: str, most: int) -> Iterator[Iterator[Message]]:
 
 def await_return(broker: Broker, queue: str, count: int) -> None:
     """A queue takes messages back a moment after their channel has closed. Those that expired meanwhile never come."""
-    end = time.monotonic() + 2 + count / 20000
-    while broker.ready(queue) < count and time.monotonic() < end:
+    most, end = -1, 0.0
+    while (ready := broker.ready(queue)) < count:
+        if ready > most:
+            most, end = ready, time.monotonic() + 2 + count / 20000
+        elif time.monotonic() >= end:
+            return
         broker.connection.sleep(0.01)

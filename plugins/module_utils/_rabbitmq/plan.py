@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from .._common.errors import RecoveryError
 from .mover import move
-from .peek import why_not_peek
+from .peek import CannotPeek, why_not_peek
 from .session import NO_RIGHTS, state_queue
 from .task import Source, Task
 
@@ -26,7 +26,7 @@ def count(task: Task, sources: Sequence[Source], filtered: bool) -> list[Source]
     for source in sources:
         refusal = why_not_peek(task.broker, source.queue) if source.selective else None
         if refusal and task.check_mode and filtered:
-            raise RecoveryError(f"A dry run with filters must look at the messages. {refusal}")
+            raise CannotPeek(f"A dry run with filters must look at the messages. {refusal}")
         refusals += [refusal] if refusal else []
         # A look can change the order of a quorum queue, so a real run takes one only if it has to.
         looks = task.check_mode or (source.selective and (over or task.broker.traits(source.queue).type == "classic"))

@@ -86,6 +86,30 @@ def state_queue(source: str) -> str:
     return own_queue("state", source)
 
 
+def _lock_queue(record: str) -> str:
+    return own_queue("lock", record.removeprefix(OWN_PREFIX))
+
+
+def await_turn(broker: Broker, source: str, to_look: bool) -> bool:
+    """Messages that another task is looking at are in no count, so wait for it. False if it has not finished.
+
+    A replay or flush is not waited for. `to_look` keeps the turn until the connection ends.
+    """
+    end, pause = time.monotonic() + broker.connection.timeout, 0.02
+    while True:
+        try:
+            broker.ask("queue_declare", _lock_queue(state_queue(source)), passive=not to_look, exclusive=to_look)
+            return True
+        except Refused as error:
+            if error.code != LOCKED:
+                return True
+        state = broker.own_counts(state_queue(source))
+        if (state and state.consumers) or time.monotonic() >= end:
+            return False
+        broker.connection.sleep(pause)
+        pause = min(0.5, pause * 1.5)
+
+
 class Session:
     def __init__(self, broker: Broker, budget: Budget) -> None:
         self._broker, self._budget = broker, budget
@@ -98,7 +122,7 @@ class Session:
         start, pause = time.monotonic(), 0.02
         while self.has_rights:
             try:
-                self._broker.ask("queue_declare", own_queue("lock", record.removeprefix(OWN_PREFIX)), exclusive=True)
+                self._broker.ask("queue_declare", _lock_queue(record), exclusive=True)
                 return
             except Refused as error:
                 if error.code not in (LOCKED, FORBIDDEN):

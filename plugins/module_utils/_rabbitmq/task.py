@@ -21,7 +21,7 @@ from .message import Message
 from .options import Params
 from .peek import await_return, peek
 from .runs import Run, digest
-from .session import NO_RIGHTS, Record, Session, Stopped, run_queue, state_queue
+from .session import NO_RIGHTS, Record, Session, Stopped, await_turn, run_queue, state_queue
 from .source_state import SourceState
 
 
@@ -84,6 +84,8 @@ class Task:
         """Wait for any other task that takes from these queues. A new run then covers what is in them."""
         queues = [queue for queue in queues if self.run.left.get(queue) or not self.resumed]
         in_use = {queue for queue in queues if self.broker.own_counts(state_queue(queue))}
+        # A queue can seem empty while another task looks at it.
+        in_use.update(queue for queue in sorted(queues) if not await_turn(self.broker, queue, to_look=self.check_mode))
         queues = sorted(queue for queue in queues if queue in in_use or self.broker.ready(queue))
         if queues and not self.check_mode:
             self.session.open(map(state_queue, queues))

@@ -188,5 +188,5 @@ def test_a_crash_between_the_two_commits_loses_nothing_and_is_told(vhost):
     crash = lambda: vhost.node.restart(crash=True)  # noqa: E731
     assert interrupted(vhost, COPIES_OF_BATCH[1] + 1, action=crash, timeout=240, **options)["failed"]
     result = vhost.ok("replay", **options)
-    assert (result["may_repeat"], "has restarted" in result["warnings"][0]) == (5, True)
+    assert (result["may_repeat"], "has restarted" in str(result["warnings"])) == (5, True), str(result)
     assert vhost.tally("work") == once_each(40) + once_each(5)

@@ -1,6 +1,7 @@
 import base64
 import json
 
+from tests.support.ansible import finish_module, start_module
 from tests.support.rabbitmq import job, numbers, on
 from tests.support.waiting import wait_for
 
@@ -43,6 +44,14 @@ def test_causes_groups_and_samples(vhost):
     assert queue["oldest_dead"] < queue["dead_expire_from"] <= queue["dead_expire_by"]
     assert "body" not in vhost.ok("info", samples=1, **WORK)["queues"]["work"]["samples"][0]
     assert numbers(vhost.drain("work.XQ")[:3]) == [0, 1, 2]
+
+
+@on("4")
+def test_hosts_that_look_at_once_each_count_all(vhost):
+    vhost.work_queue()
+    vhost.publish("work.XQ", map(job, range(3000)))
+    hosts = [start_module("rabbitmq_info", url=vhost.url, samples=1, **WORK) for dummy in range(3)]
+    assert [finish_module(host)["queues"]["work"]["examined"] for host in hosts] == [3000] * 3
 
 
 def test_no_look_uses_up_a_delivery_limit(vhost, tmp_path):
