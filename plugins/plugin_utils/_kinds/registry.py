@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from .broker import BrokerKind
 from .database import DatabaseKind
 from .journal import JournalKind
 from .kind import StoreKind
@@ -15,4 +16,5 @@ KINDS: tuple[type[StoreKind[Any]], ...] = (
     LedgerKind,
     RouteKind,
     DatabaseKind,
+    BrokerKind,
 )

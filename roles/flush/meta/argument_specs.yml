@@ -49,12 +49,22 @@ argument_specs:
         description: Names the incident. Each database operation derives an id of its own from it, so that a retried
           pipeline does not do that operation again.
         type: str
+      recovery_brokers:
+        description: RabbitMQ brokers, as for the role C(recover).
+        type: list
+        elements: dict
+        default: []
+        version_added: 1.1.0
+      recovery_amqp_url:
+        description: One more RabbitMQ broker, which is read from the controller. It needs O(recovery_queues).
+        type: raw
+        version_added: 1.1.0
       recovery_dsn:
         description: One more PGMQ database, which is read from the controller. It needs no inventory.
         type: raw
         version_added: 1.1.0
       recovery_queues:
-        description: Its queues, as a list or with commas between them. The default is all of them.
+        description: Their queues, as a list or with commas between them. For a database, the default is all of them.
         type: raw
         version_added: 1.1.0
       recovery_report_dir:

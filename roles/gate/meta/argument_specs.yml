@@ -62,12 +62,22 @@ argument_specs:
         description: How long to wait for the gate to open, in seconds or as a span.
         type: raw
         default: 0
+      recovery_brokers:
+        description: RabbitMQ brokers, as for the role C(recover).
+        type: list
+        elements: dict
+        default: []
+        version_added: 1.1.0
+      recovery_amqp_url:
+        description: One more RabbitMQ broker, which is read from the controller. It needs O(recovery_queues).
+        type: raw
+        version_added: 1.1.0
       recovery_dsn:
         description: One more PGMQ database, which is read from the controller. It needs no inventory.
         type: raw
         version_added: 1.1.0
       recovery_queues:
-        description: Its queues, as a list or with commas between them. The default is all of them.
+        description: Their queues, as a list or with commas between them. For a database, the default is all of them.
         type: raw
         version_added: 1.1.0
       recovery_report_dir:

@@ -3,6 +3,7 @@
 recovery_journals: []
 recovery_ledgers: []
 recovery_databases: []
+recovery_brokers: []
 recovery_report_dir: recovery-reports
 
 recovery_resolve: []

@@ -115,12 +115,26 @@ argument_specs:
         description: Names the incident. Each database operation derives an id of its own from it, so that a retried
           pipeline does not do that operation again.
         type: str
+      recovery_brokers:
+        description:
+          - RabbitMQ brokers, each with the options of M(outage.recovery.rabbitmq_replay) and C(run_on). One that many
+            hosts list is handled once. The tag C(brokers) selects them.
+          - With C(samples) or C(group_by) the survey looks at the dead letters, up to C(scan_limit), to tell their
+            causes. With a filter it looks at them to count. Otherwise it touches no message.
+        type: list
+        elements: dict
+        default: []
+        version_added: 1.1.0
+      recovery_amqp_url:
+        description: One more RabbitMQ broker, which is read from the controller. It needs O(recovery_queues).
+        type: raw
+        version_added: 1.1.0
       recovery_dsn:
         description: One more PGMQ database, which is read from the controller. It needs no inventory.
         type: raw
         version_added: 1.1.0
       recovery_queues:
-        description: Its queues, as a list or with commas between them. The default is all of them.
+        description: Their queues, as a list or with commas between them. For a database, the default is all of them.
         type: raw
         version_added: 1.1.0
       recovery_report_dir:

@@ -3,4 +3,5 @@
 recovery_journals: []
 recovery_ledgers: []
 recovery_databases: []
+recovery_brokers: []
 recovery_report_dir: recovery-reports
