@@ -8,7 +8,7 @@ from __future__ import annotations
 import struct
 
 from .._common.errors import RecoveryError
-from .broker import own_queue
+from .broker import Broker, own_queue
 from .message import Message
 from .properties import parse_properties
 
@@ -21,6 +21,13 @@ _LENGTHS = struct.Struct(">BI")
 
 def backup_queue(run_id: str) -> str:
     return own_queue("backup", run_id)
+
+
+def make_backup(broker: Broker, queue: str) -> None:
+    """Before 4.2, a crash can erase a queue that is under two seconds old, with the messages that it has confirmed."""
+    broker.declare_own(queue)
+    if broker.version < (4, 2) and not broker.ready(queue):
+        broker.connection.sleep(2.5)
 
 
 def wrap(message: Message, queue: str) -> bytes:

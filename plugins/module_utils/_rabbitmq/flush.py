@@ -6,7 +6,7 @@ from typing import Any
 
 from .._common.errors import RecoveryError
 from . import plan
-from .backup import UNCERTAIN, backup_queue, wrap
+from .backup import UNCERTAIN, backup_queue, make_backup, wrap
 from .filters import Filters, filters_as_typed, resolve_times
 from .layout import DeadLetters, Layout
 from .message import Message
@@ -98,7 +98,7 @@ class _Flush:
         self.task.session.delete(state_queue(queue))
 
     def _make_backup_queue(self, queue: str) -> None:
-        self.broker.declare_own(queue)
+        make_backup(self.broker, queue)
         ttl = self.broker.traits(queue).ttl
         if ttl is not None:
             self.task.warnings.append(f"A policy gives {queue} a message TTL, so the backup lasts only {ttl:g} s.")

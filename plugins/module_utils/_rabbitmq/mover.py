@@ -15,7 +15,7 @@ from dataclasses import dataclass, field, replace
 from typing import IO
 
 from .._common.errors import RecoveryError
-from .backup import UNCERTAIN, backup_queue, wrap
+from .backup import UNCERTAIN, backup_queue, make_backup, wrap
 from .broker import Counts
 from .copies import CommitRefused, Copier, Part, full_error
 from .message import Message
@@ -221,7 +221,8 @@ class _Pass:
         fingerprint = message.fingerprint()
         fate = self.state.claim(fingerprint)
         if fate == DOUBTFUL:
-            self.broker.declare_own(backup_queue(UNCERTAIN))
+            if (backup_queue(UNCERTAIN), SET_ASIDE) not in batch.copies:
+                make_backup(self.broker, backup_queue(UNCERTAIN))
             # What a restore is in doubt about is wrapped already.
             wrapped = message.body if self.queue.startswith(backup_queue("")) else wrap(message, self.queue)
             batch.add(message, Send(backup_queue(UNCERTAIN), PERSISTENT, wrapped), SET_ASIDE)

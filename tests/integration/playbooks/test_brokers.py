@@ -14,7 +14,8 @@ def test_gate_recover_and_follow_up(fleet, vhost):
         fleet.add(host, brokers=[entry])
 
     gate = fleet.run("gate", status=2)
-    assert (len(gate.report["brokers"]), "No order &lt;n&gt;" in gate.html, PASSWORD in gate.everything) == (1, True, False)
+    assert (len(gate.report["brokers"]), PASSWORD in gate.everything) == (1, False)
+    assert "No order &lt;n&gt;" in gate.html
 
     recover = fleet.run("recover", run_id="incident")
     assert recover.report["totals"]["account"]["delivered"] == 4

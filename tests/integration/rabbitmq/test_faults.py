@@ -49,7 +49,7 @@ def test_messages_that_are_all_alike_are_neither_lost_nor_repeated(vhost):
     assert vhost.depths("work", "work.XQ") == [40, 0]
 
 
-@on("3")
+@on("4")
 def test_an_interrupted_flush_and_restore_repeat_nothing(vhost):
     vhost.work_queue()
     vhost.dead_letters(map(job, range(30)))
@@ -185,7 +185,12 @@ def test_a_crash_between_the_two_commits_loses_nothing_and_is_told(vhost):
     vhost.publish("work.XQ", map(job, range(40)))
     vhost.disconnect()
     options = {"batch_size": 5, **WORK, **vhost.managed}
-    crash = lambda: vhost.node.restart(crash=True)  # noqa: E731
+
+    def crash():
+        if vhost.node.version == "3":  # Or it may forget the queues of this test, which are seconds old.
+            vhost.node.call("mnesia sync_log []")
+        vhost.node.restart(crash=True)
+
     assert interrupted(vhost, COPIES_OF_BATCH[1] + 1, action=crash, timeout=240, **options)["failed"]
     result = vhost.ok("replay", **options)
     assert (result["may_repeat"], "has restarted" in str(result["warnings"])) == (5, True), str(result)
