@@ -16,10 +16,12 @@ from ansible_collections.outage.recovery.plugins.module_utils._journal.parsing i
 from ansible_collections.outage.recovery.plugins.module_utils._journal.scan import Stack, scan
 from ansible_collections.outage.recovery.plugins.module_utils._ledger.ledger import Ledger
 from ansible_collections.outage.recovery.plugins.module_utils._ledger.record import Record
+from tests.fuzz import import_file
 
 _BYTES = [b"\n", b"\r\n", b" ", b"\0", b"\xff", b"\xc3", b"\xef\xbb\xbf", b"\xc2\xa0"]
 # What the fuzzers build their input from.
 WORDS = {
+    "pgmq_export": import_file.WORDS,
     "journal": [
         *_BYTES,
         *(b"{", b"}", b"[", b"]", b":", b",", b'"', b"\\", b"#", b"{}", b'{"a": ', b"NaN", b'"\\ud800"', TICK),
@@ -167,3 +169,7 @@ def ledger(content):
         json.dumps(record.describe(), ensure_ascii=False).encode()
     json.dumps(first.summary(), ensure_ascii=False).encode()
     assert Ledger("state", "serve:", first.content()).records == first.records
+
+
+def pgmq_export(content):
+    import_file.check(content)

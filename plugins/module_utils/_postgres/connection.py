@@ -11,7 +11,7 @@ import re
 import socket
 import sys
 import threading
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, cast
 
@@ -21,6 +21,7 @@ from .options import LIBPQ_NAMES, SECRET_KEYWORDS
 
 if TYPE_CHECKING:
     import psycopg
+    from psycopg.abc import Buffer
 
 Row = tuple[Any, ...]
 Params = Mapping[str, Any]
@@ -126,6 +127,14 @@ class Database:
         # The generator holds the connection's lock, so a rollback would wait for it forever.
         with closing(cast(Generator[Row, None, None], rows)):
             yield rows
+
+    @contextmanager
+    def copy_lines(self, query: str, params: Params) -> Iterator[Iterable[Buffer]]:
+        """A query's one column as lines of bytes. It must hold no control character, as is true of JSONB's text."""
+        # COPY's own format would double each backslash. CSV changes only what holds its quote or its delimiter.
+        statement = f"COPY ({query}) TO STDOUT (FORMAT csv, QUOTE E'\\x01', DELIMITER E'\\x02')"
+        with self._connection.cursor().copy(statement, params) as copy:
+            yield copy
 
 
 def connect(options: Mapping[str, Any], lock_timeout: float = 5.0, connect_timeout: float | None = None) -> Database:

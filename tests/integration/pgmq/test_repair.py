@@ -59,6 +59,20 @@ def test_an_unlisted_queue_counts_and_is_listed_again(db, billing, replay, repai
     assert mend(repair, meta) == [("escalated", "unlisted")] and meta() == listed
 
 
+def test_info_reports_problems_and_a_replay_reuses_no_id(db, billing, info, replay, repair):
+    billing.fail_many(2)
+    Queue(db, "billing_dlq").send("dead")
+    assert info()["problems"] == []
+    db.sql(f"{RESET}; DELETE FROM pgmq.meta WHERE queue_name = 'billing_dlq'")
+    assert kinds(info(queues=["billing"])["problems"]) == [("billing", "sequence_behind"), ("billing_dlq", "unlisted")]
+    assert info()["queues"]["billing_dlq"]["active"] == 1
+    redrive = partial(replay, source="queue", queues=["billing_dlq"], destination="billing")
+    for refused in (replay(check=True), replay(), redrive()):
+        assert "kinds: [sequence_behind]" in refused["msg"] and billing.depth() == 0
+    repair()
+    assert (replay()["replayed"], redrive()["replayed"], billing.column("msg_id")) == (2, 1, [3, 4, 5])
+
+
 def test_a_queue_with_one_table_is_named(db, billing, replay, repair):
     db.sql("DROP TABLE pgmq.a_billing")
     assert kinds(repair()["problems"]) == [("billing", "missing_table")]
