@@ -35,7 +35,7 @@ def import_file(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
     require_at_least(params, 0, "delay")
     require_at_least(params, 1, "batch_size")
     budget = Budget.from_options(params, check_mode)
-    with closing(Source(params["src"])) as source, budget, open_database(params) as database:
+    with budget, closing(Source(params["src"])) as source, open_database(params) as database:
         operation = _Import(database, source, params, budget)
         try:
             operation.execute(check_mode)
