@@ -65,4 +65,5 @@ class Intake:
 
     def _close(self) -> None:
         self._closer = None
-        self._thread.submit(self._writer.rest)
+        busy = self._flusher and not self._flusher.done()
+        self._thread.submit(self._writer.close if busy else self._writer.rest)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import asyncio.sslproto
 import errno
 import logging
 import resource
 import socket
+import sys
 import time
 from collections.abc import Awaitable
 from typing import Callable
@@ -17,21 +19,31 @@ from aiohttp.http import HttpProcessingError
 from ..plugins.module_utils._common.errors import RecoveryError
 from .tls import Certificate
 
-# These bound the memory. asyncio gives each TLS connection buffers of several hundred KB.
-_MOST_CONNECTIONS, _MOST_WITH_TLS = 1000, 128
+# These bound the memory. A TLS connection has several more buffers, which only Python 3.11 lets us keep small.
+_MOST_CONNECTIONS = 1000
+_MOST_WITH_TLS = 250 if sys.version_info >= (3, 11) else 100
 _READ_BYTES = 32 << 10
-_PATIENCE = 1.0  # For a silent client, in seconds, while others wait for its place or hookd is stopping.
+_PATIENCE = 3.0  # For a silent client, in seconds, while others wait for its place or hookd is stopping.
+_REUSE_SECONDS = 1.0  # When hookd stops, a client that was answered this lately may be sending its next request.
 
 
 class Connection:
-    __slots__ = ("handshake", "heard", "request_began", "used", "working")
+    __slots__ = ("client", "handshake", "heard", "request_began", "used", "working")
 
-    def __init__(self) -> None:
+    def __init__(self, client: socket.socket | None = None) -> None:
+        self.client = client
         self.heard = time.monotonic()  # When the client last did its part.
         self.working = False  # True while it is hookd's turn.
         self.request_began: float | None = None
         self.used = False
         self.handshake: asyncio.Task[None] | None = None
+
+    def has_unread_bytes(self) -> bool:
+        """Then it is hookd that is behind, and not the client."""
+        try:
+            return bool(self.client and self.client.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT))
+        except OSError:
+            return False
 
 
 Handler = Callable[[web.BaseRequest, Connection], Awaitable[web.StreamResponse]]
@@ -70,6 +82,8 @@ class Listener(web.Server):
             handler_cancellation=True,
         )
         logging.getLogger("aiohttp.server").addFilter(_without_request_text)
+        # Else each TLS connection that uploads holds over a megabyte.
+        asyncio.sslproto.SSLProtocol.max_size = _READ_BYTES
         self._handle = handle
         self._sockets = sockets
         self._certificate = certificate
@@ -77,7 +91,10 @@ class Listener(web.Server):
         self._stopping = False
         descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         # An upload takes two descriptors, and delivery must keep some.
-        self._most = max(8, min(_MOST_WITH_TLS if certificate else _MOST_CONNECTIONS, (descriptors - 256) // 2))
+        self._most = max(
+            8,
+            min(_MOST_WITH_TLS if certificate else _MOST_CONNECTIONS, (descriptors - min(256, descriptors // 4)) // 2),
+        )
         for listening in sockets:
             listening.setblocking(False)
             self._watch(listening)
@@ -97,7 +114,8 @@ class Listener(web.Server):
             listening.close()
         end = time.monotonic() + seconds
         while time.monotonic() < end and any(
-            connection.request_began or time.monotonic() - connection.heard < _PATIENCE * (1 if connection.used else 3)
+            connection.request_began
+            or time.monotonic() - connection.heard < (_REUSE_SECONDS if connection.used else _PATIENCE)
             for connection in self._open.values()
         ):
             await asyncio.sleep(0.02)
@@ -137,7 +155,7 @@ class Listener(web.Server):
             except OSError as error:
                 logging.error("cannot accept a connection: %s", error.strerror)
                 break
-            protocol, connection = self(), Connection()
+            protocol, connection = self(), Connection(client)
             self._open[protocol] = connection
             connection.handshake = loop.create_task(self._connect(client, protocol, connection))
         loop.remove_reader(listening)
@@ -154,13 +172,18 @@ class Listener(web.Server):
             return
         if hasattr(transport, "max_size"):  # How much asyncio reads at once.
             transport.max_size = _READ_BYTES
+        if hasattr(transport, "set_read_buffer_limits"):  # How much it keeps before decrypting.
+            transport.set_read_buffer_limits(_READ_BYTES)
         connection.handshake, connection.heard = None, time.monotonic()
 
     def _make_room(self) -> None:
         long_ago = time.monotonic() - _PATIENCE
         silent = [item for item in self._open.items() if not item[1].working and item[1].heard < long_ago]
-        for protocol, dummy in sorted(silent, key=lambda item: item[1].heard)[: self._most // 8]:
-            self._drop(protocol)
+        for protocol, connection in sorted(silent, key=lambda item: item[1].heard)[: self._most // 8]:
+            if connection.has_unread_bytes():
+                connection.heard += _PATIENCE / 10
+            else:
+                self._drop(protocol)
 
     def _drop(self, protocol: web.RequestHandler) -> None:
         connection = self._open.pop(protocol)

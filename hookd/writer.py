@@ -75,7 +75,7 @@ class Writer:
         self._recent.save()
 
     def rest(self) -> None:
-        self._close()
+        self.close()
         with suppress(RecoveryError):  # The next save tries again, and that one is not optional.
             self._recent.save()
 
@@ -126,13 +126,13 @@ class Writer:
         self._recent.load(ids)
         self._recalled = True
 
-    def _close(self) -> None:
+    def close(self) -> None:
         fd, self._fd = self._fd, None
         if fd is not None:
             os.close(fd)
 
     def _reopen(self, first: Arrival) -> None:
-        self._close()
+        self.close()
         with Directory.make(self._route.journals[0]) as journal:
             self._measure(journal)
             if not self._lack_of_room(first):

@@ -57,11 +57,11 @@ def test_large_bodies_that_fill_the_disk_leave_room_to_deliver_them(start, recei
 
 @pytest.mark.parametrize("tls", [False, True])
 def test_more_idle_and_slow_clients_than_descriptors_starve_nobody(start, receiver, tmp_path, tls):
-    hookd = start(route=WEBHOOK, prefix=["prlimit", "--nofile=380"], **(certify(tmp_path) if tls else {}))
+    hookd = start(route=WEBHOOK, prefix=["prlimit", "--nofile=100"], **(certify(tmp_path) if tls else {}))
     head = b"POST /once HTTP/1.1\r\nHost: x\r\n"
     beginnings = [b"", b"\x16\x03\x01"] if tls else [b"", head, head + b"Content-Length: 9\r\n\r\nx"]
     with ExitStack() as clients:
-        for number in range(410):
+        for number in range(105):
             client = clients.enter_context(socket.create_connection(("127.0.0.1", hookd.port)))
             client.sendall(beginnings[number % len(beginnings)])
         assert hookd.post("/once", b"patient") == 200
