@@ -1,4 +1,5 @@
 """Replays, flushes and restores are killed, and the server crashes, while jobs keep failing and a worker works.
+Beside them a plain consumer keeps failing into a dead-letter queue, which is redriven.
 
 The count is in the database, written in the same transaction in which a job fails or runs.
 """
@@ -30,6 +31,22 @@ SELECT msg_id, enqueued_at, vt, message, '{"status": "Success"}' FROM taken
 UNFINISHED = """
 SELECT message->>'message_id' FROM pgmq.a_work GROUP BY 1 HAVING bool_and(headers->>'status' = 'Failure')
 """
+SEND_ORDERS = """
+WITH new AS (INSERT INTO orders SELECT gen_random_uuid() FROM generate_series(1, 10) RETURNING id)
+SELECT pgmq.send('orders', jsonb_build_object('id', id)) FROM new
+"""
+# An order that fails is wrapped with its error.
+CONSUME_ORDERS = """
+WITH got AS MATERIALIZED (SELECT *, random() < {failing} AS failed FROM pgmq.read('orders', 30, 100000)),
+     counted AS (INSERT INTO shipped SELECT message->>'id' FROM got WHERE NOT failed)
+SELECT CASE WHEN failed THEN
+    (SELECT pgmq.send('orders_dlq', jsonb_build_object('payload', message, 'error', 'down'), headers)) END FROM got;
+DELETE FROM pgmq.q_orders WHERE read_ct > 0
+"""
+ORDERS_LEFT = """
+SELECT message->>'id' FROM pgmq.q_orders UNION ALL SELECT message#>>'{payload,id}' FROM pgmq.q_orders_dlq
+"""
+REDRIVE = {"source": "queue", "queues": ["orders_dlq"], "destination": "orders", "unwrap": "payload", "track": True}
 
 
 class PgmqTrial(Trial):
@@ -39,7 +56,12 @@ class PgmqTrial(Trial):
         self.database.sql(
             "SELECT pgmq.create('work'); CREATE TABLE jobs (id text, failed bool); CREATE TABLE ran (id text)"
         )
+        self.database.sql("""SELECT pgmq.create('orders'), pgmq.create('orders_dlq');
+            CREATE TABLE orders (id text); CREATE TABLE shipped (id text)""")
         self.database.sql(FAIL_JOBS)
+        self.database.sql(SEND_ORDERS)
+        self.repeat(lambda own: self.try_sql(SEND_ORDERS), 0.5)
+        self.repeat(lambda own: self.try_sql(CONSUME_ORDERS.format(failing=0.5)), 0.2)
         self.failed = {"dsn": self.database.dsn, "queues": ["work"], "status": ["Failure"], "assume_status": True}
         self.runs = count()
         self.repeat(lambda own: self.try_sql(FAIL_JOBS), 0.5)
@@ -65,9 +87,14 @@ class PgmqTrial(Trial):
 
     def step(self):
         luck, run_id = self.random.random(), f"run-{next(self.runs)}"
-        if luck < 0.5:
+        redrive = {**REDRIVE, "dsn": self.database.dsn, "batch_size": 2}
+        if luck < 0.2:
+            self.risk("pgmq_replay", **redrive)
+        elif luck < 0.35:
+            self.until_done("pgmq_replay", run_id=run_id, patch={"redriven": True}, **redrive)
+        elif luck < 0.65:
             self.risk("pgmq_replay", batch_size=2, **self.failed)
-        elif luck < 0.75:
+        elif luck < 0.8:
             self.until_done("pgmq_replay", batch_size=2, run_id=run_id, **self.failed)
         else:
             self.until_done("pgmq_flush", target="dead-only", backup=True, batch_size=2, run_id=run_id, **self.failed)
@@ -80,4 +107,13 @@ class PgmqTrial(Trial):
         ran = Counter(
             job for (job,) in self.database.sql("SELECT id FROM ran UNION ALL SELECT id FROM jobs WHERE NOT failed")
         )
-        return {"pgmq": Verdict.of(owed, ran, [job for (job,) in self.database.sql(UNFINISHED)])}
+        unfinished = [job for (job,) in self.database.sql(UNFINISHED)]
+        return {"pgmq": Verdict.of(owed, ran, unfinished), "pgmq redrive": self.finish_orders()}
+
+    def finish_orders(self):
+        self.module("pgmq_replay", dsn=self.database.dsn, **REDRIVE)
+        self.database.sql(CONSUME_ORDERS.format(failing=0))
+        owed, shipped, left = (
+            [order for (order,) in self.database.sql(query)] for query in ("TABLE orders", "TABLE shipped", ORDERS_LEFT)
+        )
+        return Verdict.of(owed, Counter(shipped), left)

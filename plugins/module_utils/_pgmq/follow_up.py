@@ -1,7 +1,7 @@
 """What became of the jobs that a replay put back. The canary and `recover` both ask here.
 
 A Remoulade job is followed through its retries, and its last status decides. Any other message has succeeded when it
-has left the queue, unless a `status` header says otherwise or it has come back as a dead letter.
+has left the queue, unless it has come back as a dead letter or the queue's workers write statuses.
 """
 
 from __future__ import annotations
@@ -39,7 +39,7 @@ class Fates:
     succeeded: int = 0
     failed: int = 0
     no_status: Counter[Queue] = field(default_factory=Counter)  # Remoulade's, by the queue they were replayed to.
-    vanished: int = 0  # Remoulade's.
+    vanished: int = 0  # Gone without a status, where one was to be expected.
     failures: list[str] = field(default_factory=list)  # A few, in words.
 
 
@@ -84,7 +84,10 @@ def find_fates(database: Database, catalog: Catalog, receipt: Receipt, dead_lett
         if returned:
             fates.failures.append(f"{returned} came back to {' or '.join(queue.name for queue in dead)}")
         fates.failed += returned
-        fates.succeeded += plain - returned
+        if plain > returned and has_statuses(database, archives_of(target)):
+            fates.vanished += plain - returned  # Where workers write statuses, leaving the queue proves nothing.
+        else:
+            fates.succeeded += plain - returned
         fates.vanished += remoulade
     return fates
 

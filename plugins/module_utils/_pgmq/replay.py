@@ -76,6 +76,13 @@ class Replay(Operation):
         self.warnings += self._source.warnings() + exclusion_warnings(counts.excluded)
         if self._changes.patch and self.run.id:
             self.run.backup = self.run.backup or {"state": backup.KEPT}
+        if counts.remaining and self.scope.passes_over_unknown_outcomes(self.database):
+            # The rows that go may be the only sign of when statuses began. Tracking keeps that time.
+            self._changes = replace(self._changes, track=True)
+            self.warnings.append(
+                "Some archived jobs have no status while others do, and `status` leaves them out. pgmq_info counts "
+                "them, and `status: [unknown_outcome]` replays them."
+            )
         for source in jobs_by_queue:
             self._check_columns(source)
         filled = {} if self._changes.in_place else jobs_by_queue

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -115,6 +115,18 @@ class Scope:
     def find_statuses_since(self, database: Database) -> dict[str, str]:
         queues = self.related if self.source == ARCHIVE else []
         return {queue.name: since.isoformat() for queue in queues if (since := statuses_since(database, queue))}
+
+    def passes_over_unknown_outcomes(self, database: Database) -> bool:
+        """Whether there are rows of unknown outcome that the status filter does not ask for."""
+        if self.source == QUEUE or filters.UNKNOWN_OUTCOME in self.filters.get("status", [filters.UNKNOWN_OUTCOME]):
+            return False
+        with database.transaction():
+            tables = [queue.archive for queue in self.sources if "headers" in queue.archive.columns]
+            if not any_row(database, tables, f"headers ->> 'status' IS NULL AND {JOB} IS NOT NULL"):
+                return False
+            dated = replace(self, statuses_since=self.find_statuses_since(database))
+            rows = " UNION ALL ".join(f"SELECT FROM {each.sql} WHERE {dated.unknown_outcome(each)}" for each in tables)
+            return bool(database.value(f"SELECT EXISTS ({rows})", dated.parameters))
 
     def require_statuses(self, database: Database) -> None:
         """Refuse a status filter that cannot match, because "0 matched" would read as "nothing failed"."""

@@ -45,7 +45,7 @@ def test_a_replay_with_only_the_documented_rights(db, role, replay, info, layout
     billing.fail_many(3, attempts=2)
     grant_as_documented(db, role, "Look", *(["Partitioned queues"] if "100" in layout else []))
     assert info(dsn=dsn)["failed_jobs"] == 3
-    missing = "DELETE on pgmq.a_billing, INSERT on pgmq.q_billing"
+    missing = "DELETE on pgmq.a_billing, INSERT on pgmq.q_billing, UPDATE on pgmq.notify_insert_throttle"
     assert missing in replay(dsn=dsn, check=True, status=["Failure"])["warnings"][0]
     assert missing in replay(dsn=dsn)["msg"]
     grant_as_documented(db, role, "Replay")
@@ -65,6 +65,18 @@ def test_a_flush_and_a_restore_with_only_the_documented_rights(db, role, billing
     assert "INSERT on pgmq.q_billing, INSERT on pgmq.a_billing" in restore(dsn=dsn, run_id="f1")["msg"]
     grant_as_documented(db, role, "Restore")
     assert restore(dsn=dsn, run_id="f1")["restored"] == 3 and billing.dump() == before
+
+
+def test_a_redrive_with_only_the_documented_rights(db, role, billing, replay, info):
+    Queue(db, "billing_dlq").send({"n": 1})
+    db.sql("REVOKE EXECUTE ON FUNCTION pg_control_system() FROM PUBLIC")
+    grant_as_documented(db, role, "Look")
+    seen = info(session_role=role)["database"]
+    assert (seen["id"], seen["instance"]) == (None, info()["database"]["instance"])
+    redrive = {"source": "queue", "queues": ["billing_dlq"], "destination": "billing", "session_role": role}
+    assert "DELETE on pgmq.q_billing_dlq, UPDATE on pgmq.q_billing_dlq" in replay(**redrive)["msg"]
+    grant_as_documented(db, role, "Redrive, park and release")
+    assert replay(**redrive)["replayed"] == 1
 
 
 def test_an_unreadable_queue_is_named(db, role, billing, replay):

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.queues import Queue, job
 
 
@@ -82,3 +84,56 @@ def test_a_database_is_recognised_by_whatever_route(cluster, db, info):
     assert (by_socket["id"], by_socket["instance"]) == (first["database"]["id"], first["database"]["instance"])
     assert info(dsn=other.dsn)["database"]["id"] != by_socket["id"]
     other.drop()
+
+
+def test_stalled_and_poison_count_a_message_once(db, billing, info):
+    for n in range(4):
+        billing.send({"n": n})
+    db.sql("""UPDATE pgmq.q_billing SET enqueued_at = now() - interval '1 hour', read_ct = (msg_id / 2) * 9,
+        vt = now() + CASE msg_id WHEN 3 THEN interval '1 hour' ELSE '-1 hour' END WHERE msg_id < 4""")
+    for patience, expected in (("15m", (1, 2)), (7200, (0, 0)), ("unlimited", (0, 0))):
+        facts = info(stalled_after=patience)["queues"]["billing"]
+        assert (facts["stalled"], facts["poison"], facts["remoulade"]) == (*expected, False)
+    assert "not a span" in info(stalled_after="soon")["msg"]
+
+
+def test_one_fault_is_one_cause_and_can_be_replayed_alone(billing, info, replay):
+    errors = {
+        "[Errno <n>] order <n> timed out after <n>": [
+            "[Errno 110] order 7 timed out after 1.5s",
+            "[Errno 110] order 0f8fad5b-d9cb-469f-a165-70867728950e timed out after 30s",
+            "Traceback (most recent call last):\n  File x\n[Errno 110] order ch_3Nx9 timed out after 2s\n",
+        ],
+        "S3Error: no bucket for <n>": ["S3Error: no bucket for ann@example.org", "S3Error: no bucket for b@c.de"],
+        None: [None],
+    }
+    for n, error in enumerate(error for texts in errors.values() for error in texts):
+        billing.attempt(job(f"job-{n}"), headers={"error": error})
+    causes = info()["causes"]
+    assert [(each["cause"], each["count"]) for each in causes] == [(cause, len(errors[cause])) for cause in errors]
+    assert causes[1]["sample"] == {"queue": "billing", "msg_id": 5, "error": "S3Error: no bucket for b@c.de"}
+    assert info(error_match="*after [!12]?s")["replayable"] == 1
+    assert replay(error_match=causes[0]["cause"])["replayed"] == 3
+
+
+def test_unknown_outcomes_begin_with_the_statuses(billing, info, replay):
+    billing.attempt(job("before"), status=None, ago="3 days")
+    billing.attempt(job("failed"), ago="2 days")
+    billing.attempt(job("unknown"), status=None, ago="1 day")
+    facts = info(status=["Failure"])["queues"]["billing"]
+    assert (facts["jobs"], facts["unknown_outcome"], facts["remoulade"]) == (1, 1, True)
+    assert "`status: [unknown_outcome]`" in replay(status=["Failure"])["warnings"][0]
+    billing.work()
+    assert replay(status=["unknown_outcome"])["replayed"] == 1 and billing.queued() == ["unknown"]
+
+
+@pytest.mark.partman
+def test_the_archive_from_before_a_conversion_counts(db, billing, info, replay, flush):
+    for name in ("old", "mended"):
+        billing.attempt(job(name))
+    db.sql("SELECT pgmq.convert_archive_partitioned('billing')")
+    billing.attempt(job("mended", retries=1), "Success")
+    billing.attempt(job("new"))
+    assert info(status=["Failure"])["failed_jobs"] == 2
+    assert replay(status=["Failure"])["replayed"] == 2 and billing.queued() == ["old", "new"]
+    assert flush(target="dead-only")["flushed_archived"] == 2
