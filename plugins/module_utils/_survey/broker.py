@@ -29,6 +29,7 @@ _SAME_MACHINE = ("localhost", "127.0.0.1", "::1")
 def read(entry: Entry) -> list[Reading]:
     entry = {"timeout": _ANSWER_SECONDS, **entry}
     params = validated(entry, {**connection_options(), **info_options()})
+    params.update({"all_queues": True} if validated(entry, {"all_queues": {"type": "bool"}})["all_queues"] else {})
     address = Address.of(params)
     reading = QueuesReading(address=f"{address.endpoint}/{address.vhost.removeprefix('/')}")
     try:

@@ -44,10 +44,12 @@ class BrokerKind(QueueKind[QueuesReading]):
             for alias in only(entry, *option.get("aliases", ())):
                 entry.setdefault(name, entry.pop(alias))
         mapping = dead_letter_mapping({"dead_letters": entry.get("dead_letters")})
-        if "queues" in entry:
-            entry["queues"] = sorted(set(as_list(entry["queues"])))
-        elif mapping and not entry.get("all_queues"):
-            entry["queues"] = sorted({owner for owners in mapping.values() for owner in owners})
+        if "queues" in entry or (mapping and not entry.get("all_queues")):
+            listed = set(as_list(entry.get("queues", [])))
+            # No dead-letter queue that the entry names may go uncounted.
+            entry["queues"] = sorted(
+                listed.union(*(owners for owners in mapping.values() if listed.isdisjoint(owners)))
+            )
         return entry
 
     def connection(self, entry: Entry) -> Entry:

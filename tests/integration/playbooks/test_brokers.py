@@ -42,9 +42,12 @@ def test_one_line_and_an_entry_with_a_filter(fleet, vhost):
     vhost.work_queue("other", "quorum")
     vhost.dead_letters([job(1), job(2, "mail")])
     vhost.dead_letters(map(job, range(5)), "other")
-    fleet.add("app1", brokers=[{"url": vhost.url, "queues": ["work"], "actor_names": ["mail"]}])
+    vhost.work_queue("mapped", dead="dlq")
+    vhost.dead_letters([job(3, "mail")], "mapped", "dlq")
+    entry = {"url": vhost.url, "queues": ["work"], "dead_letters": {"dlq": "mapped"}, "actor_names": ["mail"]}
+    fleet.add("app1", brokers=[entry])
 
     survey = fleet.run("survey", amqp_url=vhost.url, queues="other")
 
-    assert sorted(row["before"]["backlog"] for row in survey.report["brokers"]) == [1, 5]
+    assert sorted(row["before"]["backlog"] for row in survey.report["brokers"]) == [2, 5]
     assert ("Without the management API" in survey.output, PASSWORD in survey.everything) == (True, False)
