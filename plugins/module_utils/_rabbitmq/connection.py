@@ -117,6 +117,7 @@ class Connection:
             self.timeout = min(self.timeout, _GRACE)
             with suppress(RecoveryError):
                 self.call(None, self._client.close)
+        self._broken = True
         with suppress(OSError):
             # A broker under an alarm reads nothing, and notices only a reset.
             self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))

@@ -63,12 +63,14 @@ def peek(broker: Broker, queue: str, most: int) -> Iterator[Iterator[Message]]:
             left, last_tag = left - len(batch), batch[-1].tag
             yield from batch
 
-    yield messages()
-    if broker.traits(queue).type == "quorum":
-        channel.put_back_all(last_tag)
-    channel.close()
-    if before and not before.consumers:
-        await_return(broker, queue, before.ready)
+    try:
+        yield messages()
+    finally:
+        if channel.is_open and broker.connection.is_usable:
+            if broker.traits(queue).type == "quorum":
+                channel.put_back_all(last_tag)
+            channel.close()
+            await_return(broker, queue, before.ready if before and not before.consumers else 0)
 
 
 def await_return(broker: Broker, queue: str, count: int) -> None:
