@@ -28,9 +28,19 @@ options:
     default: false
     version_added: 1.1.0
   reason:
-    description: Stored with each entry that is set aside.
+    description: Stored with each entry that is set aside, and in the journal's audit trail, the file C(.audit).
     type: str
     default: set aside by an operator
+  operator:
+    description: Who does this, for the audit trail. The default is C(user@host), with the user behind sudo.
+    type: str
+    version_added: 1.1.0
+  cause:
+    description:
+      - With O(state=absent), put back only the entries that were set aside for this cause.
+      - Give it exactly as M(outage.recovery.journal_info) lists it in C(causes).
+    type: str
+    version_added: 1.1.0
 """
 
 EXAMPLES = r"""
@@ -54,7 +64,7 @@ moved:
 """
 
 from ..module_utils._common.module import run_module
-from ..module_utils._journal.moving import move
+from ..module_utils._journal.moving import DEFAULT_REASON, move
 from ..module_utils._journal.selection import FILE_OPTIONS, FILTERS, journal_options
 
 
@@ -63,10 +73,12 @@ def main() -> None:
         **journal_options(held_back=False),
         "held_back_only": {"type": "bool", "default": False},
         "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
-        "reason": {"type": "str", "default": "set aside by an operator"},
+        "reason": {"type": "str", "default": DEFAULT_REASON},
+        "operator": {"type": "str"},
+        "cause": {"type": "str"},
         "lock_timeout": {"type": "float", "default": 30},
     }
-    run_module(move, options, filters=("path", *FILE_OPTIONS, *FILTERS))
+    run_module(move, options, filters=("path", "cause", *FILE_OPTIONS, *FILTERS))
 
 
 if __name__ == "__main__":

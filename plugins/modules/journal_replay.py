@@ -28,6 +28,16 @@ description:
   - Check mode gives the counts that the real run would have if the receiver accepted everything and O(deadline) was
     never reached.
 options:
+  operator:
+    description:
+      - Who does this, for the journal's audit trail, the file C(.audit).
+      - The default is C(user@host), with the user behind sudo.
+    type: str
+    version_added: 1.1.0
+  reason:
+    description: Why, for the audit trail.
+    type: str
+    version_added: 1.1.0
   dedupe_by:
     description:
       - Entries that have these fields and are equal in them are sent once, as the newest of them. V([]) merges none.

@@ -101,3 +101,8 @@ class Recorder:
     @property
     def calls(self):
         return [json.loads(text) for text in self._log.read_bytes().splitlines()] if self._log.exists() else []
+
+
+def left_in(journal):
+    """What a journal's directory holds, but for its audit trail."""
+    return [path for path in journal.iterdir() if path.name != ".audit"]

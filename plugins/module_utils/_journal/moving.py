@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from .._common.directory import Directory
 from .._common.errors import RecoveryError
 from .._common.locks import find_holder
 from . import quarantine
+from .audit import Audit
 from .backlog import in_batches
 from .claim import Claim
 from .entry import Entry
@@ -17,13 +19,17 @@ from .info import absence_warnings
 from .lines import Line
 from .parsing import Piece, parse_line
 from .selection import Selection
-from .workspace import locked
+from .workspace import Workspace, locked
+
+DEFAULT_REASON = "set aside by an operator"
 
 
 def move(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
     selection = Selection(params)
     mover = _Mover(params["path"], selection)
     aside = params["state"] == "present"
+    if aside and selection.cause is not None:
+        raise RecoveryError("`cause` selects among what is in the quarantine, so it needs `state: absent`.")
     directory = Directory.find(mover.path)
     if directory is None:
         return {**mover.result(0, aside), "warnings": absence_warnings(mover.path, selection)}
@@ -35,9 +41,9 @@ def move(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
         return mover.result(planned, aside)
     try:
         if aside:
-            mover.set_aside(params["lock_timeout"], params["reason"])
+            mover.set_aside(params)
         else:
-            mover.put_back(params["lock_timeout"])
+            mover.put_back(params)
     except RecoveryError as error:
         raise RecoveryError(str(error), mover.result(mover.moved, aside)) from error
     return mover.result(mover.moved, aside)
@@ -67,22 +73,34 @@ class _Mover:
         records = quarantine.records(directory)
         return sum(bool(quarantine.selected_entry(record, self._selection)) for record in records)
 
-    def set_aside(self, lock_timeout: float, reason: str) -> None:
-        with locked(self.path, lock_timeout) as workspace:
+    def set_aside(self, params: dict[str, Any]) -> None:
+        with self._audited("set aside", params) as (workspace, audit):
             for claim in workspace.claim_files(self._selection.files):
                 for batch in in_batches(self._chosen(claim.file, _counted(claim))):
-                    quarantine.set_aside(claim, batch, reason)
+                    audit.begin()
+                    quarantine.set_aside(claim, batch, params["reason"])
                     self.moved += len(batch)
         if workspace.passed_over:
             raise RecoveryError(workspace.passed_over)
 
-    def put_back(self, lock_timeout: float) -> None:
-        with locked(self.path, lock_timeout) as workspace:
+    def put_back(self, params: dict[str, Any]) -> None:
+        reason = None if params["reason"] == DEFAULT_REASON else params["reason"]
+        with self._audited("put back", {**params, "reason": reason}) as (workspace, audit):
             count = self.count_quarantined(workspace.directory)
             if count:
+                audit.begin()
                 quarantine.put_back(workspace.directory, self._selection)
                 self.moved = count
                 workspace.recover()
+
+    @contextmanager
+    def _audited(self, what: str, params: dict[str, Any]) -> Iterator[tuple[Workspace, Audit]]:
+        audit = Audit(self.path, what, params)
+        try:
+            with locked(self.path, params["lock_timeout"]) as workspace:
+                yield workspace, audit
+        finally:
+            self._warnings += audit.end(moved=self.moved)
 
     def _chosen(self, file: JournalFile, pieces: Iterable[Piece]) -> Iterator[Entry]:
         entries, file_time = (piece for piece in pieces if isinstance(piece, Entry)), file.time

@@ -13,6 +13,7 @@ from .._common.errors import RecoveryError
 from .._common.times import now
 
 DEFAULT_FILES = ("*.jsonl",)
+AUDIT = ".audit"  # Not `.jsonl`, which the journal's owner would count.
 FAILURES = ".failed-before"
 BOOKMARK = ".resume-at"
 
@@ -87,7 +88,7 @@ class FilePatterns:
         patterns = self.files
         if origin.startswith(".") and not origin.endswith(".jsonl"):
             # As in a shell. These are drafts that a writer has yet to rename, and our own notes.
-            ours = origin.endswith(".writing") or origin in (FAILURES, BOOKMARK) or ".new-" in origin
+            ours = origin.endswith(".writing") or origin in (AUDIT, FAILURES, BOOKMARK) or ".new-" in origin
             patterns = [] if ours else [pattern for pattern in patterns if pattern.startswith(".")]
         return _any_matches(origin, patterns) and not self.ignores(origin)
 

@@ -17,5 +17,7 @@ def replay_options(raw_params: Mapping[str, Any]) -> dict[str, Any]:
         **delivery_options(raw_params),
         "dedupe_by": {"type": "list", "elements": "str"},
         "concurrency": {"type": "int", "default": 1},
+        "operator": {"type": "str"},
+        "reason": {"type": "str"},
         "lock_timeout": {"type": "float", "default": 30},
     }

@@ -10,6 +10,7 @@ from typing import Any
 
 from .._common.directory import Directory
 from .._common.errors import RecoveryError
+from .._common.text import printable
 from .._common.times import format_time, now
 from .claim import Claim
 from .entry import Entry, stamp_seconds
@@ -39,6 +40,11 @@ def holds_data(record: dict[str, Any]) -> bool:
     return record.get("reason") != NUL_BYTES
 
 
+def cause_of(record: dict[str, Any]) -> str:
+    """Its reason, without the detail that differs from entry to entry."""
+    return printable(str(record.get("reason")).partition(" (")[0], 200)
+
+
 def entry_of(record: dict[str, Any]) -> Entry | None:
     """None for damage."""
     text = record.get("entry")
@@ -48,6 +54,8 @@ def entry_of(record: dict[str, Any]) -> Entry | None:
 
 def selected_entry(record: dict[str, Any], selection: Selection) -> Entry | None:
     """As in the journal, an entry without a time has the date of the file that it was in."""
+    if selection.cause not in (None, cause_of(record)):
+        return None
     entry = entry_of(record)
     file_time = stamp_seconds(str(record.get("file"))[:10]) or stamp_seconds(record.get("when"))
     return entry if entry and selection.takes(entry, entry.time or file_time or 0) else None

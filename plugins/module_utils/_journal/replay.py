@@ -12,6 +12,7 @@ from .._delivery.options import build_receiver
 from .._delivery.outcome import Attempts, Outcome
 from .._delivery.pacing import Budget
 from .._delivery.receiver import Receiver
+from .audit import Audit
 from .backlog import Backlog
 from .bookmark import load_bookmark
 from .failures import Failures
@@ -65,6 +66,7 @@ def replay(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
 def _perform(
     report: Report, params: dict[str, Any], selection: Selection, receiver: Receiver, budget: Budget, attempts: Attempts
 ) -> None:
+    audit = Audit(report.path, "replay", params)
     sender, hurry = None, bool(params["deadline"])
     try:
         with locked(report.path, min(params["lock_timeout"], budget.seconds_left())) as workspace:
@@ -72,7 +74,7 @@ def _perform(
             bookmark = load_bookmark(directory) if hurry else None
             backlog = Backlog(workspace, selection, params["dedupe_by"], bookmark=bookmark)
             failures = Failures(directory)
-            sender = Sender(backlog, failures, receiver, budget, attempts)
+            sender = Sender(backlog, failures, receiver, budget, attempts, audit.begin)
             _count_theirs(report, directory, selection.files, hurry)
             sees_all = selection.takes_all and not report.found
             report.stopped = send_in_rounds(backlog, sender, failures, budget, params["concurrency"], sees_all)
@@ -89,6 +91,9 @@ def _perform(
     report.succeeded, report.merged = sender.succeeded, sender.merged
     report.rejected, report.damaged, report.files_drained = backlog.rejected, backlog.damaged, workspace.files_drained
     report.warnings += workspace.warnings
+    report.warnings += audit.end(
+        sent=sender.succeeded, merged=sender.merged, quarantined=backlog.rejected + backlog.damaged
+    )
     _judge(report, attempts)
 
 

@@ -15,6 +15,7 @@ from .parsing import Damage, parse_line
 # Bounds on the memory spent on recognising repeats. Beyond them a line is simply parsed.
 _MOST_STACKS = 10_000
 _LONGEST_STACKED_LINE = 1024
+Minutes = dict[bytes, int]  # Counts by a clock without its seconds. A missing one must read as 0.
 
 
 class Stack(NamedTuple):
@@ -27,13 +28,14 @@ class Stack(NamedTuple):
 
 
 class _Growing:
-    __slots__ = ("last_line", "newest_clock", "offsets", "oldest_clock", "zone")
+    __slots__ = ("last_line", "minutes", "newest_clock", "offsets", "oldest_clock", "zone")
 
-    def __init__(self, offset: int, line: bytes, clock: bytes, zone: str) -> None:
+    def __init__(self, offset: int, line: bytes, clock: bytes, zone: str, minutes: Minutes | None) -> None:
         self.offsets = array("I" if offset < 1 << 32 else "Q", [offset])  # Half the memory, for all but huge files.
         self.last_line = line
         self.oldest_clock = self.newest_clock = clock
         self.zone = zone
+        self.minutes = minutes
 
     def finish(self) -> Stack:
         raw = self.last_line.rstrip()
@@ -42,8 +44,16 @@ class _Growing:
         return Stack(entry, self.offsets, oldest, newest)
 
 
-def scan(lines: Iterable[Line], may_stack: Callable[[Entry], bool], most: float = math.inf) -> Iterator[Stack | Damage]:
-    """A file's stacks and damage, in no particular order. It stops reading after `most` stacks."""
+def scan(
+    lines: Iterable[Line],
+    may_stack: Callable[[Entry], bool],
+    most: float = math.inf,
+    count_in: Callable[[Entry, str], Minutes | None] | None = None,
+) -> Iterator[Stack | Damage]:
+    """A file's stacks and damage, in no particular order. It stops reading after `most` stacks.
+
+    `count_in` gets a stack's first entry and time zone, and says where to count all of its lines but the last.
+    """
     growing: dict[bytes, _Growing] = {}
     find_clock = CLOCK.search
     for offset, line in lines:
@@ -61,6 +71,8 @@ def scan(lines: Iterable[Line], may_stack: Callable[[Entry], bool], most: float 
                     stack.offsets.append(offset)
                 except OverflowError:
                     stack.offsets = array("Q", [*stack.offsets, offset])
+                if stack.minutes is not None:
+                    stack.minutes[stack.last_line[start : start + 16]] += 1
                 stack.last_line = line
                 clock = line[start:end]
                 if clock >= stack.newest_clock:
@@ -76,7 +88,8 @@ def scan(lines: Iterable[Line], may_stack: Callable[[Entry], bool], most: float 
                 continue
             most -= 1
             if found and len(growing) < _MOST_STACKS and _is_plain(piece, line, found[1]) and may_stack(piece):
-                growing[key] = _Growing(offset, line, found[1], piece.fields["ts"][end - start :])
+                zone = piece.fields["ts"][end - start :]
+                growing[key] = _Growing(offset, line, found[1], zone, count_in(piece, zone) if count_in else None)
             else:
                 time = piece.time
                 yield Stack(piece, (piece.offset,), time, time)

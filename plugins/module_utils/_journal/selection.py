@@ -45,6 +45,7 @@ class Selection:
         self.files = FilePatterns(*(params.get(option) for option in FILE_OPTIONS))
         self._sends_project_mines = bool(params.get("include_project_mines"))
         self._held_back_only = bool(params.get("held_back_only"))
+        self.cause: str | None = params.get("cause")  # It judges only what is in the quarantine.
         self._match: dict[str, list[str]] = {}
         for name, wanted in (params.get("match") or {}).items():
             values = wanted if isinstance(wanted, list) else [wanted]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
 from .._delivery.outcome import Attempt, Attempts, Outcome
@@ -19,13 +20,20 @@ class Sender:
     """A new send starts only after a finished one is erased, so a kill repeats at most `concurrency` of them."""
 
     def __init__(
-        self, backlog: Backlog, failures: Failures, receiver: Receiver, budget: Budget, attempts: Attempts
+        self,
+        backlog: Backlog,
+        failures: Failures,
+        receiver: Receiver,
+        budget: Budget,
+        attempts: Attempts,
+        before_change: Callable[[], None] = lambda: None,
     ) -> None:
         self._backlog = backlog
         self._failures = failures
         self._receiver = receiver
         self._budget = budget
         self._attempts = attempts
+        self._before_change = before_change
         self._failed_now: set[bytes] = set()
         self.turns = 0  # Bundles that were sent, or passed over as the twin of one that failed.
         self.succeeded = 0
@@ -69,6 +77,8 @@ class Sender:
 
     def _settle(self, bundle: Bundle, attempt: Attempt, stopped: str | None) -> str | None:
         self._attempts.add(attempt)
+        if attempt.outcome in (Outcome.ACCEPTED, Outcome.REJECTED):
+            self._before_change()
         if attempt.outcome is Outcome.ACCEPTED:
             self._backlog.remove(bundle)
             self._failures.forget(bundle.key)

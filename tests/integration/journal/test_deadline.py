@@ -7,7 +7,7 @@ import pytest
 
 from ansible_collections.outage.recovery.plugins.module_utils._journal import rounds
 from tests.support.crash import run_forked
-from tests.support.stores import DAY, append, copy_sample, http, line, mine, names, owners_view
+from tests.support.stores import DAY, append, copy_sample, http, left_in, line, mine, names, owners_view
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def test_what_was_not_read_is_counted_and_sent_by_the_next_run(tmp_path, receive
     assert names(owners_view(tmp_path)) == list("234")
     last = replay()
     assert [last[key] for key in ("found", "unread", "remaining", "files_drained", "stopped")] == [3, 0, 0, 2, None]
-    assert names(receiver.bodies) == list("01234") and not list(tmp_path.iterdir())
+    assert names(receiver.bodies) == list("01234") and not left_in(tmp_path)
 
 
 def test_the_next_run_starts_behind_what_was_passed_over_and_then_comes_round(tmp_path, receiver, replay):
@@ -32,7 +32,7 @@ def test_the_next_run_starts_behind_what_was_passed_over_and_then_comes_round(tm
     assert replay(match={"dir": "/srv/c"}, limit=1)["excluded"] == 2
     assert replay(match={"dir": "/srv/d"}, limit=1)["excluded"] == 0
     assert replay()["remaining"] == 0
-    assert names(receiver.bodies) == list("cdeab") and not list(tmp_path.iterdir())
+    assert names(receiver.bodies) == list("cdeab") and not left_in(tmp_path)
 
 
 def test_a_stored_bookmark_names_its_file_even_in_a_copy_of_the_journal(tmp_path, receiver, replay):
@@ -53,7 +53,7 @@ def test_a_wrong_bookmark_hides_and_tears_nothing(tmp_path, receiver, replay, of
     stored = {"file": DAY, "inode": (tmp_path / DAY).stat().st_ino, "offset": offset}
     (tmp_path / ".resume-at").write_text(json.dumps(stored))
     assert replay()["damaged"] == 0
-    assert names(receiver.bodies) == list("ab") and not list(tmp_path.iterdir())
+    assert names(receiver.bodies) == list("ab") and not left_in(tmp_path)
 
 
 def test_equal_lines_get_the_same_different_keys_however_the_journal_is_read(tmp_path, receiver, replay):

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.ansible import run_module, run_tasks
 from tests.support.crash import run_forked
-from tests.support.stores import DAY, append, copy_sample, http, line, mine, quarantined, snapshot
+from tests.support.stores import DAY, append, copy_sample, http, left_in, line, mine, quarantined, snapshot
 
 ALL = ["*.jsonl*", "*.json"]
 COUNTS = ("found", "attempted", "succeeded", "damaged", "files_drained", "remaining", "changed")
@@ -21,7 +21,7 @@ def replay(tmp_path, receiver):
 
 
 def contents(directory):
-    return {path.name: path.read_bytes() for path in directory.iterdir() if path.is_file()}
+    return {path.name: path.read_bytes() for path in left_in(directory) if path.is_file()}
 
 
 def test_the_sample_through_ansible(tmp_path, receiver):
@@ -35,7 +35,7 @@ def test_the_sample_through_ansible(tmp_path, receiver):
     assert (before["pending"], before["unrecognised"], before["stranger_files"]) == (7, 0, [])
     assert [real[key] for key in COUNTS] == [check[key] for key in COUNTS] == [7, 7, 7, 0, 4, 0, True]
     assert [body["order"] for body in receiver.bodies] == [1, 2, 3, 4, 5, 6, 7]
-    assert not again["changed"] and not list(journal.iterdir())
+    assert not again["changed"] and not left_in(journal)
 
 
 def test_a_receiver_that_is_down_leaves_every_file_as_it_was(tmp_path, receiver, replay):
@@ -79,7 +79,7 @@ def test_the_rest_of_a_gzipped_file_waits_unpacked_with_its_mode(tmp_path, recei
     packed.write_bytes(gzip.compress(b"".join(map(line, ORDERS))))
     packed.chmod(0o640)
     replay(files=["*.gz"], limit=1)
-    (rest,) = tmp_path.iterdir()
+    (rest,) = left_in(tmp_path)
     assert rest.name.startswith("events.jsonl.2.gz.kept-") and rest.stat().st_mode & 0o777 == 0o640
     assert rest.read_bytes() == b"".join(map(line, ORDERS[1:]))
     replay(files=["*.gz"])

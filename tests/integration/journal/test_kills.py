@@ -13,7 +13,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 
 from ansible_collections.outage.recovery.plugins.module_utils._journal import rounds
 from tests.support.crash import run_forked
-from tests.support.stores import append, copy_sample, http, line, mine, names, owners_view, quarantined
+from tests.support.stores import append, copy_sample, http, left_in, line, mine, names, owners_view, quarantined
 
 
 def each_kill(tmp_path, prepare, module, **options):
@@ -67,7 +67,7 @@ def test_replay_of_other_kinds_of_file(tmp_path, receiver, name):
         assert set(sent) == {0, 1, 3} and len(sent) <= 4
         assert [json.loads(record["entry"]) for record in quarantined(journal)] == ORDERS[:1]
         (left,) = (
-            path for path in journal.iterdir() if path.name not in ("quarantine", ".failed-before") and path.is_file()
+            path for path in left_in(journal) if path.name not in ("quarantine", ".failed-before") and path.is_file()
         )
         assert json.loads(left.read_bytes()) in (ORDERS[2], [ORDERS[2]])
 
@@ -95,7 +95,7 @@ def test_a_replay_that_resumes_in_the_middle_of_a_file(tmp_path, receiver, monke
     for journal in each_kill(tmp_path, prepare, "journal_replay", **options):
         run_forked("journal_replay", path=journal, **options)
         assert set(names(receiver.bodies)) == set("acd") and len(receiver.bodies) <= 4
-        assert not list(journal.iterdir())
+        assert not left_in(journal)
 
 
 def test_setting_aside(tmp_path):

@@ -13,7 +13,7 @@ import pytest
 from ansible_collections.outage.recovery.plugins.module_utils._journal import claim
 from tests.support.ansible import finish_module, run_module, start_module
 from tests.support.crash import run_forked
-from tests.support.stores import DAY, append, http, line, mine, names, owners_view, quarantined
+from tests.support.stores import DAY, append, http, left_in, line, mine, names, owners_view, quarantined
 from tests.support.waiting import wait_for
 
 WRITER = """
@@ -36,7 +36,7 @@ def test_four_writers_and_two_replays_lose_and_repeat_nothing(tmp_path, receiver
         assert not any(finish_module(replay)["failed"] for replay in replays)
     sent = Counter((body["writer"], body["n"]) for body in receiver.bodies)
     assert sent == Counter((name, n) for name in "abcd" for n in range(500))
-    assert not list(tmp_path.iterdir())
+    assert not left_in(tmp_path)
 
 
 @pytest.mark.parametrize("written_before", [0, 30])
@@ -50,7 +50,7 @@ def test_a_writer_that_opened_before_the_claim_loses_nothing(tmp_path, receiver,
         writer.write(late[written_before:])
     assert owners_view(tmp_path) == [mine("late")]
     run_module("journal_replay", path=tmp_path, receiver=http(receiver))
-    assert (names(receiver.bodies), list(tmp_path.iterdir())) == (["early", "late"], [])
+    assert (names(receiver.bodies), left_in(tmp_path)) == (["early", "late"], [])
 
 
 def test_a_write_into_the_claim_during_the_run_survives(tmp_path, receiver):
@@ -73,7 +73,7 @@ def test_without_leases_a_file_is_retired_and_deleted_only_much_later(tmp_path, 
         run_forked("journal_replay", path=tmp_path, receiver=http(receiver))
         writer.write(line(mine("late")))
     run_forked("journal_replay", path=tmp_path, receiver=http(receiver))
-    (retired,) = tmp_path.iterdir()
+    (retired,) = left_in(tmp_path)
     assert retired.match("2026-12-24.kept-*.jsonl") and names(receiver.bodies) == ["early", "late"]
     monkeypatch.setattr(claim, "_DISPOSABLE_AFTER", 0)
     assert run_forked("journal_replay", path=tmp_path, receiver=http(receiver))["files_drained"] == 1
@@ -112,7 +112,7 @@ def test_a_running_replay_is_seen_and_waited_for(tmp_path, receiver):
     assert (second["stopped"], second["remaining"]) == ("blocked", 2) and str(first.pid) in second["warnings"][0]
     release.set()
     assert finish_module(first)["succeeded"] == 2
-    assert not list(tmp_path.iterdir())
+    assert not left_in(tmp_path)
 
 
 @pytest.mark.parametrize("concurrency", [1, 8])
@@ -128,4 +128,4 @@ def test_a_kill_in_flight_repeats_at_most_concurrency_entries(tmp_path, receiver
     run_module("journal_replay", **options)
     assert set(names(receiver.bodies)) == {str(n) for n in range(100)}
     assert len(receiver.requests) <= 100 + concurrency
-    assert not list(tmp_path.iterdir()) and not quarantined(tmp_path)
+    assert not left_in(tmp_path) and not quarantined(tmp_path)

@@ -6,7 +6,19 @@ import pytest
 
 from tests.support.ansible import run_module, run_tasks
 from tests.support.crash import run_forked
-from tests.support.stores import DAY, append, copy_sample, http, line, mine, names, owners_view, quarantined, snapshot
+from tests.support.stores import (
+    DAY,
+    append,
+    copy_sample,
+    http,
+    left_in,
+    line,
+    mine,
+    names,
+    owners_view,
+    quarantined,
+    snapshot,
+)
 
 SAMPLE_TARGETS = ["notes/old-1", "notes/old-2", "notes/a", "notes/café", "code/b", "notes/glued", "notes/after-nul"]
 COUNTS = ("found", "attempted", "succeeded", "merged", "quarantined", "files_drained", "remaining", "changed")
@@ -95,7 +107,7 @@ def test_a_receiver_that_is_down_leaves_the_journal_as_it_was(tmp_path, receiver
     result = replay(max_consecutive_failures=3)
     assert [result[key] for key in ("failed", "changed", "stopped", "failures")] == [True, False, "receiver", 3]
     assert result["remaining"] == 20
-    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {DAY: before}
+    assert {path.name: path.read_bytes() for path in left_in(tmp_path)} == {DAY: before}
 
 
 def test_a_few_failures_are_a_warning_and_are_grouped_by_cause(tmp_path, receiver):
@@ -145,7 +157,7 @@ def test_entries_that_keep_failing_starve_nobody(tmp_path, receiver, replay, sta
     assert names(owners_view(tmp_path)) == [f"bad{n}" for n in range(6)]
     receiver.reply = (200, {})
     replay()
-    assert not list(tmp_path.iterdir())
+    assert not left_in(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -238,7 +250,7 @@ def test_a_missing_journal_is_empty_unless_its_parent_is_missing_too(tmp_path, r
     assert (empty["exists"], empty["parent_exists"], empty["warnings"]) == (False, True, [])
     assert not lost["parent_exists"] and "nothing is known" in lost["warnings"][0]
     assert not run_module("journal_replay", path=tmp_path / "pending", receiver=http(receiver))["changed"]
-    assert not list(tmp_path.iterdir())
+    assert not left_in(tmp_path)
 
 
 def test_text_that_is_not_utf8_does_not_break_a_result(tmp_path):
