@@ -88,6 +88,10 @@ class Ledger:
         waiting = [to_text(key[len(self.key("")) :]) for dummy, key in sorted(set(queue))]
         return [*self.ids(UNCERTAIN), *self.ids(DISPATCHING), *waiting]
 
+    def stamps(self, *states: str) -> Iterator[str]:
+        """In no particular order."""
+        return (row[0].decode() for state in states for row in self._in_state(state))
+
     def _in_state(self, state: str) -> Iterator[tuple[bytes, bytes, bytes]]:
         """The stamp, key and value of each record in this state."""
         if self._counts[state]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from .._common.text import MOST_GROUPS
 from .._postgres.connection import Database
-from . import causes
+from . import causes, timeline
 from .exclusions import Exclusions
 from .fields import Field, time_text
 from .filters import UNKNOWN_OUTCOME
@@ -19,8 +19,10 @@ from .scope import QUEUE, Scope
 _LONGEST_LABEL = 200
 _REMOULADE = "message ->> 'actor_name' IS NOT NULL AND message ->> 'message_id' IS NOT NULL"
 
+
 # `counted` is a job of `jobs`: selected, and with no row on a queue.
-_SUMMARY = f"""
+def _summary(timelines: bool) -> str:
+    return f"""
     grouped AS (
         SELECT asked_by, labels, excluded,
             count(*) FILTER (WHERE selected) AS selected, count(*) FILTER (WHERE counted) AS jobs,
@@ -34,11 +36,13 @@ _SUMMARY = f"""
         FROM sorted GROUP BY 1, 2, 3
     ),
     errors AS MATERIALIZED (
-        SELECT asked_by, error, count(*), min(archived_at) AS first, max(archived_at) AS last,
-            max(ARRAY[msg_id, queue]) AS sample
+        SELECT asked_by, error, {causes.cause("error")} AS cause, count(*),
+            min(archived_at) AS first, max(archived_at) AS last, max(ARRAY[msg_id, queue]) AS sample
+            {", array_agg(archived_at) AS times" if timelines else ""}
         FROM sorted WHERE failed GROUP BY 1, 2
-    )
-    SELECT number, totals, excluded, groups, causes, samples FROM unnest(%(numbers)s::int[]) number,
+    ) {timeline.TABLES if timelines else ""}
+    SELECT number, totals, excluded, groups, causes, samples, {timeline.COLUMN if timelines else "NULL"}
+    FROM unnest(%(numbers)s::int[]) number,
         LATERAL (SELECT to_json(totals) AS totals FROM (
             SELECT coalesce(sum(jobs), 0) AS jobs, coalesce(sum(selected - jobs), 0) AS on_queue,
                 coalesce(sum(selected) FILTER (WHERE excluded IS NULL), 0) AS replayable,
@@ -56,7 +60,7 @@ _SUMMARY = f"""
             FROM grouped WHERE asked_by = number AND jobs > 0
             GROUP BY labels ORDER BY 2 DESC, labels LIMIT {MOST_GROUPS}) largest) g,
         LATERAL (SELECT json_agg(largest) AS causes FROM (
-            SELECT {causes.cause("error")} AS cause, sum(count) AS count,
+            SELECT cause, sum(count) AS count,
                 {time_text("min(first)")} AS first, {time_text("max(last)")} AS last,
                 (array_agg(json_build_array(sample[2], sample[1], error) ORDER BY last DESC, sample DESC))[1] AS sample
             FROM errors WHERE asked_by = number GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT {MOST_GROUPS}) largest) c,
@@ -66,7 +70,10 @@ _SUMMARY = f"""
 
 
 def summarise_jobs(database: Database, scope: Scope, params: Mapping[str, Any]) -> dict[Queue, dict[str, Any]]:
-    """A job counts for the queue of its latest attempt, or, if that was not asked for, for the one that was."""
+    """A job counts for the queue of its latest attempt, or, if that was not asked for, for the one that was.
+
+    The survey adds `timelines` to the module's `params`: "error" or "group", for what it prefers to go by.
+    """
     if not scope.queues:
         return {}
     fields = [Field.parse(text, "group_by") for text in params["group_by"]]
@@ -94,7 +101,7 @@ def summarise_jobs(database: Database, scope: Scope, params: Mapping[str, Any]) 
                 {selected} AND NOT on_queue AS counted,
                 {selected} AND NOT on_queue AND ({live} OR status = 'Failure') AS failed
             FROM judged
-        ), {_SUMMARY}"""
+        ), {_summary("timelines" in params)}"""
     parameters = {
         **scope.parameters,
         **exclusions.parameters,
@@ -103,7 +110,14 @@ def summarise_jobs(database: Database, scope: Scope, params: Mapping[str, Any]) 
         "cause_path": error.keys,
         "numbers": [queue.number for queue in scope.queues],
         "samples": params["samples"],
+        "timelines": params.get("timelines"),
     }
+
+    def timelines(found: list[dict[str, Any]] | None) -> dict[str, list[timeline.Series]]:
+        return {
+            "timelines": [timeline.read_series(database, scope, one, error, params["payloads"]) for one in found or []]
+        }
+
     prepare_for_scan(database)
     queues = scope.by_number
     return {
@@ -116,8 +130,9 @@ def summarise_jobs(database: Database, scope: Scope, params: Mapping[str, Any]) 
             ],
             "causes": [{**each, "sample": _error_sample(queues, *each["sample"])} for each in by_cause or []],
             "samples": [_sample(database, scope, each, params["payloads"]) for each in samples or []],
+            **(timelines(series) if "timelines" in params else {}),
         }
-        for number, totals, excluded, groups, by_cause, samples in database.rows(statement, parameters)
+        for number, totals, excluded, groups, by_cause, samples, series in database.rows(statement, parameters)
     }
 
 

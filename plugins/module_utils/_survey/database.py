@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any
 
 from .._common.errors import RecoveryError
 from .._common.text import some
@@ -14,13 +12,13 @@ from .._pgmq.info import describe
 from .._pgmq.options import info_options
 from .._postgres.connection import connection_string
 from .._postgres.options import connection_options
+from .database_causes import NO_STATUS, Facts, count_causes, describe_causes, drop_wide_selections
 from .database_entries import DatabaseReading, Repair, archive_options, dead_letter_options
 from .decisions import MOST_DECISIONS
-from .entries import Entry, validated
-from .queues import Failure, FollowUp, QueueReading
+from .entries import SHOW_PAYLOADS, Entry, validated
+from .queues import Failure, FollowUp, QueueReading, joined
 from .reading import Decision, Reading
 
-Facts = Mapping[str, Any]  # A part of the result of `pgmq_info`.
 _DEAD_SUFFIX = "_dlq"
 _CONNECT_SECONDS = 10
 _BY_ACTOR = ["actor_name", "status"]
@@ -53,6 +51,7 @@ def _read_queues(reading: DatabaseReading, entry: Entry, params: Entry) -> None:
         info["warnings"],
     )
     reading.queues = {name.lower(): _queue(facts, entry, params) for name, facts in info["queues"].items()}
+    drop_wide_selections(reading.queues)
     unfailed = sum(max(0, queue.replayable - queue.backlog) for queue in reading.queues.values())
     if unfailed:
         reading.notes.append(
@@ -113,7 +112,7 @@ def _queue(facts: Facts, entry: Entry, params: Entry) -> QueueReading:
     )
     oldest = [facts["oldest" if statuses else "oldest_failed"], facts["oldest_unknown_outcome"] if unknown else None]
     left_out = {why: count for why, count in facts["excluded"].items() if why not in _NOT_IN_BACKLOG}
-    return QueueReading(
+    queue = QueueReading(
         backlog=facts["jobs" if statuses else "failed_jobs"] + unknown,
         oldest=min(filter(None, oldest), default=None),
         replayable=facts["replayable"],
@@ -121,7 +120,7 @@ def _queue(facts: Facts, entry: Entry, params: Entry) -> QueueReading:
         oldest_waiting=facts["oldest_active"],
         stalled=facts["stalled"],
         poison=facts["poison"],
-        causes={**_causes(facts, entry, bool(statuses)), **({"archived with no status": unknown} if unknown else {})},
+        causes={**count_causes(facts, entry, params), **({NO_STATUS: unknown} if unknown else {})},
         failures=[
             Failure(one["cause"], one["count"], one["first"], one["last"]) for one in facts["causes"] if one["cause"]
         ],
@@ -129,31 +128,15 @@ def _queue(facts: Facts, entry: Entry, params: Entry) -> QueueReading:
         active=facts["active"],
         archived=facts["archived_total"],
     )
-
-
-def _causes(facts: Facts, entry: Entry, by_status: bool) -> dict[str, int]:
-    """By the entry's `group_by`, else by error where errors are recorded, else by actor."""
-    causes: Counter[str] = Counter()
-    if "group_by" not in entry and any(one["cause"] for one in facts["causes"]):
-        for one in facts["causes"]:
-            causes[f"failed with: {one['cause']}" if one["cause"] else "failed, with no error recorded"] += one["count"]
-        return dict(causes)
-    for group in facts["groups"]:
-        key = group["key"]
-        if "group_by" in entry:
-            causes[", ".join(f"{name}: {'none' if value is None else value}" for name, value in key.items())] += group[
-                "count"
-            ]
-        elif entry.get("source") == "queue":
-            causes["failed, with no error recorded"] += group["count"]
-        elif by_status or key["status"] == "Failure":
-            causes[f"job {key['actor_name'] or 'without an actor'}: {key['status']}"] += group["count"]
-    return dict(causes)
+    queue.details = describe_causes(queue, facts, entry, params)
+    return queue
 
 
 def _add_dead_letters(reading: DatabaseReading, name: str, dead: QueueReading, mapped: bool) -> None:
     if not mapped:
         dead.replayable, dead.left_out = 0, {"unmapped": dead.backlog} if dead.backlog else {}
+        for detail in dead.details.values():
+            detail.selects = None
     reading.dead_letters[name] = dead.replayable
     archive = reading.queues.get(name)
     if archive:  # The entry lists it too, so its archive was judged like any other.
@@ -161,6 +144,7 @@ def _add_dead_letters(reading: DatabaseReading, name: str, dead: QueueReading, m
         dead.replayable += archive.replayable
         dead.oldest = min(filter(None, (dead.oldest, archive.oldest)), default=None)
         dead.causes = dict(Counter(dead.causes) + Counter(archive.causes))
+        dead.details = joined([dead.details, archive.details])
     reading.queues[name] = dead
 
 
@@ -178,6 +162,7 @@ def _params(entry: Entry) -> Entry:
     """For `pgmq_info`. Options that only a replay has are left for the replay to check."""
     options = {**connection_options(), **info_options(), "lock_timeout": {"type": "float", "default": 5}}
     params = validated({"group_by": _BY_ACTOR, "runs": MOST_DECISIONS, **entry, "samples": 0}, options)
+    params.update(timelines="group" if "group_by" in entry else "error", payloads=SHOW_PAYLOADS in entry)
     # Without a time-out, one silent server would stall the survey of the whole fleet for minutes.
     if "connect_timeout" not in connection_string(params) and "PGCONNECT_TIMEOUT" not in os.environ:
         params["connect_params"] = {**(params["connect_params"] or {}), "connect_timeout": _CONNECT_SECONDS}

@@ -10,6 +10,7 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from .._common.errors import RecoveryError
 
 Entry = dict[str, Any]  # Options as the user typed them, on their way to a module.
+SHOW_PAYLOADS = "show_payloads"  # The playbooks add this key for recovery_payloads.
 MUST_EXIST = {"must_exist": {"type": "bool"}}
 
 

@@ -5,13 +5,19 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
+from .._common.directory import Directory
 from .._common.errors import RecoveryError
+from .._journal import quarantine
+from .._journal.arrivals import Arrivals, payload_of
+from .._journal.audit import AuditedRun, audited_runs
 from .._journal.info import describe_journal
 from .._journal.selection import Selection, journal_options
-from .entries import MUST_EXIST, Entry, refuse_absent, validated
-from .reading import Reading
+from .decisions import MOST_DECISIONS
+from .entries import MUST_EXIST, SHOW_PAYLOADS, Entry, refuse_absent, validated
+from .reading import CauseDetail, Decision, Reading, Sample
 
 
 @dataclass
@@ -22,7 +28,8 @@ class JournalReading(Reading):
 
 def read(entry: Entry) -> list[Reading]:
     params = validated(entry, {**journal_options(), **MUST_EXIST})
-    info = describe_journal(params["path"], Selection(params))
+    arrivals = Arrivals()
+    info = describe_journal(params["path"], Selection(params), arrivals=arrivals)
     if not info["parent_exists"]:
         raise RecoveryError(info["warnings"][0])
     if not info["exists"]:
@@ -36,6 +43,8 @@ def read(entry: Entry) -> list[Reading]:
     reading = JournalReading(held_back=info["held_back"], stranger_files=info["stranger_files"], notes=info["warnings"])
     reading.unrecognised, reading.unrecognised_files = info["unrecognised"], info["unrecognised_files"]
     count_entries(reading, info)
+    date_entries(reading, arrivals, entry)
+    add_audit(reading, params["path"])
     return [reading]
 
 
@@ -47,3 +56,38 @@ def count_entries(reading: Reading, info: Mapping[str, Any]) -> None:
     for cause in info["causes"]:
         causes[f"quarantined: {cause['cause']}"] += cause["count"]
     reading.causes.update(causes)
+
+
+def date_entries(reading: Reading, arrivals: Arrivals, entry: Entry) -> None:
+    shows, waiting = SHOW_PAYLOADS in entry, arrivals.waiting_sample
+    sample = Sample.of(None, payload_of(waiting)) if waiting and shows else None
+    reading.queued = CauseDetail(arrivals.waiting.timeline(), sample)
+    for cause, record in arrivals.set_aside_samples.items():
+        aside = quarantine.entry_of(record)  # Damaged bytes are never put back.
+        reading.details[f"quarantined: {cause}"] = CauseDetail(
+            timeline=arrivals.set_aside[cause].timeline(),
+            sample=Sample.of(str(record.get("reason")), payload_of(aside) if aside else None) if shows else None,
+            selects={"cause": cause} if aside and cause == quarantine.cause_of(record) else None,
+        )
+
+
+def add_audit(reading: Reading, path: str) -> None:
+    """A trail that cannot be read says nothing about the entries, so it is only noted."""
+    directory = Directory.find(path)
+    if directory is None:
+        return
+    try:
+        with directory:
+            runs = list(islice(audited_runs(directory), MOST_DECISIONS))
+    except RecoveryError as error:
+        reading.notes.append(f"its audit trail cannot be read: {error}")
+        return
+    reading.decisions += [
+        Decision(run.when, run.who, run.why, _what(run), [], sum((run.counts or {}).values())) for run in runs
+    ]
+
+
+def _what(run: AuditedRun) -> str:
+    if run.counts is None:
+        return f"{run.what}, which has not ended"
+    return f"{run.what}: " + (", ".join(f"{count} {name}" for name, count in run.counts.items() if count) or "nothing")

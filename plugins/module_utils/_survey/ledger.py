@@ -10,6 +10,8 @@ from typing import Any
 
 from .._common.errors import RecoveryError
 from .._common.text import printable
+from .._common.timeline import Tally, Timeline
+from .._common.times import parse_stamp
 from .._ledger.info import describe_ledger, observe_ledger
 from .._ledger.ledger import Ledger
 from .._ledger.record import DISPATCHING, QUEUED, UNCERTAIN
@@ -17,7 +19,7 @@ from .._ledger.service import marker_name
 from .._ledger.store import ledger_options
 from .decisions import read_decisions
 from .entries import MUST_EXIST, Entry, refuse_absent, validated
-from .reading import Reading
+from .reading import CauseDetail, Reading
 from .records import Record
 
 
@@ -40,6 +42,9 @@ class LedgerReading(Reading):
         self.doubts = [Doubt(record["id"], record["attempt"], record["stamp"], record["rc"]) for record in records]
         self.blocked_by = {doubt.id: doubt.attempt for doubt in self.doubts}
         self.causes.update(Counter(_cause(doubt.code) for doubt in self.doubts))
+        for cause in {_cause(doubt.code) for doubt in self.doubts}:
+            stamps = (doubt.stamp for doubt in self.doubts if _cause(doubt.code) == cause)
+            self.details[cause] = CauseDetail(_timeline(stamps))
 
 
 def read(entry: Entry) -> list[Reading]:
@@ -65,9 +70,18 @@ def read(entry: Entry) -> list[Reading]:
         served=served,
         stopped_by_recover=os.path.lexists(marker_name(path)),
         decisions=read_decisions(path),
+        queued=CauseDetail(_timeline(seen.ledger.stamps(QUEUED, DISPATCHING, UNCERTAIN))),
     )
     reading.block(record for record in info["records"] if record["id"] in (*info["blocked_by"], *stale))
     return [reading]
+
+
+def _timeline(stamps: Iterable[str]) -> Timeline | None:
+    """A record has one stamp: that of its latest attempt, or of when it was queued."""
+    tally = Tally()
+    for stamp, count in Counter(stamps).items():
+        tally.add(parse_stamp(stamp).timestamp(), count)
+    return tally.timeline()
 
 
 def _watched(ledger: Ledger) -> list[str]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from .reading import Reading
+from .._common.timeline import added
+from .reading import CauseDetail, Reading
 from .records import Record
 
 
@@ -32,6 +34,7 @@ class QueueReading(Record):
     stalled: int = 0
     poison: int = 0
     causes: dict[str, int] = field(default_factory=dict)
+    details: dict[str, CauseDetail] = field(default_factory=dict)
     failures: list[Failure] = field(default_factory=list)
     left_out: dict[str, int] = field(default_factory=dict)  # The part of the backlog that is not replayed, by reason.
     active: int = 0  # What a flush of `active-only` would find.
@@ -72,3 +75,26 @@ class QueuesReading(Reading):
         for stamp in ("oldest", "oldest_waiting"):
             setattr(self, stamp, min(filter(None, (getattr(queue, stamp) for queue in queues)), default=None))
         self.causes = dict(sum((Counter(queue.causes) for queue in queues), Counter[str]()))
+        self.details = joined(queue.details for queue in queues)
+        if len(self.causes) == 1 and 0 < (self.replayable or 0) <= self.backlog:
+            for detail in self.details.values():
+                detail.selects = detail.selects or {}  # Whatever it is, a replay takes nothing else.
+
+
+def joined(parts: Iterable[Mapping[str, CauseDetail]]) -> dict[str, CauseDetail]:
+    """The details of different items, by cause."""
+    found: dict[str, CauseDetail] = {}
+    for label, detail in (pair for part in parts for pair in part.items()):
+        known = found.get(label, CauseDetail())
+        found[label] = CauseDetail(
+            timeline=added([known.timeline, detail.timeline]),
+            sample=known.sample or detail.sample,
+            selects=detail.selects if known.selects is None else known.selects,
+            caution=known.caution or detail.caution,
+        )
+    return found
+
+
+def literal_pattern(text: str) -> str:
+    """A shell-style pattern that matches only this text."""
+    return re.sub(r"[*?[]", r"[\g<0>]", text)

@@ -4,8 +4,35 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from .._common.text import printable
+from .._common.timeline import Timeline
 from .._common.times import format_time, now, parse_stamp
+from .entries import Entry
 from .records import Record
+
+_LONGEST_SAMPLE = 2000
+
+
+@dataclass
+class Sample(Record):
+    """One item, as it is stored."""
+
+    error: str | None
+    payload: str | None
+
+    @classmethod
+    def of(cls, error: str | None, payload: str | None) -> Sample:
+        return cls(error and printable(error, _LONGEST_SAMPLE), payload and printable(payload, _LONGEST_SAMPLE))
+
+
+@dataclass
+class CauseDetail(Record):
+    """What the report shows of a cause, beside its count."""
+
+    timeline: Timeline | None = None
+    sample: Sample | None = None  # Only if the entry has SHOW_PAYLOADS.
+    selects: Entry | None = None  # Options that select this cause and no other. None if nothing can replay it alone.
+    caution: str | None = None  # What must hold before a replay, as the first half of a sentence.
 
 
 @dataclass
@@ -46,6 +73,8 @@ class Reading(Record):
     poison: int = 0  # Old messages that workers read again and again.
     watched: list[str] = field(default_factory=list)  # See `caught_up`.
     causes: dict[str, int] = field(default_factory=dict)
+    details: dict[str, CauseDetail] = field(default_factory=dict)  # For the keys of `causes`.
+    queued: CauseDetail | None = None  # When the backlog arose, if its items have no causes.
     decisions: list[Decision] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)  # What is wrong with the store itself. Each closes the gate.
     notes: list[str] = field(default_factory=list)

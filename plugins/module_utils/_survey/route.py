@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import os
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from .._common.errors import RecoveryError
+from .._common.route_marker import JOURNAL
 from .._hookd.info import describe_hookd
+from .._journal.arrivals import Arrivals
 from .decisions import read_decisions
 from .entries import Entry
-from .journal import count_entries
+from .journal import add_audit, count_entries, date_entries
 from .ledger import LedgerReading
 from .reading import Reading
 
@@ -22,12 +26,17 @@ class RouteReading(LedgerReading):
 
 def read(entry: Entry) -> list[Reading]:
     state_dir = entry["path"]
-    hookd = describe_hookd(state_dir)
+    arrivals: defaultdict[str, Arrivals] = defaultdict(Arrivals)
+    hookd = describe_hookd(state_dir, arrivals=arrivals)
     if not hookd["exists"]:
         raise RecoveryError(f"{state_dir} does not exist. Is hookd installed here, with that state_dir?")
     if not hookd["routes"]:
         raise RecoveryError(f"{state_dir} has no routes. Is it hookd's state_dir, and may this user read it?")
-    return [_route(name, route, hookd["running"]) for name, route in hookd["routes"].items()]
+    readings = [_route(name, route, hookd["running"]) for name, route in hookd["routes"].items()]
+    for reading in readings:
+        date_entries(reading, arrivals[reading.route], entry)
+        add_audit(reading, os.path.join(state_dir, reading.route, JOURNAL))
+    return list(readings)
 
 
 def _route(name: str, route: Mapping[str, Any], running: bool) -> RouteReading:

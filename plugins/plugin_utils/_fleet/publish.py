@@ -13,6 +13,7 @@ from ...module_utils._common.errors import RecoveryError
 from ...module_utils._common.identity import default_operator
 from ...module_utils._common.times import format_time, now
 from .._report.files import remove_files, write_files
+from .._report.history import earlier_runs
 from .._report.model import NextStep, Report
 from .._report.table import render_table
 from .._report.wording import findings, headline
@@ -21,6 +22,7 @@ from .._run.state import HostState
 from .._run.step import Step
 from .._text import few, one_line
 from .advice import advise_on_unknown
+from .causes import explain
 from .playbook import Playbook
 from .sharing import apportion
 from .summary import summarise
@@ -86,6 +88,8 @@ def _report(playbook: Playbook) -> Report:
     commands = Commands(step, tags)
     advice = [*advise_on_unknown(fleet, commands), *playbook.advise(report, fleet, commands)]
     report.next = [NextStep(one.topic, one.why, one.commands) for one in advice]
+    explain(playbook, report, fleet, commands)
+    report.history = earlier_runs(_directory(step), report)
     return report
 
 

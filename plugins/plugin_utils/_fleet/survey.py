@@ -7,7 +7,7 @@ from collections.abc import Collection
 from typing import Any
 
 from ...module_utils._common.errors import RecoveryError
-from ...module_utils._survey.entries import Entry
+from ...module_utils._survey.entries import SHOW_PAYLOADS, Entry
 from ...module_utils._survey.reading import Reading
 from .._kinds.kind import StoreKind
 from .._run.commands import typed_variables
@@ -94,8 +94,9 @@ def _read_on_controller(playbook: Playbook, kinds: Collection[str], polling: boo
 
 
 def _listed(playbook: Playbook, names: Collection[str], where: str) -> list[Listed]:
+    shown = {SHOW_PAYLOADS: True} if playbook.step.settings.switch("recovery_payloads") else {}
     return [
-        (kind, index, entry)
+        (kind, index, {**entry, **shown})
         for kind in playbook.kinds.values()
         if kind.name in names
         for index, entry in playbook.to_read(kind).items()

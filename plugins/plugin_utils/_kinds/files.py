@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ...module_utils._common.errors import RecoveryError
 from ...module_utils._postgres.options import SECRET_KEYWORDS
 from ...module_utils._survey.entries import MUST_EXIST, Entry, only
+from ...module_utils._survey.reading import CauseDetail
 from .._run.commands import Advice, Commands
 from .._run.state import Store
 
@@ -37,8 +38,15 @@ def receiver_check(entry: Entry) -> Entry | None:
     return {"receiver": receiver} if isinstance(receiver, dict) and receiver.get("type") != "command" else None
 
 
+def put_back(hosts: Sequence[str], journal: str, cause: CauseDetail, commands: Commands) -> str:
+    """One cause's entries, from the quarantine into the journal."""
+    return commands.module(
+        hosts, "outage.recovery.journal_quarantine", path=journal, state="absent", **cause.selects or {}
+    )
+
+
 def advise_on_quarantine(host: str, store: Store[Any], journal: str, commands: Commands) -> Iterator[Advice]:
     if store.latest.quarantined:
-        put_back = commands.module([host], "outage.recovery.journal_quarantine", path=journal, state="absent")
+        everything = commands.module([host], "outage.recovery.journal_quarantine", path=journal, state="absent")
         why = f"Read {journal}/quarantine on {host}. If its entries can work now, put them back"
-        yield Advice("quarantine", why, [put_back])
+        yield Advice("quarantine", why, [everything])

@@ -10,12 +10,13 @@ from ...module_utils._journal.selection import FILE_OPTIONS as PATTERNS
 from ...module_utils._journal.selection import FILTERS, journal_options
 from ...module_utils._survey.entries import MUST_EXIST, Entry, only, without
 from ...module_utils._survey.journal import JournalReading
+from ...module_utils._survey.reading import CauseDetail
 from .._run.commands import Advice, Commands
 from .._run.entry_checks import Options, absolute
 from .._run.modules import Result
 from .._run.sending import note_cause, send, send_canary_first
 from .._run.state import Store
-from .files import FILE_OPTIONS, RECEIVER_SECRETS, advise_on_quarantine, receiver_check, refuse_repeats
+from .files import FILE_OPTIONS, RECEIVER_SECRETS, advise_on_quarantine, put_back, receiver_check, refuse_repeats
 from .kind import GateLimit, StoreKind
 
 Journal = Store[JournalReading]
@@ -58,7 +59,9 @@ class JournalKind(StoreKind[JournalReading]):
         def replay(args: Entry) -> Result:
             return send(self.step, store, "journal_replay", args, counted="attempted")
 
-        entry = without(self.entries[store.index], *FILE_OPTIONS)
+        settings = self.step.settings
+        audit = {"operator": settings.operator, **({"reason": settings.reason} if settings.reason else {})}
+        entry = {**audit, **without(self.entries[store.index], *FILE_OPTIONS)}
         for result in send_canary_first(self.step, store, entry, replay, counted="attempted"):
             self._count(store, result)
             result.require()
@@ -86,6 +89,9 @@ class JournalKind(StoreKind[JournalReading]):
 
     def can_move(self, store: Journal) -> bool:
         return _has_work(store.latest)
+
+    def replay_cause(self, hosts: Sequence[str], store: Journal, cause: CauseDetail, commands: Commands) -> list[str]:
+        return [put_back(hosts, str(store.path), cause, commands)]
 
     def advise(self, host: str, store: Journal, commands: Commands) -> Iterator[Advice]:
         reading = store.latest

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import ClassVar, Generic, NamedTuple
 
 from ...module_utils._survey.entries import Entry
+from ...module_utils._survey.reading import CauseDetail
 from .._run.commands import Advice, Commands
 from .._run.entry_checks import Options, check_entry
 from .._run.outcome_counts import OutcomeCounts
@@ -130,6 +131,10 @@ class StoreKind(ABC, Generic[R]):
     def can_move(self, store: Store[R]) -> bool:
         """Whether a recover would get some of its backlog moving."""
         return bool(store.latest.backlog)
+
+    def replay_cause(self, hosts: Sequence[str], store: Store[R], cause: CauseDetail, commands: Commands) -> list[str]:
+        """The commands that replay what `cause.selects` and nothing else. Each of `hosts` has a store of this name."""
+        return []
 
     def advise(self, host: str, store: Store[R], commands: Commands) -> Iterator[Advice]:
         """What recover cannot do for it. Each command must help, and do nothing but what its advice says."""

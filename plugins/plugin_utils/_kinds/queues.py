@@ -12,7 +12,8 @@ from typing import ClassVar, NamedTuple, TypeVar
 from ...module_utils._common.errors import RecoveryError
 from ...module_utils._common.text import some
 from ...module_utils._survey.entries import Entry, only
-from ...module_utils._survey.queues import QueuesReading
+from ...module_utils._survey.queues import QueuesReading, literal_pattern
+from ...module_utils._survey.reading import CauseDetail
 from .._run.commands import Advice, Commands
 from .._run.entry_checks import Options
 from .._run.outcome_counts import OutcomeCounts
@@ -212,6 +213,9 @@ class QueueKind(StoreKind[Q]):
         options = {**commands.safeguards.get("recovery_replay_options", {}), **options}
         return commands.recover(limit=host, recovery_store=store.name, recovery_replay_options=options)
 
+    def replay_cause(self, hosts: Sequence[str], store: Store[Q], cause: CauseDetail, commands: Commands) -> list[str]:
+        return [self.replay_alone(hosts[0], store, commands, **(cause.selects or {}))]
+
     def advise(self, host: str, store: Store[Q], commands: Commands) -> Iterator[Advice]:
         queues = store.latest.queues
         stalled = [name for name, queue in queues.items() if queue.stalled]
@@ -232,5 +236,8 @@ class QueueKind(StoreKind[Q]):
             for error, count in errors.most_common(_MOST_CAUSES):
                 why = f"Replay only the {counted(count, 'job')} of {store.name} that failed with: {error}"
                 yield Advice(
-                    "replay_cause", why, [self.replay_alone(host, store, commands, error_match=error)], last=True
+                    "replay_cause",
+                    why,
+                    [self.replay_alone(host, store, commands, error_match=literal_pattern(error))],
+                    last=True,
                 )

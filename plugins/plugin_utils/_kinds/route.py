@@ -11,12 +11,13 @@ from functools import cached_property
 
 from ...module_utils._common.route_marker import JOURNAL, LEDGER
 from ...module_utils._survey.entries import Entry, only
+from ...module_utils._survey.reading import CauseDetail
 from ...module_utils._survey.route import RouteReading
 from .._run.commands import Advice, Commands
 from .._run.entry_checks import Options
 from .._run.modules import Result
 from .._run.state import HOLDER, Store
-from .files import advise_on_quarantine, receiver_check
+from .files import advise_on_quarantine, put_back, receiver_check
 from .journal import PENDING_LIMIT
 from .resolving import HOOKD, LEDGERS, ResolvingKind
 
@@ -98,6 +99,9 @@ class RouteKind(ResolvingKind[RouteReading]):
         return (
             bool(reading.backlog or reading.damaged) and reading.served and not (reading.uncertain or reading.held_by)
         )
+
+    def replay_cause(self, hosts: Sequence[str], store: Route, cause: CauseDetail, commands: Commands) -> list[str]:
+        return [put_back(hosts, f"{posixpath.dirname(str(store.path))}/{JOURNAL}", cause, commands)]
 
     def advise(self, host: str, store: Route, commands: Commands) -> Iterator[Advice]:
         reading, directory = store.latest, posixpath.dirname(str(store.path))

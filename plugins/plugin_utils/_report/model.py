@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from ...module_utils._common.timeline import Timeline
 from ...module_utils._survey.queues import FollowUp
 
 FORMAT = 1
@@ -91,10 +92,54 @@ class Row(Sums):
 
 
 @dataclass
+class SampleReport:
+    where: str
+    error: str | None
+    payload: str | None
+
+
+@dataclass
+class CauseReplay:
+    where: list[str]
+    commands: list[str]
+
+
+@dataclass
 class Cause:
     cause: str
-    count: int
+    count: int  # With those that this run has recovered.
     where: list[str]
+    left: int = 0
+    first: str | None = None
+    last: str | None = None
+    timeline: Timeline | None = None
+    sample: SampleReport | None = None  # Only with recovery_payloads.
+    replays: list[CauseReplay] = field(default_factory=list)  # Each replays this cause, and no other.
+    caution: str | None = None  # What must hold before that.
+
+
+@dataclass
+class Outage:
+    """From the first to the last time of any cause. `outage.answer` says what each state means."""
+
+    state: Literal["recent", "unknown", "stuck", "quiet", "unconfirmed", "over"]
+    first: str
+    last: str
+    quiet_seconds: int
+
+
+@dataclass
+class PastRun:
+    started: str
+    playbook: str
+    operator: str
+    before: int
+    backlog: int  # At its end.
+    unread: int  # How many of this run's stores its counts lack.
+
+    @property
+    def cleared(self) -> int:
+        return max(0, self.before - self.backlog)
 
 
 @dataclass
@@ -148,6 +193,9 @@ class Report:
     unparsed_sources: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     next: list[NextStep] = field(default_factory=list)
+    waiting: list[Cause] = field(default_factory=list)  # For each kind, the backlog that has no cause of its own.
+    outage: Outage | None = None
+    history: list[PastRun] = field(default_factory=list)
 
     @property
     def shared_rows(self) -> list[Row]:

@@ -4,15 +4,21 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from ...module_utils._common.times import parse_stamp
 from .._text import few, one_line, span
 from . import wording
+from .chart import Axis
 from .model import Report, Sums
+from .outage import answer
+
+_MOST_ROWS = 200  # Of causes, and of who did what.
 
 
 def render_page(report: Report) -> str:
     environment = Environment(
+        loader=FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -24,8 +30,18 @@ def render_page(report: Report) -> str:
     rows = wording.worst_first(report.shared_rows) + wording.worst_first(report.hosts)
     sizes = [counts.backlog + counts.damaged for row in rows for counts in (row.before, row.now) if counts]
     sizes += [row.account["found"] for row in rows if row.account]
-    template = environment.from_string(Path(__file__).with_name("page.html.j2").read_text(encoding="utf-8"))
-    return template.render(report=report, rows=rows, words=wording, scale=max([1, *sizes]))
+    causes = sorted(report.causes + report.waiting, key=lambda cause: -cause.count)
+    timelines = [cause.timeline for cause in causes if cause.timeline]
+    return environment.get_template("page.html.j2").render(
+        report=report,
+        rows=rows,
+        causes=causes,
+        axis=Axis.covering(timelines, parse_stamp(report.finished).timestamp()) if timelines else None,
+        words=wording,
+        answer=answer,
+        scale=max([1, *sizes]),
+        most_rows=_MOST_ROWS,
+    )
 
 
 def _outcomes(sums: Sums) -> list[tuple[str, int]]:

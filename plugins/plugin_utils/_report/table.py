@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from .._text import counted, few, one_line, span
 from .model import Report, Row, StoreReport, Sums
+from .outage import answer
 from .wording import (
     actions,
     findings,
@@ -13,6 +14,7 @@ from .wording import (
     headline,
     is_eventful,
     notes,
+    period,
     said_once,
     state_of,
     worst_first,
@@ -83,6 +85,7 @@ def sections(report: Report, rows: Sequence[Row]) -> dict[str, list[str]]:
         "Plan" if report.is_plan else "Done": said_once(rows, actions) if shows_actions else [],
         "Findings": said_once(rows, lambda row: findings(row) + ([] if shows_actions else actions(row, True))),
         "Causes": [f"{one.count} x {one.cause}, on {few(one.where)}" for one in report.causes],
+        "When": _when(report),
         "Notes": notes(report),
     }
     return {
@@ -91,6 +94,13 @@ def sections(report: Report, rows: Sequence[Row]) -> dict[str, list[str]]:
         for title, lines in found.items()
         if lines
     }
+
+
+def _when(report: Report) -> list[str]:
+    outage = report.outage
+    return (
+        [f"{period(outage.first, outage.last)} UTC. Is it over? {' '.join(answer(report, outage))}"] if outage else []
+    )
 
 
 def _backlog(stores: Sequence[StoreReport]) -> str:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime, timezone
 from typing import NamedTuple
 
+from ...module_utils._common.times import parse_stamp
 from ...module_utils._survey.queues import FollowUp
 from .._text import counted, few, span
 from .model import Counts, Report, Row
@@ -39,6 +41,23 @@ def headline(report: Report) -> str:
     for name in ("stalled", "poison", "unrecognised"):
         caveats += [f"{getattr(totals.now, name)} {name}"] if getattr(totals.now, name, 0) else []
     return f"{report.playbook}: {report.verdict} ({', '.join(scope)})" + (f", {', '.join(caveats)}" if caveats else "")
+
+
+def clock(moment: str | int) -> str:
+    """A stamp, or seconds since 1970, to the minute and in UTC. What is no time stays as it is."""
+    try:
+        time = parse_stamp(moment) if isinstance(moment, str) else datetime.fromtimestamp(moment, timezone.utc)
+        return f"{time.astimezone(timezone.utc):%b %d %H:%M}"
+    except (ValueError, OverflowError):
+        return str(moment)
+
+
+def period(first: str, last: str) -> str:
+    if first[:4] != last[:4]:
+        return f"{first[:4]} {clock(first)} to {last[:4]} {clock(last)}"
+    if first[:16] == last[:16]:
+        return clock(first)
+    return f"{clock(first)} to {last[11:16] if first[:10] == last[:10] else clock(last)}"
 
 
 def follow_up_sentence(jobs: FollowUp) -> str:

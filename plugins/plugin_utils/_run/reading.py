@@ -36,12 +36,17 @@ def _mask(value: Any, secrets: Secrets) -> None:
     """Only in what is prose. A name or an id must stay as it is, since commands are made of those."""
     if isinstance(value, Record):
         for name, inner in vars(value).items():
-            if name in ("error", "why", "detail") and inner:
+            if name in ("error", "why", "detail", "payload") and inner:
                 setattr(value, name, secrets.mask(inner))
             elif name in ("notes", "faults"):
                 setattr(value, name, [secrets.mask(text) for text in inner])
             elif name == "causes":
                 setattr(value, name, {secrets.mask(cause): count for cause, count in inner.items()})
+            elif name == "details":
+                setattr(value, name, {secrets.mask(cause): detail for cause, detail in inner.items()})
+                _mask(inner, secrets)
+            elif name == "selects" and inner and secrets.mask(str(inner)) != str(inner):
+                setattr(value, name, None)  # Its command would show the secret.
             else:
                 _mask(inner, secrets)
     elif isinstance(value, (list, dict)):

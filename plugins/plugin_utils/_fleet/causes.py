@@ -1,0 +1,99 @@
+"""Give the report's causes their times, their samples and the commands that replay them."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...module_utils._common.timeline import Timeline, added, overlaid
+from ...module_utils._survey.reading import CauseDetail, Reading
+from .._report.model import Cause, CauseReplay, Report, SampleReport
+from .._report.outage import judge_outage
+from .._run.commands import Commands
+from .._run.state import HostState, Store
+from .playbook import Playbook
+from .sharing import distinct_stores
+
+_FLOWING_SECONDS = 60  # What a running process has had for less than this is traffic, and not stuck.
+
+
+class _Sighting(NamedTuple):
+    """A cause in one store."""
+
+    host: str
+    store: Store[Reading]
+    before: CauseDetail | None
+    now: CauseDetail | None
+
+    @property
+    def where(self) -> str:
+        return self.store.name if self.store.shared_as else self.host
+
+    @property
+    def timeline(self) -> Timeline | None:
+        """What was recovered since is a part of the outage all the same."""
+        return overlaid(self.before.timeline if self.before else None, self.now.timeline if self.now else None)
+
+
+def explain(playbook: Playbook, report: Report, fleet: Sequence[HostState], commands: Commands) -> None:
+    by_cause: defaultdict[str, list[_Sighting]] = defaultdict(list)
+    by_kind: defaultdict[str, list[_Sighting]] = defaultdict(list)
+    left: defaultdict[str, int] = defaultdict(int)
+    for listers, store in distinct_stores(fleet):
+        host, before, now = listers[0].host, store.before, store.latest
+        for label in {**before.details, **now.details}:
+            by_cause[label].append(_Sighting(host, store, before.details.get(label), now.details.get(label)))
+        for label, count in (before if now.error else now).causes.items():
+            left[label] += count
+        if _stuck_backlog(before) or _stuck_backlog(now):
+            by_kind[store.kind].append(_Sighting(host, store, _stuck_backlog(before), _stuck_backlog(now)))
+    for cause in report.causes:
+        cause.left = left[cause.cause]
+        _describe(cause, by_cause[cause.cause])
+        cause.replays = _replays(playbook, cause.cause, by_cause[cause.cause], commands)
+    report.waiting = [_waiting(playbook, name, seen, commands) for name, seen in by_kind.items()]
+    report.outage = judge_outage(report)
+
+
+def _stuck_backlog(reading: Reading) -> CauseDetail | None:
+    flows = reading.served and not reading.uncertain and not reading.held_by and (reading.age or 0) < _FLOWING_SECONDS
+    return None if flows or not reading.backlog else reading.queued
+
+
+def _describe(cause: Cause, seen: Sequence[_Sighting]) -> None:
+    cause.timeline = added(one.timeline for one in seen)
+    if cause.timeline:
+        cause.first, cause.last = cause.timeline["first"], cause.timeline["last"]
+    details = [(one.where, detail) for one in seen for detail in (one.now, one.before) if detail]
+    samples = (SampleReport(where, **vars(detail.sample)) for where, detail in details if detail.sample)
+    cause.sample = next(samples, None)
+    cause.caution = next((detail.caution for dummy, detail in details if detail.caution), None)
+
+
+def _replays(playbook: Playbook, label: str, seen: Sequence[_Sighting], commands: Commands) -> list[CauseReplay]:
+    """Hosts that have the cause in a store of the same name share one command."""
+    alike: defaultdict[tuple[str, str, str | None, str], list[_Sighting]] = defaultdict(list)
+    for one in seen:
+        if one.now and one.now.selects is not None:
+            alike[one.store.kind, one.store.name, one.store.shared_as, json.dumps(one.now.selects)].append(one)
+    replays = []
+    for group in alike.values():
+        store, hosts = group[0].store, list(dict.fromkeys(one.host for one in group))
+        lines = playbook.kinds[store.kind].replay_cause(hosts, store, store.latest.details[label], commands)
+        replays += [CauseReplay(list(dict.fromkeys(one.where for one in group)), lines)] if lines else []
+    return replays
+
+
+def _waiting(playbook: Playbook, name: str, seen: Sequence[_Sighting], commands: Commands) -> Cause:
+    """The backlog of one kind, where nothing says why it waits."""
+    kind = playbook.kinds[name]
+    count = sum(max(one.store.before.backlog, one.store.latest.backlog) for one in seen)
+    cause = Cause(f"waiting in a {name}", count, list(dict.fromkeys(one.where for one in seen)))
+    cause.left = sum((one.store.before if one.store.unknown else one.store.latest).backlog for one in seen)
+    _describe(cause, seen)
+    if any(kind.can_move(one.store) for one in seen if not one.store.unknown):
+        recover = commands.playbook("recover", "--tags", kind.tags[0], **commands.safeguards)
+        cause.replays = [CauseReplay(cause.where, [recover])]
+    return cause
