@@ -63,7 +63,8 @@ def test_orchestration_and_reports_name_no_kind():
 def test_every_variable_is_documented():
     specs = [yaml.safe_load((ROOT / f"roles/{role}/meta/argument_specs.yml").read_text()) for role in ROLES]
     documented = {name for spec in specs for name in spec["argument_specs"]["main"]["options"]}
-    assert documented == known_variables(KINDS) - {"recovery_report"}
+    # Ansible would stop the role at an option that cannot be evaluated, so recovery_notify is in the descriptions.
+    assert documented == known_variables(KINDS) - {"recovery_report", "recovery_notify"}
 
 
 @pytest.mark.parametrize(

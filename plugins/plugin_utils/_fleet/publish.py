@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -14,17 +15,23 @@ from ...module_utils._common.identity import default_operator
 from ...module_utils._common.times import format_time, now
 from .._report.files import remove_files, write_files
 from .._report.history import earlier_runs
+from .._report.markdown import render_markdown
 from .._report.model import NextStep, Report
 from .._report.table import render_table
 from .._report.wording import findings, headline
 from .._run.commands import Commands
+from .._run.run_state import digest
 from .._run.state import HostState
 from .._run.step import Step
 from .._text import few, one_line
 from .advice import advise_on_unknown
 from .causes import explain
+from .collector import MetricsFile
+from .gate import Gate
+from .notifying import notify
 from .playbook import Playbook
 from .sharing import apportion
+from .stats import stats_of
 from .summary import summarise
 
 _NO_SURVEY = "The host failed or was lost before it was surveyed. See the first failed task above."
@@ -32,15 +39,24 @@ _NO_SURVEY = "The host failed or was lost before it was surveyed. See the first 
 
 def publish(playbook: Playbook) -> dict[str, Any]:
     """Under `serial` this runs after each batch, and covers all batches so far."""
-    report = _report(playbook)
+    step, report = playbook.step, _report(playbook)
+    directory, name, part = _directory(step), _file_name(playbook), _part(playbook)
     table = render_table(report)
-    _show(playbook.step, f"\n{table}")
-    files = write_files(report, _directory(playbook.step), _file_name(playbook))
-    _show(playbook.step, f"\nReport: {one_line(files['html'])}")
+    _show(step, f"\n{table}")
+    fleet = step.settings.get("recovery_fleet")
+    markdown = render_markdown(report, [f"Fleet: {fleet}"] * bool(fleet) + part)
+    files = write_files(report, markdown, directory, name)
+    _show(step, f"\nReport: {one_line(files['html'])}")
     failures: dict[str, str] = {}
     for row in report.rows:  # A shared store's problem is that of the hosts that list it.
         for host in row.hosts if row.status != "ok" else ():
             failures.setdefault(host, one_line(str(findings(row)[0])))
+    if _is_last_batch(playbook, report, failures):
+        metrics, warnings = MetricsFile(playbook, directory, name), step.modules.task_result["warnings"]
+        files["prom"] = str(metrics.path)
+        warnings += metrics.write(report)
+        # A run on a part of the fleet must not sound the all-clear for the whole.
+        warnings += notify(step, report, markdown, directory / "notified" / f"{name}-{digest([fleet, part])}.json")
     summary = headline(report) + (f". See the table above for {few(list(failures))}." if failures else "")
     return {
         "ok": report.ok,
@@ -49,6 +65,7 @@ def publish(playbook: Playbook) -> dict[str, Any]:
         "failures": failures,
         "summary": summary,
         "table": table,
+        "stats": stats_of(report, name),
     }
 
 
@@ -59,8 +76,13 @@ def fail(playbook: Playbook) -> dict[str, Any]:
 
 
 def withdraw(playbook: Playbook) -> None:
-    """Remove the last run's report, which would pass for this one's if this one fails before it has its own."""
-    remove_files(_directory(playbook.step), _file_name(playbook))
+    """Remove the last run's report, which would pass for this one's if this one fails before it has its own.
+
+    Its metrics stay, since they carry their time, and series that vanish would end the alerts on them.
+    """
+    directory, name = _directory(playbook.step), _file_name(playbook)
+    remove_files(directory, name)
+    MetricsFile(playbook, directory, name).mark_unfinished()
 
 
 def _report(playbook: Playbook) -> Report:
@@ -83,9 +105,7 @@ def _report(playbook: Playbook) -> Report:
     report.unparsed_sources = step.task.unparsed_inventory_sources()
     report.warnings = list(dict.fromkeys(warning for state in everyone for warning in state.warnings))
     playbook.judge(report)
-    selected = step.state.kinds
-    tags = [] if len(selected) == len(playbook.kinds) else [playbook.kinds[name].tags[0] for name in selected]
-    commands = Commands(step, tags)
+    commands = Commands(step, _tags(playbook))
     advice = [*advise_on_unknown(fleet, commands), *playbook.advise(report, fleet, commands)]
     report.next = [NextStep(one.topic, one.why, one.commands) for one in advice]
     explain(playbook, report, fleet, commands)
@@ -107,6 +127,26 @@ def _refuse_empty_run(playbook: Playbook, everyone: list[HostState]) -> None:
                 f"With {variable}, no store of these hosts is selected. Nothing was changed. "
                 "The survey shows the stores' names and paths."
             )
+
+
+def _is_last_batch(playbook: Playbook, report: Report, failures: Collection[str]) -> bool:
+    """Ansible also ends a play when all hosts of a batch fail, and a closed gate fails them all."""
+    batch = set(playbook.step.task.variables["ansible_play_batch"])
+    failing = batch if isinstance(playbook, Gate) and not report.ok else batch.intersection(failures)
+    return not report.not_reached or failing == batch
+
+
+def _part(playbook: Playbook) -> list[str]:
+    """What narrows this run, in words."""
+    step = playbook.step
+    limit, store = step.settings.get("ansible_limit"), playbook.outcomes and step.settings.get("recovery_store")
+    tags = ", ".join(_tags(playbook))
+    return [f"Only {what}: {value}" for what, value in (("hosts", limit), ("tags", tags), ("store", store)) if value]
+
+
+def _tags(playbook: Playbook) -> list[str]:
+    selected = playbook.step.state.kinds
+    return [] if len(selected) == len(playbook.kinds) else [playbook.kinds[name].tags[0] for name in selected]
 
 
 def _show(step: Step, text: str) -> None:

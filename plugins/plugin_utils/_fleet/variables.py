@@ -13,6 +13,7 @@ _LIKENESS = 0.8
 # Those of all four roles, as an inventory serves them all. Each kind of store adds its own.
 VARIABLES = (
     *("report", "report_dir", "operator", "reason", "run_id", "store"),
+    *("payloads", "fleet", "metrics_dir", "notify", "notify_always"),
     *("rate", "canary", "limit", "verify", "replay_options", "resolve", "resolve_only"),
     *("health_urls", "health_timeout", "drain_timeout"),
     *("gate_max_quarantined", "gate_max_unrecognised", "gate_max_age", "gate_wait"),

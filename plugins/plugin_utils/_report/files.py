@@ -17,28 +17,39 @@ _RENDERERS = {
     "xml": render_junit,
     "html": render_page,
 }
+_SUMMARY = "md"
 
 
-def write_files(report: Report, directory: Path, name: str) -> dict[str, str]:
+def write_files(report: Report, summary: str, directory: Path, name: str) -> dict[str, str]:
     """The latest report has a fixed name for pipelines. An incident takes several runs, so `history` keeps each."""
     stamp = report.started.replace("-", "").replace(":", "")
+    texts = {**{suffix: render(report) for suffix, render in _RENDERERS.items()}, _SUMMARY: summary}
     try:
         (directory / "history").mkdir(parents=True, exist_ok=True)
-        for suffix, render in _RENDERERS.items():
-            text = render(report)
+        for suffix, text in texts.items():
             for path in (directory / "history" / f"{stamp}-{name}.{suffix}", directory / f"{name}.{suffix}"):
-                draft = path.with_name(f".{path.name}.{os.getpid()}")
-                draft.write_text(text, encoding="utf-8")
-                draft.replace(path)
+                replace_file(path, text)
     except OSError as error:
         raise RecoveryError(
             f"The report cannot be written into {directory}: {error.strerror}. The table above is complete, and "
             "the hosts are as it says. Set recovery_report_dir to a directory that you may write to."
         ) from error
-    return {suffix: str(directory / f"{name}.{suffix}") for suffix in _RENDERERS}
+    return {suffix: str(directory / f"{name}.{suffix}") for suffix in texts}
 
 
 def remove_files(directory: Path, name: str) -> None:
-    for suffix in _RENDERERS:
+    for suffix in (*_RENDERERS, _SUMMARY):
         with suppress(OSError):  # Writing the new one says what is wrong with the directory.
             (directory / f"{name}.{suffix}").unlink()
+
+
+def replace_file(path: Path, text: str, mode: int | None = None) -> None:
+    """A reader gets the old text or the new, and never a part. The draft's name has no suffix that one looks for."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        draft.write_text(text, encoding="utf-8")
+        if mode is not None:
+            draft.chmod(mode)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

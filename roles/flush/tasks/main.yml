@@ -21,6 +21,11 @@
   run_once: true
   register: recovery_report
 
+- name: Publish the verdict # noqa: run-once[task]
+  ansible.builtin.set_stats: {data: "{{ recovery_report.stats }}", aggregate: false}
+  run_once: true
+  when: recovery_report.stats is defined
+
 - name: Fail where something went wrong or is unknown
   outage.recovery.fleet: {role: flush, step: fail}
   when: recovery_report is not defined or inventory_hostname in recovery_report.failures

@@ -9,6 +9,11 @@
   run_once: true
   register: recovery_report
 
+- name: Publish the verdict # noqa: run-once[task]
+  ansible.builtin.set_stats: {data: "{{ recovery_report.stats }}", aggregate: false}
+  run_once: true
+  when: recovery_report.stats is defined
+
 - name: Stop every host if the gate is closed
   outage.recovery.fleet: {role: gate, step: fail}
   when: recovery_report is not defined or not recovery_report.ok

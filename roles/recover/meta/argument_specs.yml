@@ -14,6 +14,8 @@ argument_specs:
       - It can be interrupted at any moment. The next run releases the holds and starts the services that were left.
       - It needs the C(linear) strategy, and works under C(serial). Afterwards, C(recovery_report) has C(ok),
         C(totals) and C(files).
+      - C(recovery_notify) is a receiver, as for M(outage.recovery.journal_replay), that gets a summary when there is
+        news. It is no option below, so that a mistake in it cannot stop the run. See C(docs/monitoring.md).
     options:
       recovery_journals:
         description:
@@ -138,7 +140,26 @@ argument_specs:
         type: raw
         version_added: 1.1.0
       recovery_report_dir:
-        description: Where the JSON, JUnit XML and HTML reports go, on the controller. A relative path starts at the
-          current directory.
+        description: Where the JSON, JUnit XML, HTML and Markdown reports go, on the controller. A relative path starts
+          at the current directory.
         type: str
         default: recovery-reports
+      recovery_metrics_dir:
+        description: Where the metrics for node_exporter go, on the controller. The default is O(recovery_report_dir).
+        type: str
+        version_added: 1.1.0
+      recovery_fleet:
+        description: A name for this inventory, in the summary, and in the metrics' file name and labels.
+        type: str
+        version_added: 1.1.0
+      recovery_notify_always:
+        description: Send the summary to C(recovery_notify) after every run, and not only when there is news.
+        type: bool
+        default: false
+        version_added: 1.1.0
+      recovery_payloads:
+        description: Show a sample of each cause in the HTML and JSON reports, which is one job's or entry's payload and
+          its exact error. Payloads may hold personal data.
+        type: bool
+        default: false
+        version_added: 1.1.0

@@ -9,6 +9,8 @@ argument_specs:
       - A host or store that cannot be read is unknown, never zero, and fails that host. A backlog fails nothing.
       - It needs the C(linear) strategy, and works under C(serial). Afterwards, C(recovery_report) has C(ok),
         C(totals) and C(files).
+      - C(recovery_notify) is a receiver, as for M(outage.recovery.journal_replay), that gets a summary when there is
+        news. It is no option below, so that a mistake in it cannot stop the run. See C(docs/monitoring.md).
     options:
       recovery_journals:
         description: The host's journals. Each has an absolute C(path), and may have the filters of
@@ -49,7 +51,26 @@ argument_specs:
         type: raw
         version_added: 1.1.0
       recovery_report_dir:
-        description: Where the JSON, JUnit XML and HTML reports go, on the controller. A relative path starts at the
-          current directory.
+        description: Where the JSON, JUnit XML, HTML and Markdown reports go, on the controller. A relative path starts
+          at the current directory.
         type: str
         default: recovery-reports
+      recovery_metrics_dir:
+        description: Where the metrics for node_exporter go, on the controller. The default is O(recovery_report_dir).
+        type: str
+        version_added: 1.1.0
+      recovery_fleet:
+        description: A name for this inventory, in the summary, and in the metrics' file name and labels.
+        type: str
+        version_added: 1.1.0
+      recovery_notify_always:
+        description: Send the summary to C(recovery_notify) after every run, and not only when there is news.
+        type: bool
+        default: false
+        version_added: 1.1.0
+      recovery_payloads:
+        description: Show a sample of each cause in the HTML and JSON reports, which is one job's or entry's payload and
+          its exact error. Payloads may hold personal data.
+        type: bool
+        default: false
+        version_added: 1.1.0

@@ -137,7 +137,7 @@ def test_a_slip_on_the_command_line_never_passes(fleet, receiver):
     assert not fleet.run("gate", "--tags", "journals", status=2).report["ok"]
     with fleet.start(fleet.command("gate", databases="not a list")) as refused:
         refused.communicate()
-    assert refused.returncode and not list(fleet.reports.glob("gate.*"))
+    assert refused.returncode and [path.name for path in fleet.reports.glob("gate.*")] == ["gate.prom"]
     assert "select no store" in fleet.run("recover", "--tags", "journls", status=2).output
     typo = [{"host": "wbe1", "path": "/state", "ids": ["a"], "resolution": "dismiss"}]
     assert "one host of the inventory" in fleet.run("recover", status=2, resolve=typo).output
