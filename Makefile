@@ -2,18 +2,19 @@ PYTHON ?= python3
 VENV ?= .venv
 LINK := .collections/ansible_collections/outage/recovery
 REMOULADE := .cache/remoulade
+OLDEST_ANSIBLE := .cache/oldest-ansible
 RABBITMQ := .cache/rabbitmq-4/.ready .cache/workers/.ready
 
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 export PYTHONPATH := $(CURDIR):$(CURDIR)/.collections
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.collections
 
-.PHONY: matrix chaos fuzz demo hookd setup test lint sanity pytest bench molecule sandbox system-packages remoulade rabbitmq
+.PHONY: matrix chaos fuzz demo hookd setup test lint sanity pytest pytest-oldest bench molecule sandbox system-packages remoulade rabbitmq
 
-# Molecule leaves a core idle, so the other three run beside it, one after another.
-test: system-packages setup remoulade rabbitmq
+# Molecule leaves a core idle, so the others run beside it, one after another.
+test: system-packages setup remoulade rabbitmq $(OLDEST_ANSIBLE)/.ready
 	@echo "Running molecule beside lint, sanity and pytest. Each prints its output when it ends."
-	$(MAKE) --no-print-directory --jobs=2 --output-sync molecule lint sanity pytest
+	$(MAKE) --no-print-directory --jobs=2 --output-sync molecule lint sanity pytest pytest-oldest
 
 setup: $(VENV)/.dev $(LINK)
 
@@ -35,6 +36,11 @@ sanity: setup
 
 pytest: setup remoulade rabbitmq
 	pytest -n 3 --dist worksteal
+
+# The tests that depend most on Ansible's version, once more on the oldest that the collection supports.
+pytest-oldest: setup $(OLDEST_ANSIBLE)/.ready
+	ANSIBLE_BIN=$(abspath $(OLDEST_ANSIBLE))/bin HOST_PYTHON=$(abspath $(OLDEST_ANSIBLE))/bin/python \
+		pytest -n 2 -m oldest_ansible tests/integration/playbooks
 
 molecule: setup remoulade
 	python -m tests.hosts molecule $(SCENARIO)
@@ -90,6 +96,11 @@ rabbitmq: $(RABBITMQ)
 
 .cache/workers/.ready: scripts/make-remoulade-venv
 	scripts/make-remoulade-venv $(@D) 'remoulade[rabbitmq,limits]>=7.1,<7.2' 'dramatiq[rabbitmq]>=2,<3' 'celery>=5.5,<6'
+	touch $@
+
+$(OLDEST_ANSIBLE)/.ready: requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --quiet 'ansible-core==2.16.*' -r requirements.txt
 	touch $@
 
 $(LINK):

@@ -1,8 +1,10 @@
 ---
-requires_ansible: ">=2.19.0"
+requires_ansible: ">=2.16.0"
 action_groups:
   pgmq:
+    - pgmq_export
     - pgmq_flush
+    - pgmq_import
     - pgmq_info
     - pgmq_repair
     - pgmq_replay

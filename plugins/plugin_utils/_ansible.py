@@ -96,6 +96,8 @@ class WrappingAction(NormalAction):  # type: ignore[misc]
 
 def plain(value: Any) -> Any:
     """Built-in types without Ansible's tags, so that they can be stored and are never templated again."""
+    if getattr(type(value), "__ENCRYPTED__", False):  # An inline `!vault` value, before ansible-core 2.19.
+        return plain(value.data)
     if isinstance(value, Mapping):
         return {plain(name): plain(inner) for name, inner in value.items()}
     if isinstance(value, (list, tuple)):

@@ -23,7 +23,7 @@ CLUTTER = (
 )
 LINK = ".collections/ansible_collections/outage/recovery"
 SHIPPED = {"docs", "hookd", "meta", "playbooks", "plugins", "roles"}
-SHIPPED |= {"FILES.json", "LICENSE", "MANIFEST.json", "CHANGELOG.md", "README.md", "requirements.txt"}
+SHIPPED |= {"FILES.json", "LICENSE", "MANIFEST.json", "CHANGELOG.md", "README.md", "requirements.txt", "bindep.txt"}
 
 
 def run(*command, cwd, **env):
@@ -85,9 +85,18 @@ def test_it_carries_the_collection_and_nothing_else(installed, checkout):
     assert sources(installed) == sources(checkout) - set(map(Path, CLUTTER))
 
 
-def test_execution_environments_get_psycopg(installed):
-    declared = yaml.safe_load((installed / "meta/execution-environment.yml").read_text())["dependencies"]["python"]
-    assert "psycopg[binary]>=3.1" in (installed / declared).read_text().splitlines()
+def test_an_execution_environment_gets_what_it_needs(elsewhere):
+    builder = Path(sys.executable).with_name("ansible-builder")
+    found = run(builder, "introspect", elsewhere / "collections", cwd=elsewhere)
+    for requirement in ("psycopg[binary]>=3.1", "amqp>=5.1", "openssh-clients [platform:rpm]"):
+        assert requirement in found
+
+
+def test_no_module_is_missing_from_its_action_group():
+    groups = yaml.safe_load((ROOT / "meta/runtime.yml").read_text())["action_groups"]
+    assert groups == {
+        name: sorted(path.stem for path in ROOT.glob(f"plugins/modules/{name}_*.py")) for name in ("pgmq", "rabbitmq")
+    }
 
 
 def test_every_module_has_a_page(elsewhere, checkout):

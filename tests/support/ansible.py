@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -12,6 +13,11 @@ COLLECTIONS = ROOT / ".collections"
 BIN = Path(os.environ.get("ANSIBLE_BIN") or Path(sys.executable).parent)
 # The interpreter that modules run under. `make matrix` sets this and ANSIBLE_BIN to other versions.
 HOST_PYTHON = os.environ.get("HOST_PYTHON", sys.executable)
+
+
+def ansible_version():
+    ask = [BIN / "python", "-c", "from importlib.metadata import version; print(version('ansible-core'))"]
+    return tuple(map(int, re.findall(r"\d+", subprocess.check_output(ask, text=True))[:3]))
 
 
 def environment(**extra):
@@ -79,7 +85,8 @@ def finish_module(process):
     result = json.loads(stdout)
     # From ansible-core 2.22, a module tells the controller what to mask. The controller takes this out.
     result.pop("_ansible_new_secrets", None)
-    result["warnings"] = [warning["event"]["msg"] for warning in result.get("warnings", [])]
+    # Before ansible-core 2.19, a warning is only its text.
+    result["warnings"] = [one if isinstance(one, str) else one["event"]["msg"] for one in result.get("warnings", [])]
     return {"failed": False, **result}
 
 

@@ -39,7 +39,7 @@ def survey(playbook: Playbook, tags: list[str] | None = None) -> dict[str, Any]:
         playbook.prepare(state)
     except RecoveryError as error:
         state.unknown, state.stores, state.decided_paths = step.secrets.mask(str(error)), [], {}
-    step.modules.task_result["warnings"] += state.warnings
+    step.modules.warn(state.warnings)
     return {"unreachable": True, "msg": state.unknown} if state.unreachable else {}
 
 

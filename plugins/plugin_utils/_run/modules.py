@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -45,7 +45,7 @@ class Modules:
     def __init__(self, task: Task, secrets: Secrets) -> None:
         self._task = task
         self._secrets = secrets
-        self.task_result: dict[str, Any] = {"changed": False, "warnings": []}
+        self.task_result: dict[str, Any] = {"changed": False}
 
     def call(
         self,
@@ -67,10 +67,14 @@ class Modules:
             self.task_result["ansible_facts"] = raw["ansible_facts"]
         if not rehearse:
             self.task_result["changed"] |= bool(raw.get("changed"))
-            self.task_result["warnings"].extend(raw.get("warnings", ()))
+            self.warn(raw.get("warnings", ()))
             if raw.get("changed") and raw.get("diff"):
                 self.task_result.setdefault("diff", []).append(raw["diff"])
         return Result(plain(raw), self._error(raw) if raw.get("failed") else None, bool(raw.get("unreachable")))
+
+    def warn(self, warnings: Sequence[object]) -> None:
+        if warnings:
+            self.task_result.setdefault("warnings", []).extend(warnings)
 
     def _error(self, raw: Mapping[str, Any]) -> str:
         crash = str(raw.get("module_stderr") or raw.get("module_stdout") or "")

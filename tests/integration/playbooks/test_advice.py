@@ -112,7 +112,7 @@ def test_the_commands_for_a_database(fleet, billing, bystanders):
         billing.attempt(job(f"failed-{number}"), headers={"error": error}, ago="1 hour")
     billing.attempt(job("unknown-actor"), status=None)
     billing.database.sql("DELETE FROM pgmq.meta WHERE queue_name = 'billing'")
-    entry = {"dsn": f"{billing.database.dsn} password=SECRET", "queues": ["billing"], "run_on": "controller"}
+    entry = {"dsn": f"{billing.database.dsn}?password=SECRET", "queues": ["billing"], "run_on": "controller"}
     fleet.hosts["web1"]["recovery_databases"].append(entry)
     before, gate = bystanders(), fleet.run("gate", status=2)
     assert "SECRET" not in gate.everything

@@ -1,6 +1,9 @@
+import pytest
+
 from tests.support.queues import Queue, job
 
 
+@pytest.mark.oldest_ansible
 def test_a_flush_is_explicit_happens_once_and_can_be_undone(fleet, billing):
     other = Queue(billing.database, "other")
     for queue in (billing, other):

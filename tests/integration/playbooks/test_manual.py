@@ -93,6 +93,7 @@ def test_the_play_that_unblocks_a_route(stage, receiver):
     wait_for(lambda: receiver.bodies == [{"n": 1}] * 2)
 
 
+@pytest.mark.oldest_ansible
 def test_the_modules_examples(stage, fleet, billing, receiver):
     def examples(name):
         text = importlib.import_module(f"ansible_collections.outage.recovery.plugins.modules.{name}").EXAMPLES

@@ -3,6 +3,8 @@
 import json
 import re
 
+import pytest
+
 from tests.support.stores import shell
 
 GATE = {"ansible.builtin.include_role": {"name": "outage.recovery.gate"}}
@@ -33,6 +35,7 @@ def verdicts(run):
     return re.findall(r"^gate: (.*)$", run.output, re.MULTILINE)
 
 
+@pytest.mark.oldest_ansible
 def test_each_use_of_a_role_is_a_run_of_its_own(fleet):
     for host in ("web1", "web2"):
         fleet.add_journal(host, shell("exit 0"), entries=int(host == "web2"))

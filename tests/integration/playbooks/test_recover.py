@@ -4,12 +4,10 @@ import json
 import os
 import signal
 import threading
-from importlib.metadata import version
 
 import pytest
-from packaging.version import Version
 
-from tests.support.ansible import run_module
+from tests.support.ansible import ansible_version, run_module
 from tests.support.fleet import palace
 from tests.support.hookd import Hookd
 from tests.support.receiver import MINED
@@ -17,7 +15,7 @@ from tests.support.stores import Recorder, copy_sample, http, read_ledger, shell
 from tests.support.waiting import wait_for
 
 # Before that release it only fails one task, and the play goes on.
-CTRL_C_ENDS_THE_PLAY = Version(version("ansible-core")) >= Version("2.19.4")
+CTRL_C_ENDS_THE_PLAY = ansible_version() >= (2, 19, 4)
 
 
 def holds(hookd):

@@ -1,9 +1,13 @@
 """Users' text stays text, and secrets stay out, on the console and in every report."""
 
 import json
+import subprocess
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
+import pytest
+
+from tests.support.ansible import BIN, environment
 from tests.support.fleet import palace
 from tests.support.queues import job
 from tests.support.stores import Recorder, append, doubtful, mine, read_ledger, write_ledger
@@ -25,6 +29,7 @@ class Page(HTMLParser):
         self.text += data
 
 
+@pytest.mark.oldest_ansible
 def test_users_text_stays_text(fleet, billing):
     billing.attempt(job("j", actor=HOSTILE))
     home = fleet.add("web1") / "it's {{ here }} <b>"
@@ -55,6 +60,43 @@ def test_users_text_stays_text(fleet, billing):
         assert f"ledger {ledger}" in [case.get("name") for case in ElementTree.fromstring(run.xml).iter("testcase")]
 
 
+@pytest.mark.oldest_ansible
+def test_values_that_are_vaulted_or_templated(fleet, receiver, billing):
+    def vaulted(text):
+        command = [BIN / "ansible-vault", "encrypt", "--vault-password-file", "password", "--output", "-"]
+        done = subprocess.run(
+            command,
+            input=text,
+            cwd=fleet.home,
+            env=environment(**fleet.env),
+            capture_output=True,
+            text=True,
+            check=True,
+        )
+        return f"!vault {json.dumps(done.stdout)}"
+
+    billing.fail_many(2)
+    journal = append(fleet.add("web1") / "pending", mine("a"), mine("b"))
+    (fleet.home / "password").write_text("open sesame")
+    (fleet.home / "vars.yml").write_text(f"""
+key: {vaulted("SECRET-key")}
+palace: {{type: palace, url: "{receiver.url}", api_key: "{{{{ key }}}}"}}
+recovery_journals: [{{path: {vaulted(str(journal))}, receiver: "{{{{ palace }}}}", concurrency: "{{{{ 1 + 1 }}}}"}}]
+recovery_databases:
+  - dsn: {vaulted(billing.database.dsn + "?password=SECRET-dsn")}
+    queues: "{{{{ ['billing'] }}}}"
+    all_statuses: "{{{{ 1 == 2 }}}}"
+    run_on: controller
+recovery_rate: "{{{{ 50 * 2 }}}}"
+recovery_reason: {vaulted("the provider was down")}
+""")
+    run = fleet.run("recover", "-vvv", "-e", "@vars.yml", "--vault-password-file", "password")
+    assert (run.account, run.report["reason"]) == ({"found": 4, "delivered": 4}, "the provider was down")
+    assert receiver.requests[0].headers["X-API-Key"] == "SECRET-key"
+    assert "SECRET" not in run.everything
+
+
+@pytest.mark.oldest_ansible
 def test_no_secret_appears_even_when_it_is_echoed(fleet, receiver, billing):
     receiver.reply = lambda request: (401, dict(request.headers))
     port = billing.database.cluster.port

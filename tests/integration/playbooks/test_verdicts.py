@@ -4,6 +4,8 @@ import gzip
 import json
 import re
 
+import pytest
+
 from tests.support.fleet import palace
 from tests.support.queues import Queue, job
 from tests.support.stores import Recorder, append, http, mine, queued, shell, write_ledger
@@ -58,6 +60,7 @@ def test_what_is_absent_misspelt_or_not_understood(fleet):
     assert "recovery_limt has no effect. The nearest that has is recovery_limit" in run.output
 
 
+@pytest.mark.oldest_ansible
 def test_an_inventory_source_that_did_not_parse_closes_the_gate(fleet):
     fleet.add_journal("web1", shell("exit 0"), entries=0)
     (fleet.home / "more").mkdir()
