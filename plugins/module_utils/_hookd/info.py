@@ -14,8 +14,8 @@ from .._common.locks import find_holder
 from .._common.route_marker import JOURNAL, LEDGER, route_of
 from .._common.text import printable
 from .._journal import quarantine
-from .._journal.arrivals import Arrivals
 from .._journal.entry import Entry, stamp_seconds
+from .._journal.entry_times import EntryTimes
 from .._journal.files import read_files
 from .._journal.info import describe_journal, stacks
 from .._ledger.info import describe_ledger, observe_ledger
@@ -28,9 +28,9 @@ _MOST_SAMPLES = 100
 
 
 def describe_hookd(
-    state_dir: str, samples: int = 0, payloads: bool = False, arrivals: Mapping[str, Arrivals] | None = None
+    state_dir: str, samples: int = 0, payloads: bool = False, entry_times: Mapping[str, EntryTimes] | None = None
 ) -> dict[str, Any]:
-    """`arrivals` must have one for any route's name, as a defaultdict does."""
+    """`entry_times` must have one for any route's name, as a defaultdict does."""
     if not 0 <= samples <= _MOST_SAMPLES:
         raise RecoveryError(f"samples is {samples}. Give 0 to {_MOST_SAMPLES}.")
     state = Directory.find(state_dir)
@@ -38,16 +38,20 @@ def describe_hookd(
         return {"exists": False, "running": False, "routes": {}}
     with state:
         running, names = find_holder(state.fd) is not None, route_names(state)
-    routes = {name: _route(f"{state.path}/{name}", None if arrivals is None else arrivals[name]) for name in names}
+    routes = {
+        name: _route(f"{state.path}/{name}", None if entry_times is None else entry_times[name]) for name in names
+    }
     for name, route in routes.items() if samples else ():
         route["samples"] = _samples(f"{state.path}/{name}", samples, payloads)
     return {"exists": True, "running": running, "routes": routes}
 
 
-def _route(path: str, arrivals: Arrivals | None) -> dict[str, Any]:
+def _route(path: str, entry_times: EntryTimes | None) -> dict[str, Any]:
     with Directory.make(path) as route:
         marker, held_by = read_marker(route), holders(route)
-    journals = [describe_journal(one, arrivals=arrivals) for one in (f"{path}/{JOURNAL}", marker["journal"]) if one]
+    journals = [
+        describe_journal(one, entry_times=entry_times) for one in (f"{path}/{JOURNAL}", marker["journal"]) if one
+    ]
     seen = observe_ledger(f"{path}/{LEDGER}", LEDGER_PREFIX)
     ledger = describe_ledger(seen, states=["uncertain", "dispatching"], max_records=20)
     blocked_by = [] if marker["idempotent"] else ledger["blocked_by"]

@@ -15,8 +15,8 @@ from .._common.locks import find_holder
 from .._common.text import MOST_GROUPS, printable, tally
 from .._common.times import format_time
 from . import quarantine
-from .arrivals import Arrivals
 from .entry import Entry
+from .entry_times import EntryTimes
 from .files import JournalFile, Kind, file_lines, our_claims, read_files
 from .held_back import Reason, held_back_result, held_back_warnings
 from .lookalikes import similar_journal
@@ -28,10 +28,10 @@ from .unrecognised import FileReview, review_files
 
 
 def describe_journal(
-    path: str, selection: Selection | None = None, group_by: Sequence[str] = (), arrivals: Arrivals | None = None
+    path: str, selection: Selection | None = None, group_by: Sequence[str] = (), entry_times: EntryTimes | None = None
 ) -> dict[str, Any]:
     selection = selection or Selection()
-    census, review = _Census(selection, group_by, arrivals), FileReview()
+    census, review = _Census(selection, group_by, entry_times), FileReview()
     directory = Directory.find(path)
     warnings = missing_parent(path)
     result: dict[str, Any] = {"exists": directory is not None, "parent_exists": not warnings, "locked_by": None}
@@ -89,8 +89,8 @@ def format_seconds(seconds: float) -> str | None:
 
 
 class _Census:
-    def __init__(self, selection: Selection, group_by: Sequence[str], arrivals: Arrivals | None) -> None:
-        self._arrivals = arrivals
+    def __init__(self, selection: Selection, group_by: Sequence[str], entry_times: EntryTimes | None) -> None:
+        self._entry_times = entry_times
         self._selection = selection
         self._group_by = group_by
         self._counts = dict.fromkeys(("pending", "distinct", "stranded", "claimed", "damaged", "quarantined"), 0)
@@ -111,16 +111,16 @@ class _Census:
             elif self._selection.takes(item.entry, item.oldest or file_time):
                 self._add(item.entry, len(item.offsets), item.oldest or file_time)
                 self._newest = max(self._newest, item.newest or file_time)
-                if self._arrivals:
-                    self._arrivals.add_waiting(item, file_time)
-        if self._arrivals:
-            self._arrivals.end_file(file_time)
+                if self._entry_times:
+                    self._entry_times.add_waiting(item, file_time)
+        if self._entry_times:
+            self._entry_times.end_file(file_time)
         if file.kind is not Kind.LIVE:
             self._counts["claimed" if claimed else "stranded"] += self._counts["pending"] - pending
 
     def _repeats(self, entry: Entry, zone: str) -> Minutes | None:
         """Lines are stacked only if no filter goes by their time."""
-        return self._arrivals.repeats[zone] if self._arrivals and self._selection.takes(entry, 0) else None
+        return self._entry_times.repeats[zone] if self._entry_times and self._selection.takes(entry, 0) else None
 
     def _add(self, entry: Entry, count: int, oldest: float) -> None:
         self._counts["pending"] += count
@@ -143,8 +143,8 @@ class _Census:
             self._counts["quarantined"] += 1
             cause = quarantine.cause_of(record)
             tally(self._reasons, cause)
-            if self._arrivals:
-                self._arrivals.add_set_aside(cause if cause in self._reasons else "other", record)
+            if self._entry_times:
+                self._entry_times.add_set_aside(cause if cause in self._reasons else "other", record)
 
     def result(self) -> dict[str, Any]:
         largest = nsmallest(MOST_GROUPS, self._groups.items(), key=lambda item: (-item[1], self._group_oldest[item[0]]))

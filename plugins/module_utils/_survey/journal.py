@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,8 +12,10 @@ from typing import Any
 from .._common.directory import Directory
 from .._common.errors import RecoveryError
 from .._journal import quarantine
-from .._journal.arrivals import Arrivals, payload_of
 from .._journal.audit import AuditedRun, audited_runs
+from .._journal.entry import Entry as JournalEntry
+from .._journal.entry_times import EntryTimes
+from .._journal.held_back import is_webhook
 from .._journal.info import describe_journal
 from .._journal.selection import Selection, journal_options
 from .decisions import MOST_DECISIONS
@@ -28,8 +31,8 @@ class JournalReading(Reading):
 
 def read(entry: Entry) -> list[Reading]:
     params = validated(entry, {**journal_options(), **MUST_EXIST})
-    arrivals = Arrivals()
-    info = describe_journal(params["path"], Selection(params), arrivals=arrivals)
+    entry_times = EntryTimes()
+    info = describe_journal(params["path"], Selection(params), entry_times=entry_times)
     if not info["parent_exists"]:
         raise RecoveryError(info["warnings"][0])
     if not info["exists"]:
@@ -43,7 +46,7 @@ def read(entry: Entry) -> list[Reading]:
     reading = JournalReading(held_back=info["held_back"], stranger_files=info["stranger_files"], notes=info["warnings"])
     reading.unrecognised, reading.unrecognised_files = info["unrecognised"], info["unrecognised_files"]
     count_entries(reading, info)
-    date_entries(reading, arrivals, entry)
+    date_entries(reading, entry_times, entry)
     add_audit(reading, params["path"])
     return [reading]
 
@@ -58,17 +61,24 @@ def count_entries(reading: Reading, info: Mapping[str, Any]) -> None:
     reading.causes.update(causes)
 
 
-def date_entries(reading: Reading, arrivals: Arrivals, entry: Entry) -> None:
-    shows, waiting = SHOW_PAYLOADS in entry, arrivals.waiting_sample
-    sample = Sample.of(None, payload_of(waiting)) if waiting and shows else None
-    reading.queued = CauseDetail(arrivals.waiting.timeline(), sample)
-    for cause, record in arrivals.set_aside_samples.items():
+def date_entries(reading: Reading, entry_times: EntryTimes, entry: Entry) -> None:
+    shows, waiting = SHOW_PAYLOADS in entry, entry_times.waiting_sample
+    sample = Sample.of(None, _payload_of(waiting)) if waiting and shows else None
+    reading.queued = CauseDetail(entry_times.waiting.timeline(), sample)
+    for cause, record in entry_times.set_aside_samples.items():
         aside = quarantine.entry_of(record)  # Damaged bytes are never put back.
         reading.details[f"quarantined: {cause}"] = CauseDetail(
-            timeline=arrivals.set_aside[cause].timeline(),
-            sample=Sample.of(str(record.get("reason")), payload_of(aside) if aside else None) if shows else None,
+            timeline=entry_times.set_aside[cause].timeline(),
+            sample=Sample.of(str(record.get("reason")), _payload_of(aside) if aside else None) if shows else None,
             selects={"cause": cause} if aside and cause == quarantine.cause_of(record) else None,
         )
+
+
+def _payload_of(entry: JournalEntry) -> str:
+    """A webhook's headers and query can hold its sender's secret, so they are left out."""
+    if is_webhook(entry):
+        return json.dumps({name: entry.fields[name] for name in ("id", "event", "body") if name in entry.fields})
+    return entry.body.decode("utf-8", "backslashreplace")
 
 
 def add_audit(reading: Reading, path: str) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 from .._common.errors import RecoveryError
 from .._common.route_marker import JOURNAL
 from .._hookd.info import describe_hookd
-from .._journal.arrivals import Arrivals
+from .._journal.entry_times import EntryTimes
 from .decisions import read_decisions
 from .entries import Entry
 from .journal import add_audit, count_entries, date_entries
@@ -26,15 +26,15 @@ class RouteReading(LedgerReading):
 
 def read(entry: Entry) -> list[Reading]:
     state_dir = entry["path"]
-    arrivals: defaultdict[str, Arrivals] = defaultdict(Arrivals)
-    hookd = describe_hookd(state_dir, arrivals=arrivals)
+    entry_times: defaultdict[str, EntryTimes] = defaultdict(EntryTimes)
+    hookd = describe_hookd(state_dir, entry_times=entry_times)
     if not hookd["exists"]:
         raise RecoveryError(f"{state_dir} does not exist. Is hookd installed here, with that state_dir?")
     if not hookd["routes"]:
         raise RecoveryError(f"{state_dir} has no routes. Is it hookd's state_dir, and may this user read it?")
     readings = [_route(name, route, hookd["running"]) for name, route in hookd["routes"].items()]
     for reading in readings:
-        date_entries(reading, arrivals[reading.route], entry)
+        date_entries(reading, entry_times[reading.route], entry)
         add_audit(reading, os.path.join(state_dir, reading.route, JOURNAL))
     return list(readings)
 

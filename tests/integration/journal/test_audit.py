@@ -8,8 +8,8 @@ import pytest
 
 from ansible_collections.outage.recovery.plugins.module_utils._common.directory import Directory
 from ansible_collections.outage.recovery.plugins.module_utils._common.times import parse_stamp
-from ansible_collections.outage.recovery.plugins.module_utils._journal.arrivals import Arrivals
 from ansible_collections.outage.recovery.plugins.module_utils._journal.audit import audited_runs
+from ansible_collections.outage.recovery.plugins.module_utils._journal.entry_times import EntryTimes
 from ansible_collections.outage.recovery.plugins.module_utils._journal.info import describe_journal
 from ansible_collections.outage.recovery.plugins.module_utils._journal.selection import Selection
 from tests.support.ansible import run_module
@@ -86,9 +86,9 @@ def test_each_selected_entry_is_counted_in_its_own_minute(tmp_path, filters):
         for n in [*dice.choices(range(3), k=500), *range(3, 40)]
     ]
     (tmp_path / "2026-12-24.jsonl").write_text("".join(json.dumps(entry) + "\n" for entry in entries))
-    arrivals = Arrivals()
-    info = describe_journal(str(tmp_path), Selection(filters), arrivals=arrivals)
+    entry_times = EntryTimes()
+    info = describe_journal(str(tmp_path), Selection(filters), entry_times=entry_times)
     times = [int(parse_stamp(one["ts"]).timestamp()) for one in entries if "match" not in filters or one["n"] < 2]
-    timeline = arrivals.waiting.timeline()
+    timeline = entry_times.waiting.timeline()
     assert dict(timeline["counts"]) == Counter(time - time % 60 for time in times)
     assert (timeline["first"], timeline["last"]) == (info["oldest"], info["newest"])

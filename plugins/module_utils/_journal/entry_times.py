@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import json
 from collections import defaultdict
 from typing import Any
 
 from .._common.timeline import Tally
 from .entry import Entry, stamp_seconds
-from .held_back import is_webhook
 from .scan import Minutes, Stack
 
 
-class Arrivals:
+class EntryTimes:
     def __init__(self) -> None:
         self.waiting = Tally()
         self.repeats: defaultdict[str, Minutes] = defaultdict(lambda: defaultdict(int))  # Of one file, by time zone.
@@ -41,10 +39,3 @@ class Arrivals:
         if seconds:
             tally.add(seconds)
         self.set_aside_samples[cause] = record
-
-
-def payload_of(entry: Entry) -> str:
-    """A webhook's headers and query can hold its sender's secret, so they are left out."""
-    if is_webhook(entry):
-        return json.dumps({name: entry.fields[name] for name in ("id", "event", "body") if name in entry.fields})
-    return entry.body.decode("utf-8", "backslashreplace")
