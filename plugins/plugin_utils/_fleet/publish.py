@@ -52,11 +52,12 @@ def publish(playbook: Playbook) -> dict[str, Any]:
         for host in row.hosts if row.status != "ok" else ():
             failures.setdefault(host, one_line(str(findings(row)[0])))
     if _is_last_batch(playbook, report, failures):
-        metrics, warnings = MetricsFile(playbook, directory, name), step.modules.task_result["warnings"]
+        metrics = MetricsFile(playbook, directory, name)
         files["prom"] = str(metrics.path)
-        warnings += metrics.write(report)
+        step.modules.warn(metrics.write(report))
         # A run on a part of the fleet must not sound the all-clear for the whole.
-        warnings += notify(step, report, markdown, directory / "notified" / f"{name}-{digest([fleet, part])}.json")
+        memory = directory / "notified" / f"{name}-{digest([fleet, part])}.json"
+        step.modules.warn(notify(step, report, markdown, memory))
     summary = headline(report) + (f". See the table above for {few(list(failures))}." if failures else "")
     return {
         "ok": report.ok,
