@@ -6,6 +6,7 @@ that of the whole module process, from the interpreter's start; the statement's 
 
 from __future__ import annotations
 
+import os
 import statistics
 import threading
 import time
@@ -17,8 +18,8 @@ from benchmarks.harness import Figure, measure_module, progress
 from tests.support.postgres import Cluster
 from tests.support.queues import Queue
 
-ROWS = 200_000
-MANY_ROWS = 2_000_000
+ROWS = int(os.environ.get("BENCH_ROWS", "200000"))
+MANY_ROWS = 10 * ROWS
 ROUNDS = 5
 
 # The statement does less than a replay: it keeps the retry count, and takes every failed attempt of every job.
@@ -34,6 +35,7 @@ class Case(NamedTuple):
     partitioned: bool = False
     notify: bool = False  # With the notify trigger, and a producer that sends all the while.
     attempts: int = 1
+    target: float = 2  # Times the statement.
 
 
 class Timing(NamedTuple):
@@ -42,10 +44,10 @@ class Timing(NamedTuple):
     megabytes: float = 0.0
 
 
-PLAIN = Case("plain queue")
+PLAIN = Case("plain queue", target=1.2)
 CASES = (
     PLAIN,
-    Case("notify trigger and a producer", notify=True),
+    Case("notify trigger and a producer", notify=True, target=1.2),
     Case("partitioned by day", partitioned=True),
     Case("four attempts a job", attempts=4),
 )
@@ -81,7 +83,7 @@ def measure(cluster: Cluster, case: Case, rows: int, how: Callable[[Any], Timing
         database.sql("SELECT pgmq.enable_notify_insert('billing')")
     database.sql("VACUUM ANALYZE")
     database.sql("CHECKPOINT")
-    with _producing(database) if case.notify else nullcontext([0.0]) as waits:
+    with producing(database) if case.notify else nullcontext([0.0]) as waits:
         timing = how(database)
     if database.value("SELECT count(*) FROM pgmq.a_billing") or queue.depth() < rows // case.attempts:
         raise SystemExit(f"{how.__name__} did not move every job")
@@ -102,7 +104,7 @@ def by_replay(database: Any) -> Timing:
 
 
 @contextmanager
-def _producing(database: Any) -> Iterator[list[float]]:
+def producing(database: Any) -> Iterator[list[float]]:
     """Send a message every 10 ms, and note how long each send takes."""
     waits: list[float] = []
     stop = threading.Event()
@@ -126,7 +128,7 @@ def _producing(database: Any) -> Iterator[list[float]]:
 def _compare(case: Case, replay: Timing, statement: Timing) -> list[Figure]:
     name = f"pgmq_replay against one statement, {case.name}"
     times = f"{replay.seconds:.2f} s against {statement.seconds:.2f} s"
-    figures = [Figure(f"{name}: time", replay.seconds / statement.seconds, "x", at_most=2, detail=times)]
+    figures = [Figure(f"{name}: time", replay.seconds / statement.seconds, "x", at_most=case.target, detail=times)]
     if case.notify:
         stalls = f"{replay.stall * 1000:.0f} ms against {statement.stall * 1000:.0f} ms"
         figures.append(

@@ -6,21 +6,18 @@ takes every failed row without looking for a job's other attempts, and does not 
 
 from __future__ import annotations
 
-import os
 import statistics
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.bench_pgmq import _producing
+from benchmarks.bench_pgmq import ROUNDS, ROWS, producing
 from benchmarks.harness import Figure, Measured, measure_module, progress
 from tests.support.postgres import Cluster, Database
 from tests.support.queues import Queue
 
-ROWS = int(os.environ.get("BENCH_ROWS", "200000"))
 GROWTH = 5
-ROUNDS = 5
 COPY = """COPY (
     SELECT row_to_json(a) FROM pgmq.a_billing a WHERE headers ->> 'status' = 'Failure' ORDER BY msg_id
 ) TO STDOUT"""
@@ -82,7 +79,7 @@ def _export(database: Database, path: Path, rows: int) -> Measured:
 
 def _import(database: Database, path: Path, rows: int) -> tuple[Measured, float]:
     """With `originals: replace`, which does the most. Also returns the longest wait of a producer beside it."""
-    with _producing(database) as waits:
+    with producing(database) as waits:
         measured = measure_module("pgmq_import", dsn=database.dsn, src=path, run_id="bench", originals="replace")
     if measured.result["imported"] != rows or database.value("SELECT count(*) FROM pgmq.a_billing"):
         raise SystemExit("pgmq_import did not replace every job")

@@ -10,12 +10,12 @@ from .._postgres.connection import Database
 from . import remoulade
 from .changes import UNWRAPPED, Changes
 from .filters import UNKNOWN_OUTCOME
-from .jobs import IN_FLIGHT, Columns, jobs_sql, key_of
+from .jobs import IN_FLIGHT, Columns, jobs_sql, key_of, rows_of
 from .options import require_at_least
 from .queues import Queue, Table
 from .scope import QUEUE, Scope, request_of
 from .tracking import replays
-from .traits import any_row
+from .traits import any_rare_row
 
 _ADVICE = {
     "side_effects": (
@@ -84,7 +84,9 @@ class Exclusions:
         """
         live = scope.source == QUEUE
         archives = [queue.archive for queue in scope.searched]
-        composed = self.for_replay and not live and any_row(database, archives, remoulade.COMPOSED)
+        composed = self.for_replay and not live
+        if composed and not scope.named:  # For a few jobs, the tests cost less than this look for a need of them.
+            composed = any_rare_row(database, archives, remoulade.COMPOSED)
         reasons, joins, more = ["WHEN on_queue THEN 'on_queue'", "WHEN reason IS NOT NULL THEN reason"], [], {}
         if composed and not self.include_side_effects:
             more["next_step"] = key_of(remoulade.NEXT_STEP)
@@ -153,15 +155,20 @@ class Exclusions:
 def _steps_begun(scope: Scope) -> str:
     """The next steps that have a row. `pipe_on_error` can be set on the actor, and then no message shows it."""
     tables = [queue.archive for queue in scope.searched]
-    steps = [f"SELECT {key_of(remoulade.NEXT_STEP)} FROM {table.sql} WHERE {remoulade.COMPOSED}" for table in tables]
+    steps = [
+        f"SELECT {key_of(remoulade.NEXT_STEP)} AS step FROM {rows_of(scope, table)} WHERE {remoulade.COMPOSED}"
+        for table in tables
+    ]
     tables += [queue.live for queue in scope.related]
     rows = [f"SELECT {key_of(remoulade.JOB)} FROM {table.sql}" for table in tables]
-    return f"({' UNION ALL '.join(steps)}) INTERSECT ({' UNION ALL '.join(rows)})"
+    return f"""
+        WITH piped AS MATERIALIZED (SELECT step FROM ({" UNION ALL ".join(steps)}) steps WHERE step IS NOT NULL)
+        TABLE piped INTERSECT SELECT * FROM ({" UNION ALL ".join(rows)}) stored WHERE EXISTS (TABLE piped)"""
 
 
 def _replayed_enough(scope: Scope) -> str:
     scans = " UNION ALL ".join(
-        f"""SELECT {key_of(remoulade.JOB)} AS key FROM {queue.archive.sql}
+        f"""SELECT {key_of(remoulade.JOB)} AS key FROM {rows_of(scope, queue.archive)}
         WHERE {replays(queue.archive.headers)} >= %(max_replays)s"""
         for queue in scope.searched
     )

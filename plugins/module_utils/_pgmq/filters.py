@@ -15,9 +15,10 @@ from .queues import Table
 
 UNKNOWN_OUTCOME = "unknown_outcome"  # As a value of `status`.
 
+NAMED = "message ->> 'message_id' = ANY(%(message_ids)s::text[])"
 _CONDITIONS = {
     "status": "({headers} ->> 'status' = ANY(%(status)s::text[]) OR {unknown_outcome})",
-    "message_ids": "message ->> 'message_id' = ANY(%(message_ids)s::text[])",
+    "message_ids": NAMED,
     "actor_names": "message ->> 'actor_name' = ANY(%(actor_names)s::text[])",
     "msg_ids": "msg_id = ANY(%(msg_ids)s::bigint[])",
     "archived_after": "archived_at >= %(archived_after)s::timestamptz",

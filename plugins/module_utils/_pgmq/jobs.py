@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 
 from .._postgres.connection import Database
-from .queues import Queue
+from .filters import NAMED
+from .queues import Queue, Table
 from .remoulade import JOB, RETRIES
 from .scope import QUEUE, Scope
 
@@ -18,6 +19,11 @@ Columns = Callable[[Queue], Mapping[str, str]]
 def key_of(job: str) -> str:
     """A short stand-in for a job's id. Should two ever collide, a job is left out, never sent twice."""
     return f"hashtextextended({job}, 0)"
+
+
+def rows_of(scope: Scope, table: Table) -> str:
+    """What a statement that begins with `jobs_sql` reads in place of `table`, to find the rows of its jobs."""
+    return f"named_{table.oid}" if scope.named else table.sql
 
 
 def prepare_for_scan(database: Database) -> None:
@@ -43,6 +49,7 @@ def jobs_sql(scope: Scope, columns: Columns, leaving: Mapping[Queue, str] | None
     With `source: queue` each live message is a job, and its `archived_at` is when it was enqueued.
 
     Most jobs have one row. A first pass finds the others, the entangled ones, and only those are sorted.
+    Of jobs that are given by their ids, one scan of each table finds all rows, and the rest works on those alone.
     """
     carried = ", ".join(["key", "queue", "msg_id", "archived_at", "status", *columns(scope.queues[0])])
     listing = listing or "NULL::text"
@@ -58,8 +65,13 @@ def jobs_sql(scope: Scope, columns: Columns, leaving: Mapping[Queue, str] | None
         FROM ({matching} OFFSET 0) matching"""
     if not scope.per_job:
         return f"WITH job AS ({single})"
+    tables = [queue.archive for queue in scope.searched] + [queue.live for queue in scope.related]
+    named = "".join(
+        f"{rows_of(scope, table)} AS MATERIALIZED (SELECT tableoid, ctid, * FROM {table.sql} WHERE {NAMED}), "
+        for table in (tables if scope.named else ())
+    )
     return f"""
-    WITH entangled AS MATERIALIZED ({_entangled(scope, leaving or {})}),
+    WITH {named}entangled AS MATERIALIZED ({_entangled(scope, leaving or {})}),
     history AS (
         SELECT attempt.*, on_queue, row_number() OVER whole AS nth,
             min(owner) FILTER (WHERE candidate) OVER whole AS first_candidate, array_agg(queue) OVER whole AS queues,
@@ -83,9 +95,10 @@ def jobs_sql(scope: Scope, columns: Columns, leaving: Mapping[Queue, str] | None
 def _entangled(scope: Scope, leaving: Mapping[Queue, str]) -> str:
     """The keys that occur more than once. It may hold too many, so the archives are spared the full test for a job."""
     archived = key_of("""(message ->> 'message_id') COLLATE "C\"""")
-    scans = [f"SELECT {archived} AS key, false AS live FROM {queue.archive.sql}" for queue in scope.searched]
+    scans = [f"SELECT {archived} AS key, false AS live FROM {rows_of(scope, each.archive)}" for each in scope.searched]
     scans += [
-        f"SELECT {key_of(JOB)}, true FROM {queue.live.sql} WHERE ({leaving.get(queue, 'false')}) IS NOT TRUE"
+        f"""SELECT {key_of(JOB)}, true FROM {rows_of(scope, queue.live)}
+        WHERE ({leaving.get(queue, "false")}) IS NOT TRUE"""
         for queue in scope.related
     ]
     # When most keys are unique, sorting them in parallel is faster than the hash table that the planner would choose.
@@ -120,4 +133,4 @@ def _scan(scope: Scope, queue: Queue, columns: Mapping[str, str]) -> str:
     return f"""
         SELECT {queue.number} AS queue, {queue.owner} AS owner, msg_id, {time} AS archived_at,
             {table.headers} ->> 'status' AS status, {more}
-        FROM {table.sql}"""
+        FROM {rows_of(scope, table)}"""

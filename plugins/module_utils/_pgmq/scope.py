@@ -12,7 +12,7 @@ from .._postgres.connection import Database
 from . import filters
 from .queues import Catalog, Queue, Table
 from .remoulade import JOB
-from .traits import any_row, archives_of, has_statuses, statuses_since
+from .traits import any_rare_row, any_row, archives_of, has_statuses, statuses_since
 
 ARCHIVE, QUEUE = "archive", "queue"
 
@@ -83,6 +83,11 @@ class Scope:
         return self._with_formers(self.related)
 
     @property
+    def named(self) -> bool:
+        """Whether the jobs are given by their ids, which all of a job's attempts share."""
+        return self.per_job and "message_ids" in self.filters
+
+    @property
     def by_number(self) -> dict[int, Queue]:
         return {queue.number: queue for queue in self.searched}
 
@@ -122,7 +127,7 @@ class Scope:
             return False
         with database.transaction():
             tables = [queue.archive for queue in self.sources if "headers" in queue.archive.columns]
-            if not any_row(database, tables, f"headers ->> 'status' IS NULL AND {JOB} IS NOT NULL"):
+            if not any_rare_row(database, tables, f"headers ->> 'status' IS NULL AND {JOB} IS NOT NULL"):
                 return False
             dated = replace(self, statuses_since=self.find_statuses_since(database))
             rows = " UNION ALL ".join(f"SELECT FROM {each.sql} WHERE {dated.unknown_outcome(each)}" for each in tables)

@@ -46,6 +46,11 @@ def any_row(database: Database, tables: Iterable[Table], condition: str = "true"
     return any(database.value(f"SELECT EXISTS (SELECT FROM {table.sql} WHERE {condition})") for table in tables)
 
 
+def any_rare_row(database: Database, tables: Iterable[Table], condition: str) -> bool:
+    """For when there is mostly none. The planner shares a count among parallel workers, but never an EXISTS."""
+    return any(database.value(f"SELECT count(*) FROM {table.sql} WHERE {condition}") for table in tables)
+
+
 def has_statuses(database: Database, tables: Iterable[Table]) -> bool:
     with_headers = [table for table in tables if "headers" in table.columns]
     return any_row(database, with_headers, "headers ->> 'status' IS NOT NULL")

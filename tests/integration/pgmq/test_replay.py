@@ -5,6 +5,7 @@ import time
 import pytest
 
 from tests.support.queues import Queue, job
+from tests.support.waiting import wait_for
 
 FAILED = {"status": ["Failure"]}
 
@@ -44,6 +45,29 @@ def test_check_mode_then_apply_then_repeat(db, billing, history, replay):
     again = replay(**FAILED)
     assert counts(again) == (0, {"on_queue": 1}, 0) and not again["changed"] and again["stopped"] is None
     assert not db.sql("SELECT FROM pg_namespace WHERE nspname = 'outage_recovery'")
+
+
+def test_jobs_given_by_id_are_judged_by_all_their_attempts(billing, history, replay):
+    first, step = job("piped"), job("next")
+    first["options"]["pipe_target"] = [step]
+    billing.attempt(first)
+    history.attempt(step, "Success")
+    billing.attempt(job("hopeless"), headers={"x-recovery": {"replays": 3}})
+    billing.attempt(job("hopeless", retries=1))
+    named = ["fine", "mended", "retrying", "escalated", "rescued", "piped", "hopeless"]
+    result = replay(**FAILED, message_ids=named, max_replays=3)
+    assert counts(result) == (1, {"on_queue": 1, "side_effects": 1, "max_replays": 1}, 0)
+    assert (billing.queued(), history.queued()) == ([], ["retrying", "escalated"])
+    assert "escalated" not in billing.archived() + history.archived()
+
+
+def test_jobs_given_by_id_cost_one_scan(db, billing, replay):
+    billing.fail_many(1000, attempts=2)
+    db.sql("ANALYZE")
+    assert counts(replay(message_ids=["job-500"])) == (1, {}, 0)
+    statistics = "FROM pg_stat_user_tables WHERE relname = 'a_billing'"
+    wait_for(lambda: db.value(f"SELECT n_tup_del {statistics}") == 2)
+    assert 2000 <= db.value(f"SELECT seq_tup_read {statistics}") < 4000
 
 
 def test_per_row_judges_each_row_alone(billing, history, replay):
