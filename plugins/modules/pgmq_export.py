@@ -46,6 +46,15 @@ options:
   limit:
     description: Write only the first this many jobs, and return C(stopped=limit).
     type: int
+  deadline:
+    description:
+      - Stop after this many seconds, and return C(stopped=deadline). The file then holds the first jobs, as with
+        O(limit). If there were none yet, O(dest) stays as it was.
+    type: float
+  rate:
+    description: Read at most this many jobs a second. Until the export ends, VACUUM must keep the rows that
+      are deleted meanwhile.
+    type: float
 notes:
   - An export that is killed leaves O(dest) as it was. The next one starts anew, and removes the unfinished file
     C(.<name>.writing).
@@ -87,12 +96,12 @@ excluded:
   returned: success
   sample: {on_queue: 2}
 remaining:
-  description: Jobs left out because of O(limit).
+  description: Jobs left out because of O(limit). Null after O(deadline), since they were not counted.
   type: int
   returned: success
   sample: 0
 stopped:
-  description: V(limit), or null if all jobs were written.
+  description: V(limit), V(deadline), or null if all jobs were written.
   type: str
   returned: success
   sample: limit
@@ -118,6 +127,8 @@ def main() -> None:
         "force": {"type": "bool", "default": False},
         "all_queues": {"type": "bool", "default": False},
         "limit": {"type": "int"},
+        "deadline": {"type": "float"},
+        "rate": {"type": "float"},
     }
     run_pgmq_module(export, options, (*NEVER_BLANK, "source", "dest"))
 

@@ -114,7 +114,7 @@ excluded:
   returned: once the database is reached, also on failure
   sample: {gone: 2}
 remaining:
-  description: Messages that the run has not come to yet.
+  description: Messages that the run has not come to yet. Null if O(deadline) came while the file was checked.
   type: int
   returned: once the database is reached, also on failure
   sample: 0

@@ -74,6 +74,8 @@ options:
 notes:
   - Without O(status), archived jobs that succeeded are replayed too, with a warning.
   - With O(run_id), O(limit) and O(rate) count across all tasks and hosts of the run, and can be raised.
+  - O(deadline) also interrupts the selection and any wait for a lock, half a second after it has come. If the
+    selection had not ended, nothing is replayed, and RV(found), RV(remaining) and RV(run_replayed) are null.
   - Without O(run_id), a second task also replays what has failed again since the first.
   - Remoulade's enqueue middleware, such as tracing, metrics and a Redis state backend, does not run.
 seealso:
@@ -157,7 +159,7 @@ excluded:
   returned: once the queues are known, also on failure
   sample: {on_queue: 2}
 remaining:
-  description: Jobs still to be replayed.
+  description: Jobs still to be replayed. Null if O(deadline) came before they were counted.
   type: int
   returned: once the queues are known, also on failure
   sample: 0

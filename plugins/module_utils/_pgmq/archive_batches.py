@@ -62,10 +62,13 @@ class ArchiveBatches:
 
     def select(self, count_only: bool, leaving: Mapping[Queue, str] | None = None) -> None:
         """For `leaving`, see `jobs_sql`."""
-        self.close()
-        self.selection = Selection(self._scope, self._exclusions)
-        with self._database.transaction():
-            self.selection.load(self._database, count_only, leaving)
+        unwanted = fresh = Selection(self._scope, self._exclusions)
+        try:
+            with self._database.transaction():
+                fresh.load(self._database, count_only, leaving)
+            unwanted, self.selection = self.selection, fresh
+        finally:  # If it is interrupted, the counts so far must stand.
+            unwanted.close()
         self.remaining, self.on_queue = self.selection.size, self.selection.on_queue
         self._held, self._careful = [], False
 

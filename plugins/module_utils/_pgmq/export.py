@@ -9,18 +9,24 @@ from collections.abc import Generator, Mapping
 from contextlib import closing
 from typing import Any
 
-from .._common.errors import RecoveryError
+from .._delivery.pacing import Budget
 from .._postgres.connection import Database
+from .._postgres.errors import OutOfTime
 from .exclusions import Exclusions
 from .export_dest import save
 from .filters import UNKNOWN_OUTCOME
 from .jobs import prepare_for_scan
-from .options import open_database, require_at_least
+from .options import open_database, require_at_least, require_queues
 from .queues import Catalog, Queue
 from .scope import ARCHIVE, Scope, request_of, resolve
 
 _EXPORTED, _REMAINING = "exported", "remaining"
 _CHUNK = 1 << 18
+_NOT_STARTED = "The deadline came before the first line, so `dest` is as it was. Give the next task a longer one."
+_ROUNDING = (
+    "The file seems to hold numbers of 16 or more digits. jq before 1.7, and tools written in JavaScript, round "
+    "those without a word, also in fields that you do not edit."
+)
 
 # JSONB writes a space or a bracket before every number. A double keeps 15 digits.
 _NUMBER_SHAPES = bytes.maketrans(b"123456789.[-", b"0000000000  ")
@@ -36,32 +42,36 @@ _ARCHIVED_AT = """', "archived_at": ', to_json(archived_at),"""
 
 
 def export(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
-    if (params["queues"] is None) != params["all_queues"]:
-        raise RecoveryError("Give either `queues`, or `all_queues: true` to mean every queue.")
+    require_queues(params)
     require_at_least(params, 0, "limit")
     request = request_of(params)
+    budget = Budget(deadline=params["deadline"], rate=params["rate"])
     with open_database(params) as database:
-        with database.transaction():
-            catalog = Catalog(database)
-            scope = Scope.of(resolve(request, catalog, database), catalog, cutoff=None)
-        if not params["assume_status"]:
-            scope.require_statuses(database)
-        lines = _Lines(database, catalog, scope, params)
-        with closing(lines.chunks()) as chunks:
-            changed = save(params["dest"], chunks, params["force"], check_mode)
-    exported, remaining = lines.counts.pop(_EXPORTED, 0), lines.counts.pop(_REMAINING, 0)
-    warnings = [
-        "The file seems to hold numbers of 16 or more digits. jq before 1.7, and tools written in JavaScript, round "
-        "those without a word, also in fields that you do not edit."
-    ]
+        database.stop_after(budget.seconds_left())
+        try:
+            with database.transaction():
+                catalog = Catalog(database)
+                scope = Scope.of(resolve(request, catalog, database), catalog, cutoff=None)
+            if not params["assume_status"]:
+                scope.require_statuses(database)
+            lines = _Lines(database, catalog, scope, params, budget)
+            with closing(lines.chunks(paced=bool(budget.rate) and not check_mode)) as chunks:
+                changed = save(params["dest"], chunks, params["force"], check_mode)
+        except OutOfTime:
+            return _result(params["dest"], False, Counter(), True, [_NOT_STARTED])
+    return _result(params["dest"], changed, lines.counts, lines.cut_short, [_ROUNDING] if lines.long_numbers else [])
+
+
+def _result(dest: str, changed: bool, counts: Counter[str], cut_short: bool, warnings: list[str]) -> dict[str, Any]:
+    exported, remaining = counts.pop(_EXPORTED, 0), counts.pop(_REMAINING, 0)
     return {
         "changed": changed,
-        "dest": os.path.abspath(params["dest"]),
+        "dest": os.path.abspath(dest),
         "exported": exported,
-        "excluded": dict(lines.counts),
-        "remaining": remaining,
-        "stopped": "limit" if remaining else None,
-        "warnings": warnings if lines.long_numbers else [],
+        "excluded": dict(counts),
+        "remaining": None if cut_short else remaining,
+        "stopped": "deadline" if cut_short else "limit" if remaining else None,
+        "warnings": warnings,
         "diff": {"before": {"exported": 0 if changed else exported}, "after": {"exported": exported}},
     }
 
@@ -69,9 +79,12 @@ def export(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
 class _Lines:
     """`counts` is complete once the chunks are read: the lines written, and those left out by reason."""
 
-    def __init__(self, database: Database, catalog: Catalog, scope: Scope, params: Mapping[str, Any]) -> None:
+    def __init__(
+        self, database: Database, catalog: Catalog, scope: Scope, params: Mapping[str, Any], budget: Budget
+    ) -> None:
         self.counts: Counter[str] = Counter()
-        self.long_numbers = False
+        self.long_numbers = self.cut_short = False
+        self._budget = budget
         self._database = database
         self._scope = scope
         self._limit = params["limit"]
@@ -83,30 +96,45 @@ class _Lines:
         )
         self._names = {f"name_{each.number}": json.dumps(each.name, ensure_ascii=False) for each in catalog.queues}
 
-    def chunks(self) -> Generator[bytes, None, None]:
+    def chunks(self, paced: bool) -> Generator[bytes, None, None]:
+        """Raises OutOfTime only if the deadline comes before the first line."""
+        try:
+            with closing(self._read(paced)) as chunks:
+                for lines in chunks:
+                    count = lines.count(b"\n")
+                    self.counts[_EXPORTED] += count
+                    self._budget.spend(count if paced else 0)
+                    self.long_numbers = self.long_numbers or _LONG_NUMBER in lines.translate(_NUMBER_SHAPES)
+                    yield lines
+        except OutOfTime:
+            if not self.counts[_EXPORTED]:
+                raise
+            self.cut_short = True
+
+    def _read(self, paced: bool) -> Generator[bytes, None, None]:
         if not self._scope.queues:
             return
         parameters = {**self._scope.parameters, **self._exclusions.parameters, **self._names}
+        size = 1 if paced else _CHUNK
         with self._database.transaction():
             statement = self._statement()
             prepare_for_scan(self._database)
             self._database.execute("SET LOCAL TimeZone = 'UTC'")
+            if paced:  # The server is idle once the last lines are in the socket's buffer.
+                self._database.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
             with self._database.copy_lines(statement, parameters) as rows:
                 chunk = bytearray()
                 for row in rows:
-                    if row[0] == 0x7B:  # A brace. Any other row is a reason.
-                        chunk += row
-                        if len(chunk) >= _CHUNK:
-                            yield self._counted(chunk)
-                            chunk = bytearray()
-                    else:
+                    if row[0] != 0x7B:  # A line starts with a brace. Any other row is a reason.
                         self.counts[bytes(row).decode().strip()] += 1
-                yield self._counted(chunk)
-
-    def _counted(self, lines: bytearray) -> bytes:
-        self.counts[_EXPORTED] += lines.count(b"\n")
-        self.long_numbers = self.long_numbers or _LONG_NUMBER in lines.translate(_NUMBER_SHAPES)
-        return bytes(lines)
+                        continue
+                    if not chunk and self._budget.wait_turn():
+                        raise OutOfTime
+                    chunk += row
+                    if len(chunk) >= size:
+                        yield bytes(chunk)
+                        chunk = bytearray()
+                yield bytes(chunk)
 
     def _statement(self) -> str:
         """It sorts addresses and then fetches each row, so that the server never has to hold the payloads."""

@@ -12,6 +12,7 @@ from .._common.identity import default_operator
 from .._common.times import format_time
 from .._delivery.pacing import Budget
 from .._postgres.connection import Database
+from .._postgres.errors import OutOfTime
 from . import backup
 from .changes import VISIBLE_AT, Changes
 from .export_file import BadLine, Line
@@ -29,6 +30,10 @@ _KIND = "import"
 _IMPORTED, _LINES_DONE = "imported", "lines_done"
 _BATCHES_A_SECOND = 10  # Under a rate, so that it is a trickle and not a series of bursts.
 _LINES_NAMED = 20
+_NOT_STARTED = (
+    "The deadline came while the file was being checked, so nothing was sent. Each task checks the whole file first: "
+    "give the next one a longer deadline."
+)
 
 
 def import_file(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
@@ -37,8 +42,11 @@ def import_file(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
     budget = Budget.from_options(params, check_mode)
     with budget, closing(Source(params["src"])) as source, open_database(params) as database:
         operation = _Import(database, source, params, budget)
+        database.stop_after(budget.seconds_left())
         try:
             operation.execute(check_mode)
+        except OutOfTime:
+            return operation.result_at_deadline()
         except RecoveryError as error:
             error.result = operation.result()
             raise
@@ -60,12 +68,14 @@ class _Import:
         self._by_target: Counter[str] = Counter()
         self._excluded: Counter[str] = Counter()
         self._excluded_lines: list[str] = []
+        self._opened = False  # Whether it is known how far the run has got.
         self._stopped: str | None = None
         self._warnings: list[str] = []
 
     def execute(self, check_mode: bool) -> None:
         request = self._check_file()
         run = self._open_run(request)
+        self._opened = True
         if not self._total:
             self._warnings.append(f"{self._source.path} holds no message, so the run_id is still unused.")
         if run.finished_at or not self._total:
@@ -111,6 +121,12 @@ class _Import:
                 "after": {"to_import": left, "imported": self._imported},
             },
         }
+
+    def result_at_deadline(self) -> dict[str, Any]:
+        result = {**self.result(), "stopped": "deadline"}
+        if not self._opened:
+            result.update(found=None, remaining=None, run_imported=None, warnings=[_NOT_STARTED])
+        return result
 
     def _check_file(self) -> dict[str, Any]:
         """Returns the request: all that must stay the same for one run_id."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from .._common.errors import RecoveryError
 from .._postgres.connection import Database
-from .options import require_at_least
+from .options import require_at_least, require_queues
 from .queues import Catalog
 from .runs import Run
 from .scope import Scope
@@ -98,7 +98,6 @@ class Operation(ABC):
 
 
 def check_run_options(params: Mapping[str, Any]) -> None:
-    if (params["queues"] is None) != params["all_queues"]:
-        raise RecoveryError("Give either `queues`, or `all_queues: true` to mean every queue.")
+    require_queues(params)
     require_at_least(params, 0, "max_count")
     require_at_least(params, 1, "batch_size")

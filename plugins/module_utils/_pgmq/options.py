@@ -131,6 +131,11 @@ def stalled_after(value: object) -> float | None:
     return min(float(span[1]) * _SECONDS[span[2]], 1e10)  # Longer would be before the server's calendar.
 
 
+def require_queues(params: Mapping[str, Any]) -> None:
+    if (params["queues"] is None) != params["all_queues"]:
+        raise RecoveryError("Give either `queues`, or `all_queues: true` to mean every queue.")
+
+
 def require_at_least(params: Mapping[str, Any], least: int, *names: str) -> None:
     for name in names:
         if params[name] is not None and not least <= params[name] < math.inf:

@@ -9,7 +9,7 @@ from .._common.errors import RecoveryError
 from .._delivery.pacing import Budget
 from .._postgres.connection import Database
 from . import bloat, ids
-from .options import open_database
+from .options import open_database, require_queues
 from .problems import (
     BLOAT,
     DEFAULT_PARTITION,
@@ -35,8 +35,7 @@ class _Remedy(NamedTuple):
 
 
 def repair(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
-    if (params["queues"] is None) != params["all_queues"]:
-        raise RecoveryError("Give either `queues`, or `all_queues: true` to mean every queue.")
+    require_queues(params)
     if not 0 < params["max_pause"] <= 86400:
         raise RecoveryError(f"max_pause is {params['max_pause']}. Give a number of seconds above 0, up to 86400.")
     budget = Budget(deadline=params["deadline"])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from .._common.errors import RecoveryError
 from .._delivery.pacing import Budget
 from .._postgres.connection import Database
+from .._postgres.errors import OutOfTime
 from . import backup, canary
 from .archive_batches import StaleBatch
 from .archive_source import ArchiveSource
@@ -31,6 +33,16 @@ from .source import Source
 
 _BACKLOG_POLL = 0.1
 _BATCHES_A_SECOND = 10  # Under a rate, so that it is a trickle and not a series of bursts.
+_NOT_STARTED = {
+    **dict.fromkeys(["found", "remaining", "run_replayed", "canary", "canary_detail", "backup", "receipt"]),
+    "replayed": 0,
+    "excluded": {},
+    "stopped": "deadline",
+    "warnings": [
+        "The deadline came while the jobs were being selected, or during a wait for a lock. Nothing was replayed, and "
+        "how many jobs remain is not known. Each task selects anew, so give the next one a longer deadline."
+    ],
+}
 
 
 def replay(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
@@ -39,7 +51,11 @@ def replay(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
     require_at_least(params, 1, "max_queue_depth")
     request = replay_request(params)
     with Budget.from_options(params, check_mode) as budget, open_database(params) as database:
-        return Replay(database, params, check_mode, budget).execute(request)
+        database.stop_after(budget.seconds_left())
+        try:
+            return Replay(database, params, check_mode, budget).execute(request)
+        except OutOfTime:
+            return {**_NOT_STARTED, "run_id": params["run_id"]}
 
 
 class Replay(Operation):
@@ -104,28 +120,15 @@ class Replay(Operation):
         self._stopped = "limit" if self._remaining else None
 
     def apply(self) -> None:
-        with turn(self.database):
-            self._catch_up()
-            self.run.canary = canary.wanted(self.run.canary, self.params["canary"])
-            self.run.save(self.database)
-        self._source.begin()
-        while not self._stopped:
-            self._budget.report(self._source.counts.taken, self._remaining)
-            self._refuse_failed_canary()
-            if self.run.finished_at:
-                self._source.concede()
-                return
-            if self.run.canary and canary.is_due(self.run.canary, more_jobs=bool(self._remaining)):
-                self._judge_canary(self.run.canary)
-            elif self._remaining:
-                self._stopped = self._budget.wait_turn() or self._next_batch()
-            elif not self._source.select_again():
-                self._finish()
+        try:
+            self._move_all()
+        except OutOfTime:
+            self._stopped = "deadline"
         if self._stopped == "deadline" and self._full_since:
             self._stopped = "backlog"
         if self._stopped == "backlog":
             self.warnings.append("The queue stayed at max_queue_depth. Check that its workers run, then run again.")
-        self._source.select_again()
+        self._recount()
 
     def result(self) -> dict[str, Any]:
         counts = self._source.counts
@@ -164,6 +167,31 @@ class Replay(Operation):
                 raise RecoveryError(f"{lack}, so replays cannot be counted. Upgrade PGMQ, or leave out max_replays.")
             if self._changes.track:
                 self.warnings.append(f"{lack}, so its replays are not tracked.")
+
+    def _move_all(self) -> None:
+        with turn(self.database):
+            self._catch_up()
+            self.run.canary = canary.wanted(self.run.canary, self.params["canary"])
+            self.run.save(self.database)
+        self._source.begin()
+        while not self._stopped:
+            self._budget.report(self._source.counts.taken, self._remaining)
+            self._refuse_failed_canary()
+            if self.run.finished_at:
+                self._source.concede()
+                return
+            if self.run.canary and canary.is_due(self.run.canary, more_jobs=bool(self._remaining)):
+                self._judge_canary(self.run.canary)
+            elif self._remaining:
+                self._stopped = self._budget.wait_turn() or self._next_batch()
+            elif not self._source.select_again():
+                self._finish()
+
+    def _recount(self) -> None:
+        """After a stop, so that `remaining` leaves out what others have taken."""
+        if self._stopped:
+            with suppress(OutOfTime):
+                self._source.select_again()
 
     def _next_batch(self) -> str | None:
         """Try to move one batch. Returns a reason to stop, if there is one."""
@@ -265,7 +293,7 @@ class Replay(Operation):
 
     def _stop_for_canary(self, verdict: str, detail: str) -> None:
         self._stopped, self._canary_detail = "canary", detail
-        self._source.select_again()
+        self._recount()
         raise RecoveryError(canary.explain(verdict, detail, self.run.id))
 
     def _finish(self) -> None:

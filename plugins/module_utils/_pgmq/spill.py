@@ -14,7 +14,7 @@ from typing import Any
 from .._common.errors import RecoveryError
 from .._delivery.pacing import Budget
 from .._postgres.connection import Database, identifier
-from .._postgres.errors import LOCK_NOT_AVAILABLE, DatabaseError
+from .._postgres.errors import LOCK_NOT_AVAILABLE, TIMED_OUT, DatabaseError
 from .partitions import Partitions, Settings, Span
 from .queues import Queue, Table
 from .schema import turn
@@ -24,7 +24,6 @@ _PARTITIONS_A_STEP = 8
 _PARTITIONS_AHEAD = 2
 _MOST_PASSES = 10
 _LOCK_SHARE = 0.25  # Of max_pause. Workers wait behind a request for the lock too.
-_TIMED_OUT = "57014"
 
 
 class Spill:
@@ -151,7 +150,7 @@ class Spill:
                     self._move(spans, settings)
                 return
             except DatabaseError as error:
-                if error.sqlstate not in (LOCK_NOT_AVAILABLE, _TIMED_OUT) and "timeout" not in error.reason:
+                if error.sqlstate not in (LOCK_NOT_AVAILABLE, TIMED_OUT) and "timeout" not in error.reason:
                     raise
                 if time.monotonic() > give_up:
                     raise RecoveryError(

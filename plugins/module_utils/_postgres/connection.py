@@ -11,12 +11,13 @@ import re
 import socket
 import sys
 import threading
+import time
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, cast
 
 from .._common.errors import RecoveryError
-from .errors import DatabaseError, explain, reason_of
+from .errors import LOCK_NOT_AVAILABLE, TIMED_OUT, DatabaseError, OutOfTime, explain, reason_of
 from .options import LIBPQ_NAMES, SECRET_KEYWORDS
 
 if TYPE_CHECKING:
@@ -34,6 +35,11 @@ _SETTINGS = (
     "SET LOCAL DateStyle = ISO",
     "SET LOCAL jit = off",
 )
+_GRACE = 0.5  # Seconds past a deadline, in which a batch that is under way can end.
+_LONGEST_TIMEOUT = 2**31 - 1  # Milliseconds.
+# A shorter time-out, such as the role's own, stays in force.
+_SHORTEN = """SELECT set_config(%(name)s, least(
+    nullif(date_part('epoch', current_setting(%(name)s)::interval) * 1000, 0), %(most)s)::int::text, true)"""
 _HOLDS_SECRET = re.compile(rf"(?:{'|'.join(SECRET_KEYWORDS)}|pwd)\s*=|://[^/@]*:.*@", re.IGNORECASE)
 
 
@@ -49,6 +55,7 @@ class Database:
         self.where = f"Database {connection.info.dbname!r} on {connection.info.host}:{connection.info.port}"
         self.lock_timeout = lock_timeout
         self._connection = connection
+        self._end = math.inf
         self._settings = "; ".join([*_SETTINGS, *([f"SET LOCAL ROLE {identifier(role)}"] if role else [])])
 
     def __enter__(self) -> Database:
@@ -64,6 +71,10 @@ class Database:
     def closed(self) -> bool:
         return self._connection.closed
 
+    def stop_after(self, seconds: float) -> None:
+        """From then on, a transaction that is still reading or waiting for a lock raises OutOfTime."""
+        self._end = time.monotonic() + seconds + _GRACE
+
     @contextmanager
     def transaction(self, write: bool = False, snapshot: bool = False) -> Iterator[None]:
         """With `snapshot`, all statements see the same instant. Without, each sees what was committed before it."""
@@ -72,14 +83,18 @@ class Database:
         mode = ("REPEATABLE READ" if snapshot else "READ COMMITTED") + ("" if write else " READ ONLY")
         try:
             try:
-                self.execute(f"BEGIN ISOLATION LEVEL {mode}; {self._settings}; {_lock_timeout(self.lock_timeout)}")
+                begin = f"BEGIN ISOLATION LEVEL {mode}; {self._settings}; {_lock_timeout(self.lock_timeout)}"
+                self._connection.execute(begin, {})
                 yield
-                self.execute("COMMIT")
+                self._shorten("lock_timeout")  # Deferred triggers can wait for a lock, and no other time-out applies.
+                self._connection.execute("COMMIT")
             except BaseException:
                 with suppress(psycopg.Error):
                     self._connection.rollback()
                 raise
         except psycopg.Error as error:
+            if error.sqlstate in (TIMED_OUT, LOCK_NOT_AVAILABLE) and time.monotonic() >= self._end:
+                raise OutOfTime from None
             raise explain(error, self.where, self.closed) from None
 
     def set_lock_timeout(self, seconds: float) -> None:
@@ -100,19 +115,19 @@ class Database:
 
     def execute(self, statement: str, params: Params | None = None) -> int:
         """Returns the number of rows affected."""
-        return self._connection.execute(statement, params or {}).rowcount
+        return self._cursor().execute(statement, params or {}).rowcount
 
     def execute_alone(self, statement: str) -> None:
         """For VACUUM, which no transaction may hold. So neither session_role nor lock_timeout applies."""
         import psycopg
 
         try:
-            self.execute(statement)
+            self._connection.execute(statement, {})
         except psycopg.Error as error:
             raise explain(error, self.where, self.closed) from None
 
     def rows(self, statement: str, params: Params | None = None) -> list[Row]:
-        return self._connection.execute(statement, params or {}).fetchall()
+        return self._cursor().execute(statement, params or {}).fetchall()
 
     def row(self, statement: str, params: Params | None = None) -> Row:
         return self.rows(statement, params)[0]
@@ -123,7 +138,7 @@ class Database:
     @contextmanager
     def stream(self, statement: str, params: Params) -> Iterator[Iterator[Row]]:
         """Rows one at a time, never all in memory."""
-        rows = self._connection.cursor().stream(statement, params)
+        rows = self._cursor().stream(statement, params)
         # The generator holds the connection's lock, so a rollback would wait for it forever.
         with closing(cast(Generator[Row, None, None], rows)):
             yield rows
@@ -133,8 +148,20 @@ class Database:
         """A query's one column as lines of bytes. It must hold no control character, as is true of JSONB's text."""
         # COPY's own format would double each backslash. CSV changes only what holds its quote or its delimiter.
         statement = f"COPY ({query}) TO STDOUT (FORMAT csv, QUOTE E'\\x01', DELIMITER E'\\x02')"
-        with self._connection.cursor().copy(statement, params) as copy:
+        with self._cursor().copy(statement, params) as copy:
             yield copy
+
+    def _cursor(self) -> psycopg.Cursor[Row]:
+        """For one statement, which gets the time that is left."""
+        if time.monotonic() >= self._end:
+            raise OutOfTime
+        self._shorten("statement_timeout")
+        return self._connection.cursor()
+
+    def _shorten(self, timeout: str) -> None:
+        left = (self._end - time.monotonic()) * 1000
+        if left < _LONGEST_TIMEOUT:
+            self._connection.execute(_SHORTEN, {"name": timeout, "most": max(1, math.ceil(left))})
 
 
 def connect(options: Mapping[str, Any], lock_timeout: float = 5.0, connect_timeout: float | None = None) -> Database:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     import psycopg
 
 LOCK_NOT_AVAILABLE = "55P03"
+TIMED_OUT = "57014"
 
 _AGAIN = "Nothing was lost. Run the task again"
 _CONNECTION_LOST = (
@@ -36,7 +37,7 @@ _ADVICE = {
         "Another session held a lock for longer than lock_timeout; pg_locks and pg_stat_activity show which. "
         f"{_AGAIN} when it has ended, or raise lock_timeout."
     ),
-    "57014": f"{_AGAIN}, with a longer statement_timeout for this role if that is the cause.",
+    TIMED_OUT: f"{_AGAIN}, with a longer statement_timeout for this role if that is the cause.",
     "57": _CONNECTION_LOST,
 }
 
@@ -48,6 +49,10 @@ class DatabaseError(RecoveryError):
         super().__init__(message)
         self.reason = reason
         self.sqlstate = sqlstate
+
+
+class OutOfTime(Exception):
+    """The time given to `Database.stop_after` is over. The transaction was rolled back."""
 
 
 def reason_of(error: psycopg.Error) -> str:

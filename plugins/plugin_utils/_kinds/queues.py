@@ -178,7 +178,7 @@ class QueueKind(StoreKind[Q]):
             store.errors[-1:] = [f"The canary failed, so the rest were not replayed. {result.get('canary_detail', '')}"]
             raise RecoveryError(store.errors[-1])
         result.require()
-        if result.get("run_id") and not store.found and store.before.replayable:
+        if result.get("run_id") and not result.get("stopped") and not store.found and store.before.replayable:
             store.needs_new_run_id = True
             store.actions.append(f"run {result['run_id']} has finished, so these jobs need a new recovery_run_id")
 

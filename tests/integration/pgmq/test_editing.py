@@ -58,6 +58,24 @@ def counts(result):
     return {name: result[name] for name in ("changed", "found", "imported", "excluded", "remaining", "stopped")}
 
 
+def test_a_deadline_ends_an_export_or_an_import(billing, export, send, trap, path):
+    billing.fail_many(3)
+    slow = export(rate=0.001, deadline=120)
+    assert (slow["exported"], slow["remaining"], slow["stopped"]) == (1, None, "deadline")
+    assert [line["msg_id"] for line in lines_of(path)] == [1]
+    assert export(rate=0.001, force=True, check=True)["exported"] == 3
+    assert export(rate=1000, deadline=120, force=True)["stopped"] is None and len(lines_of(path)) == 3
+
+    trap.on_table(billing.archive)
+    blocked = export(deadline=0.1, lock_timeout=3600, force=True)
+    assert (blocked["changed"], blocked["remaining"], blocked["stopped"]) == (False, None, "deadline")
+    assert len(lines_of(path)) == 3
+    blocked = send(originals="replace", deadline=0.1, lock_timeout=3600)
+    assert (blocked["failed"], blocked["imported"], blocked["stopped"]) == (False, 0, "deadline")
+    trap.release()
+    assert send(originals="replace")["imported"] == 3
+
+
 def test_an_export_selects_as_a_replay_does(db, billing, export, replay, path):
     urgent = Queue(db, "urgent")
     for name in ("dead", "rescued", "waiting", "moved"):

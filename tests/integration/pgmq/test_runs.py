@@ -94,6 +94,43 @@ def test_a_deadline_stops_a_slow_run_until_its_rate_is_raised(billing, replay, s
     assert progress(replay(run_id="r1", rate=100, deadline=120)) == (2, 0, None)
 
 
+@pytest.mark.parametrize("table", ["pgmq.meta", "pgmq.a_billing"])
+def test_a_deadline_interrupts_the_selection_and_claims_no_count(billing, replay, trap, table):
+    billing.fail_many(3)
+    trap.on_table(table)
+    result = replay(run_id="r1", deadline=0.1, lock_timeout=3600)
+    assert progress(result) == (0, None, "deadline") and not result["failed"] and not result["changed"]
+    assert "longer deadline" in result["warnings"][0]
+    trap.release()
+    assert progress(replay(run_id="r1")) == (3, 0, None)
+
+
+@pytest.mark.parametrize(
+    "lock",
+    [
+        "SELECT FROM pgmq.a_billing FOR UPDATE",
+        "SELECT FROM pgmq.notify_insert_throttle FOR UPDATE",  # Waited for in the commit.
+        "SELECT pg_advisory_xact_lock(8031453472180481650)",
+    ],
+)
+def test_a_deadline_ends_a_wait_for_a_lock(db, billing, replay, lock):
+    billing.fail_many(3)
+    db.sql("SELECT pgmq.enable_notify_insert('billing', 0)")
+    before = billing.dump()
+    with db.connect(autocommit=False) as holder:
+        holder.execute(lock)
+        result = replay(deadline=1, lock_timeout=3600)
+    assert (result["replayed"], result["stopped"], result["failed"]) == (0, "deadline", False)
+    assert result["remaining"] != 0 and billing.dump() == before
+
+
+def test_a_deadline_does_not_lift_the_roles_own_statement_timeout(db, billing, replay, trap):
+    billing.fail_many(1)
+    trap.on_row(billing.archive, 1)
+    result = replay(deadline=3600, lock_timeout=3600, connect_params={"options": "-c statement_timeout=300"})
+    assert result["failed"] and "longer statement_timeout" in result["msg"]
+
+
 def test_max_queue_depth_waits_for_workers(billing, replay, start):
     billing.fail_many(12)
     billing.send(job("other"))
