@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
-from typing import Any
 
 from benchmarks.harness import Figure, progress
 from benchmarks.sink import sink
@@ -28,14 +27,15 @@ request = function()
 end
 """
 ROUNDS = 5
+SECONDS = 3
 FORGETFUL = [sys.executable, str(Path(__file__).with_name("forgetful_hookd.py"))]
 
 
-def _load(url: str, script: Path, seconds: int = 3) -> float:
+def _load(url: str, script: Path, seconds: int = SECONDS) -> float:
     return requests_a_second(f"{url}/mine", script, seconds)
 
 
-def _hookd(home: str, receiver_url: str, prefix: Sequence[str] = ()) -> Any:
+def _hookd(home: str, receiver_url: str, prefix: Sequence[str] = ()) -> Hookd:
     Path(home).mkdir()
     route = {"idempotent": True, "backoff_max": 2, "receiver": {"type": "http", "url": receiver_url}}
     return Hookd(home, {"mine": route}, token="token", prefix=prefix)
@@ -60,7 +60,10 @@ def run() -> list[Figure]:
         progress("the receiver is back, and the backlog drains")
         with receiver:
             wait_for(lambda: len(receiver.requests) > 45_000, timeout=600)
-            draining = _load(full.url, script)
+            for dummy in range(ROUNDS):
+                before = len(receiver.requests)
+                rates["draining"].append(_load(full.url, script))
+                rates["delivered"].append((len(receiver.requests) - before) / SECONDS)
         megabytes = full.peak_megabytes()
     bare_rate, plain, empty_rate, full_rate = (median(rates[name]) for name in ("bare", "forgetful", "empty", "full"))
     return [
@@ -68,12 +71,13 @@ def run() -> list[Figure]:
             "hookd: storing / not storing, requests a second",
             empty_rate / plain,
             "x",
-            at_least=0.5,
+            at_least=0.85,
             detail=f"{empty_rate:,.0f} and {plain:,.0f}",
         ),
         Figure("hookd: storing / a bare aiohttp server", empty_rate / bare_rate, "x", detail=f"{bare_rate:,.0f}"),
         # "As fast" allows for the spread between rounds.
         Figure("hookd: 1,000,000 waiting / empty, requests a second", full_rate / empty_rate, "x", at_least=0.9),
-        Figure("hookd: draining / empty, requests a second", draining / empty_rate, "x"),
+        Figure("hookd: draining / empty, requests a second", median(rates["draining"]) / empty_rate, "x", at_least=0.8),
+        Figure("hookd: delivered meanwhile", median(rates["delivered"]), "/s", at_least=20),
         Figure("hookd: 1,000,000 waiting and draining, memory", megabytes, "MB", at_most=150),
     ]

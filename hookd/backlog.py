@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
+import time
 from contextlib import suppress
 
 from ..plugins.module_utils._common.errors import RecoveryError
@@ -21,20 +22,27 @@ from ..plugins.module_utils._journal.selection import Selection
 from ..plugins.module_utils._journal.workspace import Workspace
 from .config import Route
 from .intake import Intake
+from .pace import Pace
+from .precedence import TURN_SECONDS
 from .progress import Progress
 
 
 class RouteBacklog(Backlog):
     def __init__(self, workspace: Workspace, route: Route, intake: Intake, progress: Progress, window: int) -> None:
-        with_project_mines = route.include_project_mines and workspace.directory.path == route.journal
-        selection = Selection({"include_project_mines": True}) if with_project_mines else Selection()
+        self._is_own = workspace.directory.path != route.journal
+        # Only what hookd itself has stored may choose a method and headers, so another's journal sends no webhook.
+        selection = Selection() if self._is_own else Selection({"include_project_mines": route.include_project_mines})
         super().__init__(workspace, selection, route.dedupe_by if route.idempotent else [], window)
         self._route = route
         self._intake = intake
         self._progress = progress
 
-    def read(self, until: float = math.inf) -> None:
-        super().read(until)
+    def read_window(self, pace: Pace) -> None:
+        """In turns, but for another program's journal: its repeats are only recognised within one reading."""
+        self.read(time.monotonic() + TURN_SECONDS if self._is_own else math.inf)
+        while not (self.plan.full or self.traversal.finished):
+            pace.wait_turn()
+            self.read(time.monotonic() + TURN_SECONDS)
         if self._route.dedupe_for:
             # Where a repeat does no harm, a full disk must not stop the delivery that frees it.
             with suppress(*([RecoveryError] if self._route.idempotent else [])):

@@ -24,6 +24,7 @@ from ..plugins.module_utils._hookd.stored_webhook import BODIES, BODY_FILE, file
 from ..plugins.module_utils._journal import quarantine
 from ..plugins.module_utils._journal.files import read_files
 from ..plugins.module_utils._journal.workspace import locked
+from .precedence import Precedence
 
 _PART = ".part"
 _RESERVED_BYTES = 256 << 10  # Left on the disk for small hooks and for delivery.
@@ -91,9 +92,9 @@ def _named_in(journal: Directory) -> Iterator[str]:
 class Uploads:
     """A route's large bodies while they arrive. One thread does their disk work, in the order in which it is asked."""
 
-    def __init__(self, bodies: Bodies, most_bytes: int) -> None:
+    def __init__(self, bodies: Bodies, most_bytes: int, precedence: Precedence) -> None:
         self.bodies = bodies
-        self.thread = ThreadPoolExecutor(1)
+        self.thread = ThreadPoolExecutor(1, initializer=precedence.count_as_accepting)
         self.room = most_bytes  # They are not verified yet, so together they get no more than the route may store.
 
 

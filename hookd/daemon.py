@@ -22,6 +22,7 @@ from .config import WEBHOOK, Config, Route, is_loopback
 from .intake import Intake
 from .listener import Listener, bind
 from .monitor import Monitor
+from .precedence import Precedence
 from .proxy import Proxy
 from .server import Server
 from .systemd import Systemd
@@ -43,8 +44,10 @@ async def serve(config: Config) -> bool:
             )
         config = replace(config, routes=[_as_it_may_run(route) for route in config.routes])
         _mark_routes(state, config)
-        intakes = {route.name: Intake(route) for route in config.routes}
-        workers = [Worker(route, intakes[route.name], stopping) for route in config.routes]
+        precedence = Precedence()
+        precedence.count_as_accepting()
+        intakes = {route.name: Intake(route, precedence) for route in config.routes}
+        workers = [Worker(route, intakes[route.name], precedence, stopping) for route in config.routes]
         proxy = Proxy(config.passthrough, config) if config.passthrough else None
         server = Server(config, intakes, Monitor(workers), proxy)
         listener = Listener(server.handle, _sockets(config, systemd), config.certificate)

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import queue
 import threading
-from concurrent.futures import ThreadPoolExecutor
+import time
+from contextlib import suppress
 
-from .bodies import Bodies
+from .bodies import Bodies, Uploads
 from .config import Route
+from .precedence import Precedence
 from .writer import Arrival, Receipt, Writer
 
 # Delivery deletes no file that is open, so it is kept open only this long.
@@ -16,17 +19,23 @@ _OPEN_SECONDS = 0.1
 
 
 class Intake:
-    def __init__(self, route: Route) -> None:
+    """One batch at a time goes to a thread of its own. An executor would cost as much again as writing the batch."""
+
+    def __init__(self, route: Route, precedence: Precedence) -> None:
         self.bodies = Bodies(route.directory)
         self.bodies.note_leftovers()
+        self.uploads = Uploads(self.bodies, route.max_bytes, precedence)
         self.stored = threading.Event()  # Set whenever there is something new to deliver.
         self._name = route.name
+        self._loop = asyncio.get_running_loop()
         self._writer = Writer(route, self.bodies)
-        self._thread = ThreadPoolExecutor(1)
-        self._waiting: list[tuple[Arrival, asyncio.Future[Receipt]]] = []
-        self._flusher: asyncio.Task[None] | None = None
-        self._closer: asyncio.TimerHandle | None = None
+        self._writer_in_use = threading.Lock()
+        self._batches: queue.SimpleQueue[list[Arrival]] = queue.SimpleQueue()
+        self._arrivals: list[Arrival] = []
+        self._waiting: list[asyncio.Future[Receipt]] = []  # One for each of the arrivals.
+        self._writing: list[asyncio.Future[Receipt]] = []
         self._refusal: str | None = None
+        threading.Thread(target=self._write_batches, args=(precedence,), daemon=True).start()
 
     @property
     def repeats(self) -> int:
@@ -34,36 +43,59 @@ class Intake:
 
     def store(self, arrival: Arrival) -> asyncio.Future[Receipt]:
         """Resolves once the hook, or the one that it repeats, is fsynced, or has been refused."""
-        loop = asyncio.get_running_loop()
-        stored: asyncio.Future[Receipt] = loop.create_future()
-        self._waiting.append((arrival, stored))
-        if self._flusher is None or self._flusher.done():
-            self._flusher = loop.create_task(self._flush(loop))
+        if not (self._waiting or self._writing):
+            self._loop.call_soon(self._hand_over)
+        stored = self._loop.create_future()
+        self._arrivals.append(arrival)
+        self._waiting.append(stored)
         return stored
 
     def save_ids(self) -> None:
         """For the delivery thread. On return, a repeat of any hook that it has read is known without its line."""
-        self._thread.submit(self._writer.save_ids).result()
-
-    async def _flush(self, loop: asyncio.AbstractEventLoop) -> None:
-        while self._waiting:
-            batch, self._waiting = self._waiting, []
-            self._closer = self._closer or loop.call_later(_OPEN_SECONDS, self._close)
-            receipts = await loop.run_in_executor(self._thread, self._writer.write, [item[0] for item in batch])
-            refusal = None
-            for receipt, (dummy, stored) in zip(receipts, batch):
-                refusal = receipt.refusal or refusal
-                if not stored.cancelled():
-                    stored.set_result(receipt)
-            self.stored.set()
-            self.note_refusal(refusal)
+        with self._writer_in_use:
+            self._writer.save_ids()
 
     def note_refusal(self, refusal: str | None) -> None:
         if refusal and refusal != self._refusal:
             logging.error("%s: refusing hooks: %s", self._name, refusal)
         self._refusal = refusal
 
-    def _close(self) -> None:
-        self._closer = None
-        busy = self._flusher and not self._flusher.done()
-        self._thread.submit(self._writer.close if busy else self._writer.rest)
+    def _hand_over(self) -> None:
+        self._writing, self._waiting = self._waiting, []
+        if self._arrivals:
+            self._batches.put(self._arrivals)
+            self._arrivals = []
+
+    def _answer(self, receipts: list[Receipt]) -> None:
+        refusal = None
+        for receipt, stored in zip(receipts, self._writing):
+            refusal = receipt.refusal or refusal
+            if not stored.cancelled():
+                stored.set_result(receipt)
+        if not self.stored.is_set():
+            self.stored.set()
+        self.note_refusal(refusal)
+        self._hand_over()
+
+    def _write_batches(self, precedence: Precedence) -> None:
+        precedence.count_as_accepting()
+        while True:
+            self._write(self._batches.get())
+            close_at = time.monotonic() + _OPEN_SECONDS
+            with suppress(queue.Empty):
+                while (left := close_at - time.monotonic()) > 0:
+                    self._write(self._batches.get(timeout=left))
+            with self._writer_in_use:
+                self._writer.close()
+                if not self._writing:
+                    self._writer.try_saving_ids()
+
+    def _write(self, arrivals: list[Arrival]) -> None:
+        try:
+            with self._writer_in_use:
+                receipts = self._writer.write(arrivals)
+        except Exception:  # pylint: disable=broad-except  # Else a bug would leave every later sender unanswered.
+            logging.exception("%s: cannot store hooks", self._name)
+            receipts = [Receipt("", "hookd's log says why")] * len(arrivals)
+        with suppress(RuntimeError):  # The loop has ended, and nobody waits for an answer.
+            self._loop.call_soon_threadsafe(self._answer, receipts)

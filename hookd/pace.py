@@ -1,4 +1,4 @@
-"""When a route may send: its rate, its back-off, its holds, and the daemon's shutdown."""
+"""When a route may send: its rate, its back-off, its holds, hooks that are arriving, and the daemon's shutdown."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from ..plugins.module_utils._delivery.outcome import Attempt, Attempts, Outcome
 from ..plugins.module_utils._delivery.pacing import Budget
 from ..plugins.module_utils._hookd.state import holders
 from .config import Route
+from .precedence import Precedence
 
 _LONGEST_RETRY_AFTER = 3600
 
@@ -32,11 +33,15 @@ class Backoff:
 
 
 class Pace(Budget):
-    def __init__(self, route: Route, stopping: threading.Event) -> None:
+    def __init__(self, route: Route, precedence: Precedence, stopping: threading.Event) -> None:
         super().__init__(rate=route.rate)
         self.backoff = Backoff(route.backoff_max)
         self._directory = route.directory
+        self._precedence = precedence
         self._stopping = stopping
+
+    def delay(self) -> float:
+        return max(super().delay(), self._precedence.delay())
 
     def exhausted(self) -> str | None:
         if self._stopping.is_set():

@@ -65,7 +65,7 @@ class Relay:
                 was_refused = bool(ledger.ids(UNCERTAIN))
             with locked(self.journal, timeout=0) as workspace:
                 backlog = RouteBacklog(workspace, self._route, self._intake, self._progress, self._window)
-                backlog.read()
+                backlog.read_window(self._pace)
                 # Nothing may overtake the requests in a file that could not be claimed.
                 bundles = [] if workspace.passed_over else backlog.plan.as_written()
                 if was_refused and not workspace.passed_over:

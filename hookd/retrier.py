@@ -47,7 +47,7 @@ class Retrier:
         with locked(self.journal, timeout=0) as workspace:
             window = _SMALL_WINDOW if self._unreachable else _WINDOW
             backlog = RouteBacklog(workspace, self._route, self._intake, self._progress, window)
-            backlog.read()
+            backlog.read_window(self._pace)
             self._log_held_back(held_back_warnings(self.journal, backlog.plan.held_back))
             failures = Failures(workspace.directory)
             if not backlog.plan.full:

@@ -14,7 +14,7 @@ from aiohttp import web
 from ..plugins.module_utils._delivery.webhook import Body
 from ..plugins.module_utils._hookd.stored_webhook import webhook_line
 from .access import Token
-from .bodies import NoRoom, Upload, Uploads
+from .bodies import NoRoom, Upload
 from .config import Route
 from .entrance import Entrance, stamp
 from .intake import Intake
@@ -35,7 +35,6 @@ class WebhookEntrance(Entrance):
     def __init__(self, route: Route, intake: Intake, token: Token) -> None:
         super().__init__(route, intake, token)
         self._scheme = route.verify or Scheme((), {})
-        self._uploads = Uploads(intake.bodies, route.max_bytes)
         self._dropped = {name.lower().encode() for name in (*OF_ONE_HOP, "Content-Length", self._scheme.secret_header)}
         self._logged = -math.inf
 
@@ -80,12 +79,12 @@ class WebhookEntrance(Entrance):
                 async for chunk in body_chunks(request, connection, self.route.max_body_bytes):
                     held += chunk
                     if len(held) > _MOST_IN_LINE:
-                        upload = upload or Upload(self._uploads)
+                        upload = upload or Upload(self._intake.uploads)
                         await upload.add(held)
                         held = bytearray()
             if upload is None and len(held) <= _MOST_IN_LINE:
                 return await self._take_small(request, proof, query, bytes(held))
-            upload = upload or Upload(self._uploads)
+            upload = upload or Upload(self._intake.uploads)
             await upload.add(held)
             identity = await upload.run(partial(self._verified, request, proof, upload.body))
             if identity.handshake is not None:
@@ -106,13 +105,13 @@ class WebhookEntrance(Entrance):
         self, request: web.BaseRequest, query: str, identity: Identity, body: bytes | str, size: int
     ) -> Arrival:
         hook_id, scheme = self._new_id(request, identity.delivery_id), self._scheme
-        headers, query, event = self._stored_headers(request), scheme.stored_query(query), identity.event[:200]
+        headers, query, event = self._stored_headers(request, query), scheme.stored_query(query), identity.event[:200]
         line = webhook_line(hook_id, stamp(), request.method, query, headers, event, scheme.name, body, size)
         return Arrival(hook_id, line, body, size) if isinstance(body, str) else Arrival(hook_id, line)
 
-    def _stored_headers(self, request: web.BaseRequest) -> str:
+    def _stored_headers(self, request: web.BaseRequest, query: str) -> str:
         """The end-to-end ones, without hookd's own credentials."""
-        dropped, also = self._dropped, self._token.carriers(request)
+        dropped, also = self._dropped, self._token.carriers(request) + self._scheme.echoes(request.headers, query)
         if "Connection" in request.headers:
             also += ",".join(request.headers.getall("Connection")).split(",")
         if also:

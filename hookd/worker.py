@@ -18,20 +18,21 @@ from ..plugins.module_utils._journal.info import missing_parent
 from .config import Route
 from .intake import Intake
 from .pace import Backoff, Pace, Round
+from .precedence import Precedence
 from .progress import Progress
 from .relay import Relay
 from .retrier import Retrier
 
 
 class Worker(threading.Thread):
-    def __init__(self, route: Route, intake: Intake, stopping: threading.Event) -> None:
+    def __init__(self, route: Route, intake: Intake, precedence: Precedence, stopping: threading.Event) -> None:
         super().__init__(name=route.name, daemon=True)
         self.route = route
         self.outcomes = Counter(dict.fromkeys(Outcome, 0))
         self.intake = intake
         self.wake = intake.stored
         self._stopping = stopping
-        self._pace = Pace(route, stopping)
+        self._pace = Pace(route, precedence, stopping)
         progress = Progress(route)
         senders: list[Retrier | Relay] = (
             [Retrier(route, journal, intake, self._pace, progress) for journal in route.journals]

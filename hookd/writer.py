@@ -40,7 +40,7 @@ class Receipt(NamedTuple):
 
 
 class Writer:
-    """Runs in one thread. Every system call waits for the busy server's GIL, so a batch makes only two."""
+    """For one thread at a time. Every system call waits for the busy server's GIL, so a batch makes only two."""
 
     def __init__(self, route: Route, bodies: Bodies) -> None:
         self.repeats = 0
@@ -74,8 +74,7 @@ class Writer:
         self._recall()
         self._recent.save()
 
-    def rest(self) -> None:
-        self.close()
+    def try_saving_ids(self) -> None:
         with suppress(RecoveryError):  # The next save tries again, and that one is not optional.
             self._recent.save()
 
@@ -129,7 +128,8 @@ class Writer:
     def close(self) -> None:
         fd, self._fd = self._fd, None
         if fd is not None:
-            os.close(fd)
+            with suppress(OSError):  # All that was acknowledged has been fsynced.
+                os.close(fd)
 
     def _reopen(self, first: Arrival) -> None:
         self.close()

@@ -74,5 +74,10 @@ class Query(_Password):
     def stored_query(self, query: str) -> str:
         return "&".join(pair for pair in query.split("&") if not self._is_ours(pair))
 
+    def echoes(self, headers: Headers, query: str) -> list[str]:
+        """Such as X-Original-URL."""
+        ours = [pair for pair in query.split("&") if self._is_ours(pair)]
+        return [name for name, value in headers.items() if any(pair in value for pair in ours)]
+
     def _is_ours(self, pair: str) -> bool:
         return unquote_plus(pair.partition("=")[0]) == self._param

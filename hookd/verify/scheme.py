@@ -64,6 +64,10 @@ class Scheme:
     def stored_query(self, query: str) -> str:
         return query
 
+    def echoes(self, headers: Headers, query: str) -> list[str]:
+        """The names of other headers into which a proxy has copied the secret."""
+        return []
+
     def signed_now(self, webhook: Webhook) -> Webhook:
         return webhook
 

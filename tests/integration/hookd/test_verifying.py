@@ -126,12 +126,12 @@ def test_the_example_in_githubs_manual(shared):
 def test_a_password_is_checked_and_goes_no_further(shared, scheme):
     for secret, status in [(OLD, 200), (NEW, 200), (WRONG, 401), ("", 401), (NEW[:-1], 401)]:
         query, headers = PASSWORDS[scheme](secret)
-        assert shared[0].post(f"/{scheme}?a=1{query}&b=2", b"x", headers) == status
+        path = f"/{scheme}?a=1{query}&b=2"
+        assert shared[0].post(path, b"x", {**headers, "X-Original-URL": path}) == status
     assert shared[0].post(f"/{scheme}", b"x") == 401
-    seen = [
-        (got.path, got.headers["Authorization"], got.headers["X-Gitlab-Token"]) for got in delivered(shared, scheme)
-    ]
-    assert seen == [("/hook?a=1&b=2", None, None)] * 2
+    names, original = ("Authorization", "X-Gitlab-Token", "X-Original-URL"), f"/{scheme}?a=1&b=2"
+    seen = [(got.path, *map(got.headers.get, names)) for got in delivered(shared, scheme)]
+    assert seen == [("/hook?a=1&b=2", None, None, None if scheme == "query" else original)] * 2
 
 
 def test_handshakes_are_answered_and_not_stored(shared):

@@ -1,0 +1,49 @@
+"""Accepting comes before delivering: a hook that is not accepted in time can be lost, and one that is stored cannot."""
+
+from __future__ import annotations
+
+import threading
+import time
+from typing import NamedTuple
+
+TURN_SECONDS = 0.02  # How long delivery works before it asks again.
+_BUSY = 1 / 3  # Of a core, spent on accepting.
+_DELIVERY_SHARE = 0.08  # Of a core, which delivery keeps then.
+_LONGEST_PAUSE = 0.5
+
+
+class _Clocks(NamedTuple):
+    wall: float
+    accepting: float
+    delivering: float
+
+
+class Precedence:
+    """Both share one interpreter. While hooks keep it busy, all routes' delivery pauses between short turns.
+
+    Only processor time counts, so waiting for a slow receiver earns no pause.
+    """
+
+    def __init__(self) -> None:
+        self._guard = threading.Lock()
+        self._accepting: list[int] = []
+        self._last = self._read_clocks()
+        self._resumes = self._last.wall
+
+    def count_as_accepting(self) -> None:
+        """The calling thread, which must live as long as hookd does."""
+        self._accepting.append(time.pthread_getcpuclockid(threading.get_ident()))
+
+    def delay(self) -> float:
+        """Seconds until delivery may go on. Every pause is followed by a whole turn."""
+        with self._guard:
+            if time.monotonic() >= self._resumes + TURN_SECONDS:
+                last, now = self._last, self._read_clocks()
+                busy = now.accepting - last.accepting > _BUSY * (now.wall - last.wall)
+                owed = (now.delivering - last.delivering) / _DELIVERY_SHARE - (now.wall - self._resumes)
+                self._last, self._resumes = now, now.wall + (min(max(owed, 0), _LONGEST_PAUSE) if busy else 0)
+            return max(0.0, self._resumes - time.monotonic())
+
+    def _read_clocks(self) -> _Clocks:
+        accepting = sum(map(time.clock_gettime, self._accepting))
+        return _Clocks(time.monotonic(), accepting, time.process_time() - accepting)
