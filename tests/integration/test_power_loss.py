@@ -33,7 +33,7 @@ class Stage:
         return tuple(self._log.read_text().split())
 
     def _record(self, module, **params):
-        recording = Recording(self.root, self._arrived, module, **params)
+        recording = Recording(self.root, self._arrived, lambda: run_forked(module, **params))
         assert not recording.result["failed"] and recording.result["changed"], recording.result
         return recording
 

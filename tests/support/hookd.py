@@ -36,8 +36,11 @@ class Hookd:
         self._env = env or {}
         self._prefix = prefix
 
-    def launch(self):
+    def write_config(self):
         self.file.write_text(yaml.safe_dump(self.config), encoding="utf-8")
+
+    def launch(self):
+        self.write_config()
         with self.log.open("a") as log:
             command = [*self._prefix, *COMMAND, "--config", self.file]
             self.process = subprocess.Popen(command, stderr=log, env={**ENVIRONMENT, **self._env})
@@ -57,6 +60,10 @@ class Hookd:
             return self.request("GET", "/_hookd/health")[0] == 200
         except OSError:
             return False
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait() == 0
 
     def kill(self, *exc_info):
         self.process.kill()

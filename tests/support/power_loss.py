@@ -1,6 +1,6 @@
-"""What a directory could hold if the power had failed while a module ran.
+"""What a directory could hold if the power had failed while a module or hookd ran.
 
-The module runs once, and the directory is noted just before each of its syncs. A sync makes one file's bytes durable,
+The program runs once, and the directory is noted just before each of its syncs. A sync makes one file's bytes durable,
 or one directory's names. Each other file and directory is, in every combination, as it is now or as it was last synced.
 """
 
@@ -8,24 +8,26 @@ import os
 import pickle
 import stat
 import tempfile
+import threading
+from contextlib import suppress
+from fnmatch import fnmatch
 from itertools import compress, product
 from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
 
-from tests.support.crash import run_forked
-
 
 class Moment(NamedTuple):
     inodes: dict  # A file's bytes, or a directory's {name: (inode, whether that is a directory)}.
-    syncing: int  # The inode that is about to be synced. 0 once the module has ended.
+    syncing: int  # The inode that is about to be synced. 0 once the program has ended.
+    name: str  # Its path within the directory.
     world: object  # What `witness` saw: things outside the directory, which no power loss takes back.
 
 
 class Loss(NamedTuple):
     files: tuple  # (relative path, bytes)
     world: object
-    acknowledged: bool  # The module had reported its result.
+    acknowledged: bool  # The program had reported its result.
 
     def rebuild(self, root):
         root.mkdir()
@@ -36,45 +38,63 @@ class Loss(NamedTuple):
 
 
 class Recording:
-    """One run of a module, on a directory `root` whose content so far is durable. `witness` gives a hashable value."""
+    """`run` forks the program, on a directory whose content so far is durable. `witness` gives a hashable value."""
 
-    def __init__(self, root, witness, module, /, **params):
+    def __init__(self, root, witness, run):
         self._root = root.stat().st_ino
-        self._pinned = []
+        self._pinned = {}
+        one_thread = threading.Lock()
         with tempfile.TemporaryFile(buffering=0) as log:
 
             def noting(sync):
                 def noted(fd):
-                    log.write(pickle.dumps(Moment(self._look(root), os.fstat(fd).st_ino, witness())))
-                    sync(fd)
+                    name = os.path.relpath(os.readlink(f"/proc/self/fd/{fd}"), root)
+                    with one_thread:
+                        inodes, world = self._at_one_instant(root, witness)
+                        log.write(pickle.dumps(Moment(inodes, os.fstat(fd).st_ino, name, world)))
+                        sync(fd)
 
                 return noted
 
             self._before = self._look(root)
             with patch("os.fsync", noting(os.fsync)), patch("os.fdatasync", noting(os.fdatasync)):
-                self.result = run_forked(module, **params)
+                self.result = run()
             self._moments, end = [], log.tell()
             log.seek(0)
             while log.tell() < end:
                 self._moments.append(pickle.load(log))
-        self._moments.append(Moment(self._look(root), 0, witness()))
-        for fd in self._pinned:
+        self._moments.append(Moment(self._look(root), 0, "", witness()))
+        for fd in self._pinned.values():
             os.close(fd)
 
-    def losses(self, without=None):
-        """Each distinct outcome. `without` is "files" or "directories", as if the code never synced those."""
+    def losses(self, without=None, worst_only=False):
+        """Each distinct outcome. `without` is "files", "directories" or a pattern, as if those were never synced.
+
+        With `worst_only`, the disk has nothing that was not synced.
+        """
         found, durable = {}, dict(self._before)
-        for now, syncing, world in self._moments:
+        for now, syncing, name, world in self._moments:
             unsynced = [(inode, state) for inode, state in now.items() if durable.get(inode) != state]
-            for written in product([False, True], repeat=len(unsynced)):
+            for written in product([False] if worst_only else [False, True], repeat=len(unsynced)):
                 disk = {**durable, **dict(compress(unsynced, written))}
                 found[Loss(tuple(_files(self._root, Path(), disk)), world, not syncing)] = None
-            if syncing in now and without != ("directories" if isinstance(now[syncing], dict) else "files"):
+            kind = "directories" if isinstance(now.get(syncing), dict) else "files"
+            if syncing in now and without != kind and not (without and fnmatch(name, without)):
                 durable[syncing] = now[syncing]
         return list(found)
 
+    def _at_one_instant(self, root, witness):
+        """Another thread may be writing meanwhile."""
+        while True:
+            with suppress(FileNotFoundError):
+                seen = self._look(root), witness()
+                if seen == (self._look(root), witness()):
+                    return seen
+
     def _look(self, path):
-        self._pinned.append(os.open(path, os.O_PATH))  # So that no later file gets this inode's number.
+        fd = os.open(path, os.O_PATH)  # Kept open, so that no later file gets this inode's number.
+        if self._pinned.setdefault(os.fstat(fd).st_ino, fd) != fd:
+            os.close(fd)
         if not path.is_dir():
             return {path.stat().st_ino: path.read_bytes()}
         names, inodes = {}, {}
