@@ -12,6 +12,7 @@ with atheris.instrument_imports(include=["ansible_collections"]):
     from tests.fuzz import properties
 
 SEEDS = {"document": "rotated-journal", "gzipped": "rotated-journal"}
+SEEDS |= dict.fromkeys(["webhook_proof", "stored_webhook", "recent_ids"], "format-2/hookd/stripe")
 
 if __name__ == "__main__":
     reader, *flags = sys.argv[1:]

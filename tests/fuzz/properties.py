@@ -16,11 +16,12 @@ from ansible_collections.outage.recovery.plugins.module_utils._journal.parsing i
 from ansible_collections.outage.recovery.plugins.module_utils._journal.scan import Stack, scan
 from ansible_collections.outage.recovery.plugins.module_utils._ledger.ledger import Ledger
 from ansible_collections.outage.recovery.plugins.module_utils._ledger.record import Record
-from tests.fuzz import import_file
+from tests.fuzz import import_file, webhooks
 
 _BYTES = [b"\n", b"\r\n", b" ", b"\0", b"\xff", b"\xc3", b"\xef\xbb\xbf", b"\xc2\xa0"]
 # What the fuzzers build their input from.
 WORDS = {
+    **webhooks.WORDS,
     "pgmq_export": import_file.WORDS,
     "journal": [
         *_BYTES,
@@ -173,3 +174,6 @@ def ledger(content):
 
 def pgmq_export(content):
     import_file.check(content)
+
+
+webhook_proof, stored_webhook, recent_ids = webhooks.webhook_proof, webhooks.stored_webhook, webhooks.recent_ids

@@ -22,6 +22,7 @@ _CHUNK_BYTES = 1 << 18
 _ID = re.compile(r"[0-9a-f]{1,64}")
 _TOKEN = r"[\w!#$%&'*+.^`|~-]+"
 _SENDABLE = {
+    "ts": re.compile(r"[ -~]*"),
     "method": re.compile(_TOKEN, re.ASCII),
     "query": re.compile(r"[!-~]*"),
     "headers": re.compile(rf"(?:{_TOKEN}: [^\0\r\n\u0100-\U0010ffff]*(?:\n|\Z))*", re.ASCII),
@@ -86,7 +87,7 @@ def read_webhook(entry: Entry, route_path: str) -> Webhook:
         raise DamagedWebhook(f"its body has {body.size} bytes, which is not what arrived")
     lines = (line.partition(": ") for line in fields["headers"].split("\n") if line)
     headers = [(name, value) for name, dummy, value in lines]
-    return Webhook(request_id(entry), str(fields.get("ts")), fields["method"], fields["query"], headers, body)
+    return Webhook(request_id(entry), fields["ts"], fields["method"], fields["query"], headers, body)
 
 
 def file_chunks(directory: str, name: str) -> Iterator[bytes]:
