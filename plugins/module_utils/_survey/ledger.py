@@ -31,6 +31,7 @@ class Doubt(Record):
     attempt: int
     stamp: str
     code: int | None  # The command's exit code or the HTTP status. None if the attempt was cut off.
+    refused: bool = False  # Then it is known not to have been processed, and hookd goes on trying it.
 
 
 @dataclass
@@ -39,11 +40,14 @@ class LedgerReading(Reading):
     stale: list[str] = field(default_factory=list)  # Those of them that only look as if they were in flight.
 
     def block(self, records: Iterable[Mapping[str, Any]]) -> None:
-        self.doubts = [Doubt(record["id"], record["attempt"], record["stamp"], record["rc"]) for record in records]
+        self.doubts = [
+            Doubt(record["id"], record["attempt"], record["stamp"], record["rc"], record.get("refused", False))
+            for record in records
+        ]
         self.blocked_by = {doubt.id: doubt.attempt for doubt in self.doubts}
-        self.causes.update(Counter(_cause(doubt.code) for doubt in self.doubts))
-        for cause in {_cause(doubt.code) for doubt in self.doubts}:
-            stamps = (doubt.stamp for doubt in self.doubts if _cause(doubt.code) == cause)
+        self.causes.update(Counter(_cause(doubt) for doubt in self.doubts))
+        for cause in {_cause(doubt) for doubt in self.doubts}:
+            stamps = (doubt.stamp for doubt in self.doubts if _cause(doubt) == cause)
             self.details[cause] = CauseDetail(_timeline(stamps))
 
 
@@ -89,9 +93,12 @@ def _watched(ledger: Ledger) -> list[str]:
     return [printable(one) for one in undelivered if ledger.records[one].attempted or one == undelivered[-1]]
 
 
-def _cause(code: int | None) -> str:
+def _cause(doubt: Doubt) -> str:
+    code = doubt.code
     if code is None:
         return "a send was cut off, so it may or may not have arrived"
     # Exit codes end at 255, and an HTTP status below 300 leaves no doubt.
     ending = f"was answered with HTTP {code}" if code >= 300 else f"ended with exit code {code}"
+    if doubt.refused:
+        return f"a send {ending if code >= 300 else 'was refused'}, and is still being tried"
     return f"a send {ending}, and waits for a decision"

@@ -22,6 +22,7 @@ from .reading import Reading
 @dataclass
 class RouteReading(LedgerReading):
     route: str = "*"  # All of them, if hookd's state cannot be read.
+    webhooks: bool = False
 
 
 def read(entry: Entry) -> list[Reading]:
@@ -42,10 +43,11 @@ def read(entry: Entry) -> list[Reading]:
 def _route(name: str, route: Mapping[str, Any], running: bool) -> RouteReading:
     reading = RouteReading(
         route=name,
+        webhooks=route["mode"] == "webhook",
         uncertain=len(route["blocked_by"]),
         held_by=route["held_by"],
         served=running and route["configured"],
-        stalled=route["pending"] if route.get("stalled") else 0,
+        stalled=route["pending"] if route["stalled"] else 0,
         decisions=read_decisions(route["ledger"]),
     )
     count_entries(reading, route)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 from ...module_utils._common.errors import RecoveryError
@@ -166,24 +166,11 @@ class ResolvingKind(StoreKind[L]):
         return counts
 
     def advise(self, host: str, store: Store[L], commands: Commands) -> Iterator[Advice]:
-        doubts = store.latest.doubts
+        doubts = [doubt for doubt in store.latest.doubts if not doubt.refused]
         if not doubts or (self.step.check_mode and store.settled >= store.latest.uncertain):
             return
 
-        def record(resolution: str, these: Sequence[Doubt]) -> str:
-            entries = [
-                {
-                    "host": host,
-                    "path": store.path,
-                    "ids": [doubt.id for doubt in these if (doubt.stamp, doubt.attempt) == (stamp, attempt)],
-                    "resolution": resolution,
-                    "expected_stamp": stamp,
-                    "expected_attempt": attempt,
-                }
-                for stamp, attempt in sorted({(doubt.stamp, doubt.attempt) for doubt in these})
-            ]
-            return commands.playbook("recover", limit=host, recovery_resolve_only=True, recovery_resolve=entries)
-
+        record = partial(decision_command, host, store, commands)
         rejected = [doubt for doubt in doubts if doubt.code and 400 <= doubt.code < 500]
         if rejected:
             why = (
@@ -196,6 +183,21 @@ class ResolvingKind(StoreKind[L]):
             "The first command records that it did. The second queues it to be sent again"
         )
         yield Advice("resolve", why, [record("delivered", doubts), record("requeue", doubts)])
+
+
+def decision_command(host: str, store: Store[L], commands: Commands, resolution: str, doubts: Sequence[Doubt]) -> str:
+    entries = [
+        {
+            "host": host,
+            "path": store.path,
+            "ids": [doubt.id for doubt in doubts if (doubt.stamp, doubt.attempt) == (stamp, attempt)],
+            "resolution": resolution,
+            "expected_stamp": stamp,
+            "expected_attempt": attempt,
+        }
+        for stamp, attempt in sorted({(doubt.stamp, doubt.attempt) for doubt in doubts})
+    ]
+    return commands.playbook("recover", limit=host, recovery_resolve_only=True, recovery_resolve=entries)
 
 
 def without_stale(store: Store[L], args: Entry) -> tuple[Entry, list[str]]:

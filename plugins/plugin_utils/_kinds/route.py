@@ -19,7 +19,7 @@ from .._run.modules import Result
 from .._run.state import HOLDER, Store
 from .files import advise_on_quarantine, put_back, receiver_check
 from .journal import PENDING_LIMIT
-from .resolving import HOOKD, LEDGERS, ResolvingKind
+from .resolving import HOOKD, LEDGERS, ResolvingKind, decision_command
 
 Route = Store[RouteReading]
 
@@ -106,6 +106,14 @@ class RouteKind(ResolvingKind[RouteReading]):
     def advise(self, host: str, store: Route, commands: Commands) -> Iterator[Advice]:
         reading, directory = store.latest, posixpath.dirname(str(store.path))
         yield from super().advise(host, store, commands)
+        if not (self.step.check_mode and store.settled):
+            yield from _advise_on_refusal(host, store, f"{directory}/{JOURNAL}", commands)
+        if reading.stalled and self.can_move(store):
+            why = (
+                f"Mend the receiver of the route {store.name} on {host}: it is down, or never takes one request. "
+                "`journalctl -u hookd` there has its answers. hookd then goes on by itself"
+            )
+            yield Advice("stalled", why, [], first=True)
         for owner in reading.held_by:
             if owner != HOLDER:
                 route = {"state_dir": posixpath.dirname(directory), "name": store.name, "owner": owner}
@@ -115,3 +123,20 @@ class RouteKind(ResolvingKind[RouteReading]):
             install = commands.playbook("install_hook_daemon", limit=host)
             yield Advice("start_hookd", f"Get hookd running with the route {store.name} on {host}", [install])
         yield from advise_on_quarantine(host, store, f"{directory}/{JOURNAL}", commands)
+
+
+def _advise_on_refusal(host: str, store: Route, journal: str, commands: Commands) -> Iterator[Advice]:
+    """It is known not to have arrived, so recording that it did would lose it."""
+    for doubt in (doubt for doubt in store.latest.doubts if doubt.refused):
+        status = f" with HTTP {doubt.code}" if (doubt.code or 0) >= 300 else ""
+        why = (
+            f"Mend the receiver of the route {store.name} on {host}, or its address or credentials. It keeps refusing "
+            f"{doubt.id!r}{status}, which hookd is still trying. `journalctl -u hookd` there has its answers"
+        )
+        yield Advice("refused", why, [], first=True)
+        if store.latest.webhooks:
+            options = {"path": journal, "match": {"id": doubt.id}, "reason": f"refused{status}"}
+            why = f"If only {doubt.id!r} is at fault, keep it in the quarantine, so that what waits behind it can go"
+            yield Advice("set_aside", why, [commands.module([host], "outage.recovery.journal_quarantine", **options)])
+        why = f"If only {doubt.id!r} is at fault and is not needed, delete it, so that what waits behind it can go"
+        yield Advice("dismiss", why, [decision_command(host, store, commands, "dismiss", [doubt])])

@@ -1,7 +1,7 @@
 """Every command that the playbooks print, pasted as it is: it helps, and it does nothing else.
 
-Other tests paste the rest: `undo` in test_flush.py, `go_on` in test_fleet.py, and `start_hookd`, which needs systemd,
-in the Molecule scenario `incident`.
+Other tests paste the rest: `undo` in test_flush.py, `go_on` in test_fleet.py, `set_aside` in test_webhook_route.py,
+and `start_hookd`, which needs systemd, in the Molecule scenario `incident`.
 """
 
 import json
@@ -19,7 +19,7 @@ from tests.support.worker import worker
 
 PASTED_HERE = {"resolve", "dismiss", "release", "quarantine", "recover", "finish", "ping", "look_again"}
 PASTED_HERE |= {"repair", "replay_cause", "unknown_outcome", "run_again", "the_rest", "dead_letters"}
-PASTED_ELSEWHERE = {"undo", "go_on", "start_hookd"}
+PASTED_ELSEWHERE = {"undo", "go_on", "set_aside", "start_hookd"}
 
 
 def test_no_advice_has_a_command_that_is_never_pasted():
