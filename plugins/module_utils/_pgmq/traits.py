@@ -60,9 +60,9 @@ def statuses_since(database: Database, queue: Queue) -> datetime | None:
     """When the queue's workers began to write statuses, or None if there is no sign that they do.
 
     A job counts from when it was taken up, a few minutes before its end at most. A replay removes the oldest
-    failures, so what a tracked job remembers of them counts too.
+    failures, so what a tracked job remembers of them counts too, also while it waits on the queue.
     """
-    times = []
+    times, memories = [], []
     for table in archives_of(queue):
         earliest, remembered = database.row(
             f"""SELECT min(greatest(enqueued_at, archived_at - interval '5 minutes')),
@@ -70,6 +70,11 @@ def statuses_since(database: Database, queue: Queue) -> datetime | None:
             FROM {table.sql} WHERE {table.headers} ->> 'status' IS NOT NULL"""
         )
         times += [earliest] if earliest else []
+        memories.append(remembered)
+    if times:
+        waiting = f"SELECT min({first_failed_at(queue.live.headers)}) FROM {queue.live.sql} WHERE {JOB} IS NOT NULL"
+        memories.append(database.value(waiting))
+    for remembered in filter(None, memories):
         with suppress(ValueError):  # Anyone can write a header.
-            times += [parse_stamp(remembered)] if remembered else []
+            times.append(parse_stamp(remembered))
     return min(times, default=None)

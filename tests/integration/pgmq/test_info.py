@@ -120,9 +120,11 @@ def test_unknown_outcomes_begin_with_the_statuses(billing, info, replay):
     billing.attempt(job("before"), status=None, ago="3 days")
     billing.attempt(job("failed"), ago="2 days")
     billing.attempt(job("unknown"), status=None, ago="1 day")
+    billing.attempt(job("since"), "Success")
     facts = info(status=["Failure"])["queues"]["billing"]
     assert (facts["jobs"], facts["unknown_outcome"], facts["remoulade"]) == (1, 1, True)
     assert "`status: [unknown_outcome]`" in replay(status=["Failure"])["warnings"][0]
+    assert info(status=["Failure"])["unknown_outcome"] == 1
     billing.work()
     assert replay(status=["unknown_outcome"])["replayed"] == 1 and billing.queued() == ["unknown"]
 
