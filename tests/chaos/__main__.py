@@ -4,6 +4,7 @@ The seed fixes every choice. Where in the code a kill lands also depends on the 
 """
 
 import argparse
+import math
 import os
 import sys
 import tempfile
@@ -17,6 +18,7 @@ from tests.chaos.journal import JournalTrial
 from tests.chaos.ledger import LedgerTrial
 from tests.chaos.pgmq import PgmqTrial
 from tests.chaos.rabbitmq import RabbitmqTrial
+from tests.chaos.recover import RecoverTrial
 from tests.chaos.safeguards import SAFEGUARDS, collection_without
 from tests.chaos.webhooks import WebhookTrial
 
@@ -27,6 +29,7 @@ TRIALS = {
     "webhooks": WebhookTrial,
     "pgmq": PgmqTrial,
     "rabbitmq": RabbitmqTrial,
+    "recover": RecoverTrial,
 }
 COLUMNS = ("items", "lost", "stranded", "repeated", "may_repeat")
 
@@ -54,8 +57,9 @@ def main():
         trials = {name: TRIALS[name](Path(scratch, name), f"{arguments.seed} {name}", collections) for name in names}
         finished = threading.Event()
         threads.submit(show_progress, trials, finished)
+        per_share = arguments.kills / sum(trial.share for trial in trials.values())
         try:
-            results = list(threads.map(lambda trial: trial.run(-(-arguments.kills // len(names))), trials.values()))
+            results = list(threads.map(lambda trial: trial.run(math.ceil(per_share * trial.share)), trials.values()))
         finally:
             finished.set()
 

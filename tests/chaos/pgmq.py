@@ -49,6 +49,12 @@ SELECT message->>'id' FROM pgmq.q_orders UNION ALL SELECT message#>>'{payload,id
 REDRIVE = {"source": "queue", "queues": ["orders_dlq"], "destination": "orders", "unwrap": "payload", "track": True}
 
 
+def judge_jobs(database):
+    owed = [job for (job,) in database.sql("SELECT id FROM jobs WHERE failed")]
+    ran = Counter(job for (job,) in database.sql("SELECT id FROM ran UNION ALL SELECT id FROM jobs WHERE NOT failed"))
+    return Verdict.of(owed, ran, [job for (job,) in database.sql(UNFINISHED)])
+
+
 class PgmqTrial(Trial):
     def set_up(self):
         self.cluster = self.stack.enter_context(Cluster())
@@ -103,12 +109,7 @@ class PgmqTrial(Trial):
     def finish(self):
         self.module("pgmq_replay", **self.failed)
         self.database.sql(WORK)
-        owed = [job for (job,) in self.database.sql("SELECT id FROM jobs WHERE failed")]
-        ran = Counter(
-            job for (job,) in self.database.sql("SELECT id FROM ran UNION ALL SELECT id FROM jobs WHERE NOT failed")
-        )
-        unfinished = [job for (job,) in self.database.sql(UNFINISHED)]
-        return {"pgmq": Verdict.of(owed, ran, unfinished), "pgmq redrive": self.finish_orders()}
+        return {"pgmq": judge_jobs(self.database), "pgmq redrive": self.finish_orders()}
 
     def finish_orders(self):
         self.module("pgmq_replay", dsn=self.database.dsn, **REDRIVE)

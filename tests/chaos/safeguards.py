@@ -36,7 +36,7 @@ SAFEGUARDS = {
 def collection_without(name, into):
     """A copy also keeps the run apart from edits in the checkout."""
     copy = into / "ansible_collections/outage/recovery"
-    for part in ("plugins", "hookd"):
+    for part in ("plugins", "hookd", "meta", "playbooks", "roles"):
         shutil.copytree(ROOT / part, copy / part, ignore=shutil.ignore_patterns("__pycache__"))
     if name:
         safeguard = SAFEGUARDS[name]

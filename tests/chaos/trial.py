@@ -40,6 +40,8 @@ class Verdict:
 class Trial:
     """A subclass has `set_up()`, `step()`, which runs something that may be killed, and `finish()`."""
 
+    share = 1.0  # Of the kills, against the other trials.
+
     def __init__(self, home, seed, collections):
         self.home = home
         self.kills = 0
@@ -50,7 +52,7 @@ class Trial:
         self.calm = threading.Event()  # Set when writers and faults are to end.
         self._ready = threading.Event()
         self._seed = seed
-        self._collections = collections
+        self.collections = collections
         self._lifetimes = defaultdict(lambda: 0.1)
         self._background = []
 
@@ -72,7 +74,7 @@ class Trial:
             return self.finish()
 
     def new_launcher(self):
-        environment = {**os.environ, "PYTHONPATH": f"{ROOT}:{self._collections}"}
+        environment = {**os.environ, "PYTHONPATH": f"{ROOT}:{self.collections}"}
         command = [sys.executable, "-m", "tests.chaos.launcher"]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         return self.stack.enter_context(subprocess.Popen(command, text=True, env=environment, **pipes))
