@@ -13,7 +13,10 @@ import yaml
 from tests.support.ansible import ROOT, run_module
 from tests.support.hookd import Hookd
 from tests.support.queues import Queue, job
-from tests.support.stores import Recorder, copy_sample
+from tests.support.rabbitmq import job as broker_job
+from tests.support.rabbitmq import on
+from tests.support.rabbitmq_node import PASSWORD
+from tests.support.stores import Recorder, append, copy_sample
 from tests.support.waiting import wait_for
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -25,7 +28,12 @@ class Stage:
     def __init__(self, fleet, receiver, billing, hookd):
         self.fleet = fleet
         self.notes = Recorder(fleet.home)
+        self.jobs, self.dead_letters = Queue(billing.database, "jobs"), Queue(billing.database, "jobs_dlq")
         self._places = {
+            "/var/tmp": fleet.home,
+            "/var/spool/orders": append(fleet.home / "orders", {"order": 2}),
+            "postgresql://ops@staging/app": billing.database.dsn,
+            "http://orders:8080": receiver.url,
             "/home/app/.mempalace/pending": copy_sample("journal", fleet.home),
             "/var/lib/wake/state": fleet.home / "hosts/web1/ledger/state",
             "/var/lib/hookd": hookd.state,
@@ -36,10 +44,27 @@ class Stage:
             ),
         }
 
+    def add_broker(self, vhost):
+        vhost.work_queue("orders", dead="orders.dlq")
+        vhost.dead_letters([b"an order"], "orders", "orders.dlq")
+        self._places.update(dict.fromkeys(["http://mq:15672", "http://mq.staging:15672"], vhost.node.management_url))
+        self._places.update({"amqp://ops@mq/": vhost.url, "mq.staging": "127.0.0.1"})
+
+    def use_inventory(self, page):
+        self.fleet.hosts = {"web2": {**self.localised(BLOCKS[page][0])["all"]["vars"], "ansible_become": False}}
+
+    def examples(self, name):
+        module = importlib.import_module(f"ansible_collections.outage.recovery.plugins.modules.{name}")
+        return self.localised(module.EXAMPLES)
+
+    def run_tasks(self, tasks):
+        self.fleet.hosts = self.fleet.hosts or {"web1": {}}
+        self.play([{"hosts": "all", "gather_facts": False, "tasks": tasks}])
+
     def localised(self, text):
         for place, own in self._places.items():
             text = text.replace(place, str(own))
-        assert set(re.findall(r"://(?:\w+@)?([\w.]+)", text)) <= {"127.0.0.1"}, text
+        assert set(re.findall(r"://(?:[^@/\s]+@)?([\w.]+)", text)) <= {"127.0.0.1"}, text
         return yaml.safe_load(text)
 
     def play(self, plays):
@@ -57,20 +82,69 @@ def stage(fleet, receiver, billing, wake):
 
 
 def test_no_example_goes_untested():
-    """The play in pipelines.md is run by test_pipelines.py. Its other block is Galaxy's requirements.yml."""
-    counts = {name: len(blocks) for name, blocks in BLOCKS.items() if blocks}
-    assert counts == {"README.md": 1, "runbook.md": 2, "hookd.md": 3, "pipelines.md": 2}
+    """Run elsewhere: pipelines.md by test_pipelines.py, webhooks.md by test_webhooks_manual.py, and ledger.md and
+    receivers.md by test_guide.py."""
+    counts = {name.removesuffix(".md"): len(blocks) for name, blocks in BLOCKS.items() if blocks}
+    here = {"README": 1, "runbook": 2, "hookd": 3, "journal": 1, "pgmq": 1, "pgmq-editing": 2, "rabbitmq": 1}
+    assert counts == {**here, "pipelines": 2, "webhooks": 2, "ledger": 2, "receivers": 1}
 
 
-@pytest.mark.parametrize("page", ["README.md", "runbook.md"])
-def test_an_inventory_with_the_runbooks_decisions(stage, fleet, receiver, billing, page):
-    fleet.hosts = {"web2": stage.localised(BLOCKS[page][0])["all"]["vars"]}
-    fleet.hosts["web2"]["ansible_become"] = False
-    if page == "README.md":  # The runbook's has a canary, which needs a worker.
-        billing.attempt(job("j1"))
-    run = fleet.run("recover", "-e", json.dumps(stage.localised(BLOCKS["runbook.md"][1])))
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in {re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings}, target
+
+
+def test_the_readmes_inventory(stage, fleet, receiver):
+    stage.use_inventory("README.md")
+    stage.dead_letters.send({"order": 1})
+    fleet.run("recover")
+    assert (receiver.bodies, stage.jobs.column("message")) == ([{"order": 2}], [{"order": 1}])
+
+
+@on("4")
+def test_the_runbooks_inventory_and_decisions(stage, fleet, receiver, vhost):
+    stage.add_broker(vhost)
+    stage.use_inventory("runbook.md")
+    stage.dead_letters.send({"order": 1})
+    fleet.run("recover", "-e", json.dumps(stage.localised(BLOCKS["runbook.md"][1])))
+    assert (receiver.requests, stage.jobs.depth(), vhost.depth("orders")) == ([], 0, 0)
+    run = fleet.run("recover")
     assert (len(receiver.requests), stage.notes.calls) == (7, [["c3", "e5|50%", "d4"]])
-    assert run.report["totals"]["now"]["backlog"] == 0
+    assert (run.report["totals"]["now"]["backlog"], stage.jobs.depth(), vhost.depth("orders")) == (0, 1, 1)
+
+
+def test_the_tasks_for_journals_and_pgmq(stage, receiver):
+    stage.dead_letters.send({"currency": "eur"})
+    export, replace = (stage.localised(block) for block in BLOCKS["pgmq-editing.md"])
+    edit = {"copy": {"dest": replace[0]["outage.recovery.pgmq_import"]["src"], "content": "{{ lookup('file', dead) }}"}}
+    edit["vars"] = {"dead": export[0]["outage.recovery.pgmq_export"]["dest"]}
+    others = [task for page in ("pgmq.md", "journal.md") for task in stage.localised(BLOCKS[page][0])]
+    stage.run_tasks([*export, edit, *replace, *others])
+    assert (stage.jobs.column("message"), stage.dead_letters.depth()) == ([{"currency": "eur"}], 0)
+    assert receiver.bodies == [{"order": 2}]
+
+
+@on("4")
+def test_rabbitmqs_entry_and_examples(stage, fleet, vhost):
+    stage.add_broker(vhost)
+    vhost.work_queue("billing")
+    vhost.dead_letters([broker_job(1, queue="billing")], "billing")
+    secrets = {"vault_rabbitmq_url": vhost.url, "vault_rabbitmq_password": PASSWORD}
+    fleet.hosts = {"web2": {**stage.localised(BLOCKS["rabbitmq.md"][0]), **secrets}}
+    assert fleet.run("survey").report["totals"]["now"]["backlog"] == 2
+
+    vhost.drain("orders.dlq")  # A canary would wait for a worker.
+    tasks = [task for name in ("info", "export") for task in stage.examples(f"rabbitmq_{name}")]
+    (flush, empty), (undo, discard) = stage.examples("rabbitmq_flush"), stage.examples("rabbitmq_restore")
+    fleet.env["RABBITMQ_URL"] = vhost.url
+    tasks += [flush, {**discard, "check_mode": True}, undo, *stage.examples("rabbitmq_replay")]
+    stage.run_tasks([*tasks, {**empty, "check_mode": True}])
+    assert vhost.depths("billing", "billing.XQ") == [1, 0]
 
 
 def test_hookds_variables_and_configuration(stage, tmp_path, receiver):
@@ -95,16 +169,15 @@ def test_the_play_that_unblocks_a_route(stage, receiver):
 
 @pytest.mark.oldest_ansible
 def test_the_modules_examples(stage, fleet, billing, receiver):
-    def examples(name):
-        text = importlib.import_module(f"ansible_collections.outage.recovery.plugins.modules.{name}").EXAMPLES
-        return stage.localised(text)
-
+    examples = stage.examples
     Queue(billing.database, "slow_lane")
     Queue(billing.database, "mail").send(job("m1", "mail", "send_digest"))
     billing.attempt(job("j1"), status="Success")
     # `fleet` is only for the roles. The service is stopped for the ledger's examples, and its own starts it again.
     last = ["ledger_dispatch", "ledger_service"]
-    tasks = [task for name in [*sorted(set(MODULES) - {"fleet", *last}), *last] for task in examples(name)]
+    names = [name for name in MODULES if name not in ("fleet", *last) and not name.startswith("rabbitmq")]
+    tasks = [task for name in [*names, *last] for task in examples(name)]
+    (fleet.home / "fixed.jsonl").write_text('{"queue": "jobs", "message": {"order": 1}}\n')
     tasks.insert(0, examples("ledger_service")[0]["block"][0])
     # A backup that has been restored cannot also be discarded.
     tasks.remove(examples("pgmq_restore")[-1])
