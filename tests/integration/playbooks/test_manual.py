@@ -30,15 +30,16 @@ class Stage:
         self.notes = Recorder(fleet.home)
         self.jobs, self.dead_letters = Queue(billing.database, "jobs"), Queue(billing.database, "jobs_dlq")
         self._places = {
+            "/var/tmp/fixed.jsonl": fleet.home / "dead.jsonl",  # The export, as it is.
+            "/var/tmp/fixed.json": fleet.home / "dead.jsonl",
             "/var/tmp": fleet.home,
             "/var/spool/orders": append(fleet.home / "orders", {"order": 2}),
-            "postgresql://ops@staging/app": billing.database.dsn,
             "http://orders:8080": receiver.url,
             "/home/app/.mempalace/pending": copy_sample("journal", fleet.home),
             "/var/lib/wake/state": fleet.home / "hosts/web1/ledger/state",
             "/var/lib/hookd": hookd.state,
             "/usr/local/bin/on-note": ", ".join(map(json.dumps, self.notes.receiver["argv"])),
-            "postgresql://ops@db/app": billing.database.dsn,
+            **{f"postgresql://{where}/app": billing.database.dsn for where in ("ops@db", "app@db", "ops@staging")},
             **dict.fromkeys(
                 ["http://palace:8085", "https://hooks.example.com", "https://notes.example.com"], receiver.url
             ),
@@ -120,11 +121,8 @@ def test_the_runbooks_inventory_and_decisions(stage, fleet, receiver, vhost):
 
 def test_the_tasks_for_journals_and_pgmq(stage, receiver):
     stage.dead_letters.send({"currency": "eur"})
-    export, replace = (stage.localised(block) for block in BLOCKS["pgmq-editing.md"])
-    edit = {"copy": {"dest": replace[0]["outage.recovery.pgmq_import"]["src"], "content": "{{ lookup('file', dead) }}"}}
-    edit["vars"] = {"dead": export[0]["outage.recovery.pgmq_export"]["dest"]}
-    others = [task for page in ("pgmq.md", "journal.md") for task in stage.localised(BLOCKS[page][0])]
-    stage.run_tasks([*export, edit, *replace, *others])
+    blocks = [block for page in ("pgmq-editing.md", "pgmq.md", "journal.md") for block in BLOCKS[page]]
+    stage.run_tasks([task for block in blocks for task in stage.localised(block)])
     assert (stage.jobs.column("message"), stage.dead_letters.depth()) == ([{"currency": "eur"}], 0)
     assert receiver.bodies == [{"order": 2}]
 
@@ -177,7 +175,7 @@ def test_the_modules_examples(stage, fleet, billing, receiver):
     last = ["ledger_dispatch", "ledger_service"]
     names = [name for name in MODULES if name not in ("fleet", *last) and not name.startswith("rabbitmq")]
     tasks = [task for name in [*names, *last] for task in examples(name)]
-    (fleet.home / "fixed.jsonl").write_text('{"queue": "jobs", "message": {"order": 1}}\n')
+    stage.dead_letters.send({"order": 1}, {"error": "KeyError"})
     tasks.insert(0, examples("ledger_service")[0]["block"][0])
     # A backup that has been restored cannot also be discarded.
     tasks.remove(examples("pgmq_restore")[-1])
@@ -188,4 +186,5 @@ def test_the_modules_examples(stage, fleet, billing, receiver):
     )
     assert stage.notes.calls == [["--", "e5|50%", "d4", "0123", "g7"]]
     assert billing.database.value("SELECT count(*) FROM pgmq.q_mail") == 1
+    assert stage.jobs.column("message") == [{"order": 1}]
     assert run_module("journal_info", path=fleet.home / "journal")["pending"] == 0
