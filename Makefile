@@ -42,10 +42,10 @@ pytest-oldest: setup $(OLDEST_ANSIBLE)/.ready
 	ANSIBLE_BIN=$(abspath $(OLDEST_ANSIBLE))/bin HOST_PYTHON=$(abspath $(OLDEST_ANSIBLE))/bin/python \
 		pytest -n 2 -m oldest_ansible tests/integration/playbooks
 
-molecule: setup remoulade
+molecule: setup remoulade $(OLDEST_ANSIBLE)/.ready
 	python -m tests.hosts molecule $(SCENARIO)
 
-sandbox: setup remoulade
+sandbox: setup remoulade $(OLDEST_ANSIBLE)/.ready
 	python -m tests.hosts sandbox
 
 system-packages:

@@ -7,7 +7,7 @@ import tempfile
 from dataclasses import dataclass
 
 from tests.hosts.host import Host
-from tests.support.ansible import run_playbook
+from tests.support.ansible import BIN, run_playbook
 from tests.support.hookd import connect
 
 PLAYBOOK = "outage.recovery.install_hook_daemon"
@@ -37,15 +37,15 @@ class Hookd:
             arguments += ["--extra-vars", f"@{file.name}"]
         return arguments
 
-    def attempt(self, *options, env=None, **variables):
-        done = run_playbook(PLAYBOOK, *self.arguments(**variables), *options, env=env)
+    def attempt(self, *options, env=None, ansible=BIN, **variables):
+        done = run_playbook(PLAYBOOK, *self.arguments(**variables), *options, env=env, ansible=ansible)
         recap = re.search(rf"^{self.host.name} +: ok=\d+ +changed=(\d+)", done.stdout, re.MULTILINE)
         assert recap, done.stdout
         return Run(done.returncode == 0, int(recap[1]), done.stdout)
 
-    def apply(self, *options, env=None, extra_yaml="", **variables):
+    def apply(self, *options, env=None, ansible=BIN, extra_yaml="", **variables):
         """Run the playbook, which must pass. Later runs keep these variables."""
-        run = self.attempt(*options, env=env, extra_yaml=extra_yaml, **variables)
+        run = self.attempt(*options, env=env, ansible=ansible, extra_yaml=extra_yaml, **variables)
         assert run.ok, run.output
         self.variables.update(_prefixed(variables))
         return run

@@ -11,6 +11,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 COLLECTIONS = ROOT / ".collections"
 BIN = Path(os.environ.get("ANSIBLE_BIN") or Path(sys.executable).parent)
+OLDEST_BIN = ROOT / ".cache/oldest-ansible/bin"  # `make test` installs it.
 # The interpreter that modules run under. `make matrix` sets this and ANSIBLE_BIN to other versions.
 HOST_PYTHON = os.environ.get("HOST_PYTHON", sys.executable)
 
@@ -33,10 +34,10 @@ def environment(**extra):
     }
 
 
-def run_playbook(playbook, *arguments, cwd=None, env=None):
+def run_playbook(playbook, *arguments, cwd=None, env=None, ansible=BIN):
     """Run `ansible-playbook`, and return the finished process with all of its output in `stdout`."""
     return subprocess.run(
-        [BIN / "ansible-playbook", playbook, *arguments],
+        [ansible / "ansible-playbook", playbook, *arguments],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

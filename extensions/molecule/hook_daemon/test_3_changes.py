@@ -17,8 +17,12 @@ from ansible.parsing.vault import VaultLib, VaultSecret
 
 from tests.hosts import CHECKOUT
 from tests.hosts.hookd import PLAYBOOK
-from tests.support.ansible import BIN, environment
+from tests.support.ansible import BIN, OLDEST_BIN, environment
 from tests.support.waiting import wait_for
+
+
+def test_the_oldest_ansible_writes_the_same_files(hookd):
+    assert hookd.apply(ansible=OLDEST_BIN).changed == 0
 
 
 def test_a_change_under_load_refuses_and_loses_no_hook_and_shows_no_secret(hookd, receiver, events):
@@ -109,7 +113,7 @@ def test_new_code_restarts_it_and_leaves_no_stale_file(hookd, tmp_path):
 def test_a_pgmq_route_brings_psycopg(hookd, events):
     before = hookd.invocation
     jobs = {"path": "/jobs", "idempotent": True, "receiver": {"type": "pgmq", "queue": "jobs"}}
-    hookd.apply(routes={"events": events, "jobs": jobs})
+    hookd.apply(routes={"events": events, "jobs": jobs}, ansible=OLDEST_BIN)
     assert hookd.invocation not in (before, None)
     (python,) = hookd.host.run("ls /opt/hookd/venv-*/bin/python").split()
     assert python in hookd.show("ExecStart")

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.hosts.host import Host
-from tests.support.ansible import ROOT, run_playbook
+from tests.support.ansible import BIN, OLDEST_BIN, ROOT, run_playbook
 from tests.support.stores import line, mine
 from tests.support.waiting import wait_for
 
@@ -56,9 +56,9 @@ def host():
     return web1
 
 
-def install(status=0, **variables):
+def install(status=0, ansible=BIN, **variables):
     inventory, extra = Path(__file__).with_name("inventory.yml"), json.dumps({**VARIABLES, **variables})
-    done = run_playbook("outage.recovery.install_watch", "-i", inventory, "-e", extra)
+    done = run_playbook("outage.recovery.install_watch", "-i", inventory, "-e", extra, ansible=ansible)
     assert done.returncode == status, done.stdout
     return int(re.search(r" changed=(\d+) ", done.stdout)[1]), done.stdout
 
@@ -90,7 +90,7 @@ def test_the_timer_goes_on_after_a_failed_survey_and_prunes_its_history(host, re
         host.run(f"touch --date='{days} days ago' {HISTORY}/{name}")
     script = "cd /home/deploy; mkdir new; cat > new/2026-12-24.jsonl; chown -R deploy: new; mv new watched"
     host.run(script, stdin=line(mine("a")).decode())
-    assert install()[0] == 0
+    assert install(ansible=OLDEST_BIN)[0] == 0
     second = await_message(2)
     assert (second["verdict"], second["totals"]["now"]["backlog"]) == ("complete", 1)
     assert re.search(r"^outage_recovery_backlog{.*} 1$", host.run(f"runuser -u nobody cat {METRICS}"), re.MULTILINE)

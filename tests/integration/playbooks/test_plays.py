@@ -68,7 +68,9 @@ def test_an_unreachable_host_is_not_ok_in_the_recap(fleet):
     assert re.search(r"^lost +: .* failed=1 ", output, re.MULTILINE)
 
 
+@pytest.mark.oldest_ansible
 def test_the_table_respects_no_log_and_a_callback_that_writes_json(fleet):
+    fleet.env["ANSIBLE_DEPRECATION_WARNINGS"] = "0"  # 2.16 warns of its own task that checks a role's arguments.
     journal = fleet.add_journal("web1", shell("exit 0"))
     hidden = fleet.include("survey", no_log=True)
     assert str(journal.parent) not in hidden.output
