@@ -6,15 +6,15 @@ import http.client
 import re
 import socket
 import ssl
-import threading
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 from urllib.parse import quote, urlsplit
 
 from .._common.errors import RecoveryError
 from .._common.text import key_only
 from .outcome import TIMED_OUT, Attempt, Outcome
+from .timed_socket import TimedSocket, connected
 from .webhook import Body
 
 _MOST_REPLY_BYTES = 16 << 20
@@ -55,7 +55,9 @@ class Endpoint:
     def __init__(self, url: str, options: Mapping[str, Any], option: str) -> None:
         try:
             parts = urlsplit(url.strip())
-            self._host, self._port = (parts.hostname or "").encode("idna").decode(), parts.port
+            self._default_port = 443 if parts.scheme == "https" else 80
+            self._host = (parts.hostname or "").encode("idna").decode()
+            self._port = parts.port or self._default_port
             if parts.scheme not in ("http", "https") or not re.fullmatch(r"[!-~]+", self._host):
                 raise ValueError(url)
         except ValueError as error:
@@ -76,20 +78,47 @@ class Endpoint:
         self, method: str, target: str, headers: Iterable[tuple[str, str]], body: Body | None, timeout: float
     ) -> Reply | Attempt:
         """Like `request`, but a header can be repeated and the body need not be in memory."""
-        timeout = max(timeout, 0.001)
-        if self._tls:
-            connection: http.client.HTTPConnection = http.client.HTTPSConnection(
-                self._host, self._port or 443, timeout=timeout, context=self._tls
-            )
-        else:
-            connection = http.client.HTTPConnection(self._host, self._port or 80, timeout=timeout)
-        connection.response_class = _FinalResponse
-        exchange = _Exchange(connection, self.origin)
-        # A socket's time-out covers neither a name lookup nor a reply that trickles in, so a thread does the work.
-        worker = threading.Thread(target=exchange.run, args=(method, target, list(headers), body), daemon=True)
-        worker.start()
-        worker.join(timeout)
-        return exchange.end()
+        reply, reached = None, False
+        try:
+            with connected(self._host, self._port, self._tls, timeout) as wire:
+                reached = True
+                # A server may refuse and hang up before it has read the body. Its reply still counts.
+                with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLError):
+                    self._send(wire, method, target, list(headers), body)
+                with _FinalResponse(cast(socket.socket, wire), method=method) as response:
+                    response.begin()
+                    reply = Reply(response.status, response.headers, None)
+                    content = response.read(_MOST_REPLY_BYTES)
+                    whole = not response.length or len(content) == _MOST_REPLY_BYTES  # `length` has yet to come.
+                    return reply._replace(body=content) if whole else reply
+        except (OSError, ValueError, http.client.HTTPException, RecoveryError) as error:
+            return reply or self._failure(error, reached)
+
+    def _send(
+        self, wire: TimedSocket, method: str, target: str, headers: list[tuple[str, str]], body: Body | None
+    ) -> None:
+        request = http.client.HTTPConnection(self._host, self._port)
+        request.sock, request.default_port = wire, self._default_port
+        given = {name.lower() for name, dummy in headers}
+        request.putrequest(method, target, "host" in given, "accept-encoding" in given)
+        length = [] if body is None else [("Content-Length", str(body.size))]
+        unless_given = [("User-Agent", _USER_AGENT), *length, ("Connection", "close")]
+        for name, value in [*headers, *(pair for pair in unless_given if pair[0].lower() not in given)]:
+            request.putheader(name, value)
+        request.endheaders()
+        for chunk in body.chunks() if body else ():
+            wire.sendall(chunk)
+        wire.finish_sending()
+
+    def _failure(self, error: Exception, reached: bool) -> Attempt:
+        words = getattr(error, "strerror", None) or str(error)
+        if isinstance(error, ssl.SSLError) and _is_tls_refusal(error, handshaking=not reached):
+            return Attempt(Outcome.MISCONFIGURED, "TLS failure", f"{self.origin}: {words}", reached=False)
+        if not reached:
+            return Attempt(Outcome.NOT_TAKEN, "never connected", f"{self.origin}: {words}", reached=False)
+        if isinstance(error, socket.timeout):
+            return Attempt(Outcome.UNKNOWN, "timed out", f"{self.origin} did not answer in time", TIMED_OUT)
+        return Attempt(Outcome.UNKNOWN, "connection lost", f"{self.origin}: {type(error).__name__}")
 
 
 class _FinalResponse(http.client.HTTPResponse):
@@ -100,67 +129,6 @@ class _FinalResponse(http.client.HTTPResponse):
         while 102 <= self.status < 200:  # After 101, what follows is no longer HTTP.
             self.headers = None  # type: ignore[assignment]  # Else `begin` thinks that it has run.
             super().begin()
-
-
-class _Exchange:
-    def __init__(self, connection: http.client.HTTPConnection, origin: str) -> None:
-        self._connection = connection
-        self._origin = origin
-        self._guard = threading.Lock()
-        self._ended = False
-        self._socket: socket.socket | None = None  # Set from the moment that bytes may leave.
-        self._reply: Reply | None = None
-        self._error: Exception = socket.timeout()
-
-    def run(self, method: str, target: str, headers: list[tuple[str, str]], body: Body | None) -> None:
-        try:
-            self._connection.connect()
-            with self._guard:
-                if self._ended:
-                    return
-                self._socket = self._connection.sock
-            # A server may refuse and hang up before it has read the body. Its reply still counts.
-            with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLError):
-                self._send(method, target, headers, body)
-            with self._connection.getresponse() as response:
-                self._reply = Reply(response.status, response.headers, None)
-                content = response.read(_MOST_REPLY_BYTES)
-                if not response.length or len(content) == _MOST_REPLY_BYTES:  # `length` is what has yet to come.
-                    self._reply = self._reply._replace(body=content)
-        except (OSError, http.client.HTTPException, RecoveryError) as error:
-            self._error = error
-        finally:
-            with self._guard:
-                self._connection.close()
-
-    def _send(self, method: str, target: str, headers: list[tuple[str, str]], body: Body | None) -> None:
-        given = {name.lower() for name, dummy in headers}
-        self._connection.putrequest(method, target, "host" in given, "accept-encoding" in given)
-        length = [] if body is None else [("Content-Length", str(body.size))]
-        unless_given = [("User-Agent", _USER_AGENT), *length, ("Connection", "close")]
-        for name, value in [*headers, *(pair for pair in unless_given if pair[0].lower() not in given)]:
-            self._connection.putheader(name, value)
-        self._connection.endheaders()
-        for chunk in body.chunks() if body else ():
-            self._connection.send(chunk)
-
-    def end(self) -> Reply | Attempt:
-        with self._guard:
-            self._ended = True
-            reply, error = self._reply, self._error
-            if self._socket:
-                with suppress(OSError):
-                    self._socket.shutdown(socket.SHUT_RDWR)
-        if reply:
-            return reply
-        words = getattr(error, "strerror", None) or str(error) or "timed out"
-        if isinstance(error, ssl.SSLError) and _is_tls_refusal(error, handshaking=not self._socket):
-            return Attempt(Outcome.MISCONFIGURED, "TLS failure", f"{self._origin}: {words}", reached=False)
-        if not self._socket:
-            return Attempt(Outcome.NOT_TAKEN, "never connected", f"{self._origin}: {words}", reached=False)
-        if isinstance(error, socket.timeout):
-            return Attempt(Outcome.UNKNOWN, "timed out", f"{self._origin} did not answer in time", TIMED_OUT)
-        return Attempt(Outcome.UNKNOWN, "connection lost", f"{self._origin}: {type(error).__name__}")
 
 
 def _is_tls_refusal(error: ssl.SSLError, handshaking: bool) -> bool:

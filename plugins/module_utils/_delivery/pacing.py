@@ -84,8 +84,8 @@ class Budget:
     def wait_turn(self) -> str | None:
         """Sleep until the next item may start. Returns why it never may, or None."""
         stopped = self.exhausted()
-        if not stopped:
-            time.sleep(self.delay())
+        if not stopped and (delay := self.delay()):  # Even a sleep of no length gives up the processor.
+            time.sleep(delay)
         return stopped
 
     def spend(self, count: int = 1) -> None:

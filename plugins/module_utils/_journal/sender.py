@@ -60,11 +60,13 @@ class Sender:
                     self._start(pool, bundle, flying)
                     bundle, waiting, self.turns = next(upcoming, None), waiting - 1, self.turns + 1
                 elif flying:
+                    self._backlog.workspace.sync()  # Only now, so that no send waits for the disk.
                     for future in wait(flying, pause, FIRST_COMPLETED).done:
                         stopped = self._settle(flying.pop(future), future.result(), stopped)
-                    self._backlog.workspace.sync()
                 elif may_start:
+                    self._backlog.workspace.sync()
                     time.sleep(pause)
+        self._backlog.workspace.sync()
         return stopped
 
     def _start(self, pool: ThreadPoolExecutor, bundle: Bundle, flying: dict[Future[Attempt], Bundle]) -> None:
