@@ -66,5 +66,7 @@ def _resolving() -> list[Figure]:
         saves = trace.read_text(encoding="utf-8").count('".state.writing"')
     return [
         Figure("ledger: saves for 10,000 ids in 100,000 rows", saves, "", at_most=1, at_least=1),
-        Figure("ledger: 10,000 ids / one id, time", seconds[1] / seconds[0], "x", detail=f"{seconds[1]:.2f} s"),
+        Figure(
+            "ledger: 10,000 ids / one id, time", seconds[1] / seconds[0], "x", at_most=2, detail=f"{seconds[1]:.2f} s"
+        ),
     ]

@@ -7,10 +7,10 @@ import math
 from contextlib import suppress
 
 from ansible_collections.outage.recovery.plugins.module_utils._common.errors import RecoveryError
+from ansible_collections.outage.recovery.plugins.module_utils._common.times import format_seconds
 from ansible_collections.outage.recovery.plugins.module_utils._journal.documents import read_objects, stray_commas
 from ansible_collections.outage.recovery.plugins.module_utils._journal.entry import Entry
 from ansible_collections.outage.recovery.plugins.module_utils._journal.gzipped import BrokenGzip, unpacked_chunks
-from ansible_collections.outage.recovery.plugins.module_utils._journal.info import format_seconds
 from ansible_collections.outage.recovery.plugins.module_utils._journal.lines import TICK, read_lines, waiting_lines
 from ansible_collections.outage.recovery.plugins.module_utils._journal.parsing import Damage, parse_line
 from ansible_collections.outage.recovery.plugins.module_utils._journal.scan import Stack, scan
@@ -163,13 +163,13 @@ def ledger(content):
         return
     records = dict(first.records)
     rows = [row for row in content.removeprefix(b"\xef\xbb\xbf").split(b"\n") if row.strip()]
-    assert sorted(first.content().split(b"\n")[:-1]) == sorted(rows)
-    assert Ledger("state", "serve:", first.content()).records == records
+    assert sorted(b"".join(first.lines()).split(b"\n")[:-1]) == sorted(rows)
+    assert Ledger("state", "serve:", b"".join(first.lines())).records == records
     for name, record in records.items():
         first.put(name, Record.new("dispatching", attempt=record.next_attempt))
         json.dumps(record.describe(), ensure_ascii=False).encode()
     json.dumps(first.summary(), ensure_ascii=False).encode()
-    assert Ledger("state", "serve:", first.content()).records == first.records
+    assert Ledger("state", "serve:", b"".join(first.lines())).records == first.records
 
 
 def pgmq_export(content):

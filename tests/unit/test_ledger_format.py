@@ -32,22 +32,22 @@ def test_any_ids_survive_a_save_in_bytewise_order(ids):
     ledger = parse(b"")
     for name in ids:
         ledger.put(name, Record.new("queued"))
-    assert set(parse(ledger.content()).records) == ids
-    keys = [decompose(row.decode())[0].encode() for row in ledger.content().split(b"\n")[:-1]]
+    assert set(parse(b"".join(ledger.lines())).records) == ids
+    keys = [decompose(row.decode())[0].encode() for row in b"".join(ledger.lines()).split(b"\n")[:-1]]
     assert keys == sorted(keys)
 
 
 def test_a_record_is_escaped_twice():
     ledger = parse(b"")
     ledger.put("a1", Record("uncertain", "2026-09-11T11:01:10Z", ("attempt=1", "rc=7")))
-    assert ledger.content() == b"serve:a1|uncertain%7C2026-09-11T11:01:10Z%7Cattempt=1%7Crc=7\n"
+    assert b"".join(ledger.lines()) == b"serve:a1|uncertain%7C2026-09-11T11:01:10Z%7Cattempt=1%7Crc=7\n"
 
 
 def test_rows_that_were_not_changed_keep_their_bytes():
     content = b"bus:\xff|%41%7c|\t |\r\nfail:x|50%\n" + b"serve:a|queued%7C2026-12-24T03:00:00Z%7Cnew=field\n"
     ledger = parse(content)
     ledger.put("b", Record("cc", "S"))
-    assert ledger.content() == content + b"serve:b|cc%7CS\n"
+    assert b"".join(ledger.lines()) == content + b"serve:b|cc%7CS\n"
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ def test_a_ledger_behaves_as_a_dictionary(steps):
         ledger.put(name, record)
         model = {key: value for key, value in {**model, name: record}.items() if value}
         assert ledger.records.get(name) == record
-        ledger = parse(ledger.content()) if reload else ledger
+        ledger = parse(b"".join(ledger.lines())) if reload else ledger
     assert ledger.records == model
     undelivered = [name for state in ("uncertain", "dispatching", "queued") for name in ledger.ids(state)]
     assert ledger.telling_ids() == [name for name in undelivered if model[name].attempted or name == undelivered[-1]]

@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterable
-from datetime import datetime, timezone
 from typing import TypedDict
 
-from .times import format_time, parse_stamp
+from .times import format_seconds, parse_stamp
 
 _HOUR, _DAY = 3600, 86400
 # Each divides the next, so counts move to a longer step without being split. The last covers any time in MOST_STEPS.
@@ -59,7 +58,9 @@ class Tally:
         if not self._counts:
             return None
         counts = [[start, count] for start, count in sorted(self._counts.items())]
-        return Timeline(first=_stamp(self._first), last=_stamp(self._last), step=self._step, counts=counts)
+        return Timeline(
+            first=format_seconds(self._first), last=format_seconds(self._last), step=self._step, counts=counts
+        )
 
     def _lengthen(self, step: int) -> None:
         if step > self._step:
@@ -89,7 +90,3 @@ def overlaid(earlier: Timeline | None, later: Timeline | None) -> Timeline | Non
     counts = in_steps(earlier["counts"], step) | in_steps(later["counts"], step)
     first, last = min(earlier["first"], later["first"]), max(earlier["last"], later["last"])
     return added([Timeline(first=first, last=last, step=step, counts=[list(pair) for pair in counts.items()])])
-
-
-def _stamp(seconds: float) -> str:
-    return format_time(datetime.fromtimestamp(seconds, timezone.utc))

@@ -55,3 +55,8 @@ def parse_time(value: object, option: str) -> datetime | None:
 def format_time(moment: datetime) -> str:
     """RFC 3339 in UTC, in whole seconds."""
     return moment.astimezone(timezone.utc).replace(microsecond=0, tzinfo=None).isoformat() + "Z"
+
+
+def format_seconds(seconds: float) -> str:
+    """The same, from seconds since 1970."""
+    return format_time(datetime.fromtimestamp(seconds, timezone.utc))

@@ -9,9 +9,9 @@ from contextlib import suppress
 from typing import Any
 
 from .._common.text import printable
+from .._common.times import format_seconds
 from .._delivery.webhook import Body, Webhook
 from .._journal.entry import Entry
-from .._journal.info import format_seconds
 from .stored_webhook import DamagedWebhook, idempotency_key, is_webhook, read_webhook
 
 _MOST_SHOWN_BYTES = 64 << 10

@@ -5,8 +5,7 @@ from __future__ import annotations
 import heapq
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 from zlib import crc32
 
@@ -53,17 +52,16 @@ class Bundles:
         self._is_merged = bytearray()
         self._merge()
         self.failed_before = sum(bool(failures.last(key)) for key in self.keys()) if failures else 0
-        first_rows = self._first_rows()
-        self._runs = []
-        while failures is not None and (run := sorted(islice(first_rows, _SORTED_AT_ONCE), key=self._turn)):
-            self._runs.append(array("I", run))
+        starts = range(0, len(table), _SORTED_AT_ONCE) if failures is not None else ()
+        self._runs = {start: self._sorted_run(start) for start in starts}
 
     def __len__(self) -> int:
         return len(self._table) - self._is_merged.count(1)
 
     def __iter__(self) -> Iterator[Bundle]:
         table, twins = self._table, self._twins.copy()
-        for first in self._first_rows() if self._failures is None else heapq.merge(*self._runs, key=self._turn):
+        runs = (map(start.__add__, run) for start, run in self._runs.items())
+        for first in self._first_rows() if self._failures is None else heapq.merge(*runs, key=self._turn):
             key, rows = table.key(first), self._rows(first)
             rows.sort(key=table.newest)
             yield Bundle(key[:FAILURE_KEY_SIZE], [table.place(row) for row in rows], twins[key])
@@ -92,8 +90,13 @@ class Bundles:
             self._is_merged[row] = 1
             self._next_merged[row], self._next_merged[first] = self._next_merged[first], row
 
-    def _first_rows(self) -> Iterator[int]:
-        rows = range(len(self._table))
+    def _sorted_run(self, start: int) -> Sequence[int]:
+        """The rows are counted from `start`, so that each takes two bytes."""
+        rows = sorted(self._first_rows(slice(start, start + _SORTED_AT_ONCE)), key=self._turn)
+        return array("H", [row - start for row in rows])
+
+    def _first_rows(self, part: slice | None = None) -> Iterator[int]:
+        rows = range(len(self._table))[part or slice(None)]
         return (row for row in rows if not self._is_merged[row]) if self._is_merged else iter(rows)
 
     def _rows(self, first: int) -> list[int]:

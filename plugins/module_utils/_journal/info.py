@@ -6,14 +6,13 @@ import math
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from datetime import datetime, timezone
 from heapq import nsmallest
 from typing import Any, BinaryIO
 
 from .._common.directory import Directory
 from .._common.locks import find_holder
 from .._common.text import MOST_GROUPS, printable, tally
-from .._common.times import format_time
+from .._common.times import format_seconds
 from . import quarantine
 from .entry import Entry
 from .entry_times import EntryTimes
@@ -84,8 +83,8 @@ def pending_diff(path: str, before: int, after: int) -> dict[str, Any]:
     return {"before_header": path, "after_header": path, "before": {"pending": before}, "after": {"pending": after}}
 
 
-def format_seconds(seconds: float) -> str | None:
-    return None if math.isinf(seconds) else format_time(datetime.fromtimestamp(seconds, timezone.utc))
+def _stamp_if_any(seconds: float) -> str | None:
+    return None if math.isinf(seconds) else format_seconds(seconds)
 
 
 class _Census:
@@ -152,13 +151,13 @@ class _Census:
             **self._counts,
             "distinct": self._counts["distinct"] + len(self._merge_keys),
             **held_back_result(self.held_back),
-            "oldest": format_seconds(self._oldest),
-            "newest": format_seconds(self._newest),
+            "oldest": _stamp_if_any(self._oldest),
+            "newest": _stamp_if_any(self._newest),
             "groups": [
                 {
                     "key": dict(zip(self._group_by, group)),
                     "count": count,
-                    "oldest": format_seconds(self._group_oldest[group]),
+                    "oldest": _stamp_if_any(self._group_oldest[group]),
                 }
                 for group, count in largest
             ],

@@ -19,6 +19,12 @@ class Place(NamedTuple):
     length: int  # Of the last entry.
 
 
+class _Unusual(NamedTuple):
+    offsets: Sequence[int]
+    length: int
+    newest: float
+
+
 class StackTable:
     """A row for each stack, kept as columns of numbers. What does not fit the columns is rare, and kept aside."""
 
@@ -28,7 +34,7 @@ class StackTable:
         self._offsets = array("I")
         self._lengths = array("H")
         self._file_starts: list[int] = []
-        self._aside: dict[int, tuple[Sequence[int], int, float]] = {}
+        self._aside: dict[int, _Unusual] = {}
 
     def __len__(self) -> int:
         return len(self._oldest)
@@ -39,7 +45,7 @@ class StackTable:
     def add(self, key: bytes, offsets: Sequence[int], length: int, oldest: float, newest: float) -> None:
         fits = len(offsets) == 1 and offsets[0] < 1 << 32 and length <= _LONG
         if not fits:
-            self._aside[len(self)] = offsets, length, newest
+            self._aside[len(self)] = _Unusual(offsets, length, newest)
         self._keys += key
         self._oldest.append(oldest)
         self._offsets.append(offsets[0] if fits else 0)
@@ -52,28 +58,26 @@ class StackTable:
         return self._oldest[row]
 
     def newest(self, row: int) -> float:
-        return self._aside[row][2] if row in self._aside else self._oldest[row]
+        return self._aside[row].newest if row in self._aside else self._oldest[row]
 
     def start(self, row: int) -> tuple[int, int]:
         """The file and offset of its first line."""
-        return bisect_right(self._file_starts, row) - 1, self._aside[row][0][
-            0
-        ] if row in self._aside else self._offsets[row]
+        offset = self._aside[row].offsets[0] if row in self._aside else self._offsets[row]
+        return bisect_right(self._file_starts, row) - 1, offset
 
     def place(self, row: int) -> Place:
         file, offset = self.start(row)
         if row in self._aside:
-            return Place(file, *self._aside[row][:2])
+            return Place(file, self._aside[row].offsets, self._aside[row].length)
         return Place(file, (offset,), self._lengths[row])
 
     def equal_rows(self) -> Iterator[tuple[int, int]]:
         """Each row whose key an earlier row has, after the first such row."""
-        shares = [array("I") for dummy in range(256)]  # One dictionary of all keys would be larger than the table.
-        for row in range(len(self)):
-            shares[self._keys[row * KEY_SIZE]].append(row)
-        while shares:
+        initials = self._keys[::KEY_SIZE]
+        for initial in set(initials):  # One dictionary of all keys would be larger than the table.
             firsts: dict[bytes, int] = {}
-            for row in shares.pop():
+            row = -1
+            while (row := initials.find(initial, row + 1)) >= 0:
                 first = firsts.setdefault(self.key(row), row)
                 if first != row:
                     yield first, row

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 
+
+@lru_cache(maxsize=256)  # The records of one run are mostly alike.
 def compose(*fields: str) -> str:
     return "|".join(
         field.replace("%", "%25").replace("|", "%7C").replace("\n", "%0A").replace("\r", "%0D") for field in fields

@@ -21,17 +21,25 @@ _STAMP_LENGTH = len("2026-12-24T03:00:00Z")
 
 
 class Records(Mapping[str, Record]):
-    """The records by id. Each is parsed when it is asked for."""
+    """The records by id. Each is looked up and parsed when it is first asked for."""
 
     def __init__(self, rows: Rows, prefix: str) -> None:
         self._rows = rows
         self._prefix = to_bytes(prefix)
+        self._known: dict[str, Record | None] = {}
 
     def __getitem__(self, record_id: str) -> Record:
-        value = self._rows.get(self._prefix + to_bytes(record_id))
-        if value is None:
-            raise KeyError(record_id)
-        return parse_record(value)
+        record = self._known.get(record_id)
+        if record is None:
+            value = self._rows.get(self._prefix + to_bytes(record_id))
+            if value is None:
+                raise KeyError(record_id)
+            record = self._known[record_id] = parse_record(value)
+        return record
+
+    def remember(self, record_id: str, record: Record | None) -> None:
+        """Its row was set to this."""
+        self._known[record_id] = record
 
     def __iter__(self) -> Iterator[str]:
         return (to_text(key[len(self._prefix) :]) for key, dummy in self._rows.select(self._prefix))
@@ -51,24 +59,21 @@ class Ledger:
         )
         self.records = Records(self.rows, prefix)
         self.unsaved = False
-        self._originals: dict[str, bytes | None] = {}
+        self._changes: dict[str, tuple[bytes | None, bytes | None]] = {}  # Each value as it was read, and as it is.
 
     def lines(self) -> Iterator[bytes]:
         return (b"%b|%b\n" % (spelling, value) for dummy, spelling, value in self.rows.as_written())
-
-    def content(self) -> bytes:
-        return b"".join(self.lines())
 
     def key(self, record_id: str) -> bytes:
         return to_bytes(self.prefix + record_id)
 
     def put(self, record_id: str, record: Record | None) -> None:
         """Set a record, or with None remove it."""
-        key = self.key(record_id)
-        old = self.rows.get(key)
-        self._originals.setdefault(record_id, old)
+        new = None if record is None else record.written
+        old = self.rows.put(self.key(record_id), new)
+        self._changes[record_id] = self._changes.get(record_id, (old,))[0], new
+        self.records.remember(record_id, record)
         self.unsaved = True
-        self.rows.put(key, None if record is None else record.written)
         if old is not None:
             self._counts[old.partition(b"%")[0].decode()] -= 1
         if record is not None:
@@ -117,13 +122,7 @@ class Ledger:
         return {state: self._counts[state] for state in STATES}
 
     def changed_ids(self) -> list[str]:
-        return [record_id for record_id, old in self._originals.items() if self._has_changed(record_id, old)]
-
-    def _has_changed(self, record_id: str, old: bytes | None) -> bool:
-        new = self.rows.get(self.key(record_id))
-        if old is None or new is None or old.partition(b"%")[0] != new.partition(b"%")[0]:
-            return old != new
-        return parse_record(old) != parse_record(new)  # The same record can differ in an editor's line ending.
+        return [record_id for record_id, (old, new) in self._changes.items() if _differ(old, new)]
 
     def summary(self) -> dict[str, Any]:
         """What every module that writes the ledger returns."""
@@ -143,10 +142,16 @@ class Ledger:
             "diff": {
                 "before_header": self.path,
                 "after_header": self.path,
-                "before": rows([self._originals[name] for name in shown]),
-                "after": rows([self.rows.get(self.key(name)) for name in shown]),
+                "before": rows([self._changes[name][0] for name in shown]),
+                "after": rows([self._changes[name][1] for name in shown]),
             },
         }
+
+
+def _differ(old: bytes | None, new: bytes | None) -> bool:
+    if old is None or new is None or old.partition(b"%")[0] != new.partition(b"%")[0]:
+        return old != new
+    return parse_record(old) != parse_record(new)  # The same record can differ in an editor's line ending.
 
 
 def _was_tried(queued_value: bytes) -> bool:

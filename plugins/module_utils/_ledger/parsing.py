@@ -59,7 +59,7 @@ def read_rows(path: str, prefix: str, stream: BinaryIO) -> tuple[Rows, Counter[s
     return rows, Counter({state.decode(): count for state, count in states.items()})
 
 
-@lru_cache(maxsize=1 << 14)  # A run looks at each of its records several times.
+@lru_cache(maxsize=256)  # Records that were written together are alike.
 def parse_record(value: bytes) -> Record:
     """From the rest of a line after its key. Raises ValueError."""
     # A carriage return in a field is escaped, so a bare one is an editor's line ending.

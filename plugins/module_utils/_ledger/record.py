@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+import time
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from .._common.text import printable
-from .._common.times import format_time, now
+from .._common.times import format_seconds
 from .codec import compose, decompose, to_bytes
 
 QUEUED = "queued"
@@ -43,7 +45,7 @@ class Record(NamedTuple):
 
     @classmethod
     def new(cls, state: str, **numbers: int) -> Record:
-        return cls(state, format_time(now()), tuple(f"{name}={number}" for name, number in numbers.items()))
+        return _made(state, int(time.time()), *numbers.items())
 
     @property
     def value(self) -> str:
@@ -89,3 +91,8 @@ class Record(NamedTuple):
             "rc": self.number("rc"),
             "redelivered": self.number("redelivered") == 1,
         }
+
+
+@lru_cache(maxsize=16)  # One decision can make thousands that are alike.
+def _made(state: str, seconds: int, *numbers: tuple[str, int]) -> Record:
+    return Record(state, format_seconds(seconds), tuple(f"{name}={number}" for name, number in numbers))

@@ -41,20 +41,19 @@ class Rows:
         return None
 
     def get(self, key: bytes) -> bytes | None:
-        if key in self._pending:
-            return self._pending[key]
-        index = self._find(key)
-        return None if index is None else self._sorted[index][len(key) + 1 :]
+        return self._value(key, self._find(key))
 
-    def put(self, key: bytes, value: bytes | None) -> None:
-        """Set a row, or with None remove it."""
+    def put(self, key: bytes, value: bytes | None) -> bytes | None:
+        """Set a row, or with None remove it. Returns the value that it had."""
         self._spellings.pop(key, None)
         index = self._find(key)
+        old = self._value(key, index)
         if index is None or value is None:
             self._pending[key] = value
         else:
             self._pending.pop(key, None)
             self._sorted[index] = b"%b\0%b" % (key, value)
+        return old
 
     def select(self, key_start: bytes, value_start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
         """The keys and values that start so."""
@@ -78,6 +77,9 @@ class Rows:
         index = bisect_left(self._sorted, start)
         found = index < len(self._sorted) and self._sorted[index].startswith(start)
         return index if found and 0 not in key else None
+
+    def _value(self, key: bytes, index: int | None) -> bytes | None:
+        return self._pending.get(key, None if index is None else self._sorted[index][len(key) + 1 :])
 
     def _merged(self) -> list[bytes]:
         if self._pending:

@@ -13,7 +13,6 @@ from .._common.text import printable
 from .._common.timeline import Tally, Timeline
 from .._common.times import parse_stamp
 from .._ledger.info import describe_ledger, observe_ledger
-from .._ledger.ledger import Ledger
 from .._ledger.record import DISPATCHING, QUEUED, UNCERTAIN
 from .._ledger.service import marker_name
 from .._ledger.store import ledger_options
@@ -70,7 +69,7 @@ def read(entry: Entry) -> list[Reading]:
         oldest=info["oldest"],
         uncertain=counts[UNCERTAIN] + (0 if in_flight else counts[DISPATCHING]),
         stale=stale,
-        watched=_watched(seen.ledger),
+        watched=[printable(one) for one in seen.ledger.telling_ids()],
         served=served,
         stopped_by_recover=os.path.lexists(marker_name(path)),
         decisions=read_decisions(path),
@@ -86,11 +85,6 @@ def _timeline(stamps: Iterable[str]) -> Timeline | None:
     for stamp, count in Counter(stamps).items():
         tally.add(parse_stamp(stamp).timestamp(), count)
     return tally.timeline()
-
-
-def _watched(ledger: Ledger) -> list[str]:
-    undelivered = [*ledger.ids(UNCERTAIN), *ledger.ids(DISPATCHING), *ledger.ids(QUEUED)]
-    return [printable(one) for one in undelivered if ledger.records[one].attempted or one == undelivered[-1]]
 
 
 def _cause(doubt: Doubt) -> str:
