@@ -75,6 +75,7 @@ def run() -> list[Figure]:
             progress(f"1,000 entries to a receiver that takes 20 ms, concurrency {concurrency}")
             with _journal(1000, 1000) as journal:
                 seconds[concurrency] = _drain(journal, url, 1000, concurrency).seconds
+                start = min(_drain(journal, url, 0).seconds for dummy in range(3))  # There is nothing left to do.
     with sink() as url:
         progress("1,000,000 lines for 1,000 targets")
         with _journal(10**6, 1000) as journal:
@@ -99,6 +100,13 @@ def run() -> list[Figure]:
             "x",
             at_least=10,
             detail=f"{seconds[16]:.2f} s and {seconds[1]:.1f} s",
+        ),
+        Figure(
+            "journal: the same, without the module's start",
+            (seconds[1] - start) / (seconds[16] - start),
+            "x",
+            at_least=14,
+            detail=f"{start:.2f} s less for each",
         ),
         Figure(
             "journal: 1,000,000 lines / json.loads, time",

@@ -16,7 +16,7 @@ from ansible_collections.outage.recovery.plugins.module_utils._journal.parsing i
 from ansible_collections.outage.recovery.plugins.module_utils._journal.scan import Stack, scan
 from ansible_collections.outage.recovery.plugins.module_utils._ledger.ledger import Ledger
 from ansible_collections.outage.recovery.plugins.module_utils._ledger.record import Record
-from tests.fuzz import import_file, webhooks
+from tests.fuzz import http_reply, import_file, journal_notes, webhooks
 
 _BYTES = [b"\n", b"\r\n", b" ", b"\0", b"\xff", b"\xc3", b"\xef\xbb\xbf", b"\xc2\xa0"]
 # What the fuzzers build their input from.
@@ -49,6 +49,9 @@ WORDS = {
             b'\n{"a": [1, {"b": "]"}]}',
         ),
     ],
+    "notes": journal_notes.NOTE_WORDS,
+    "file_name": journal_notes.NAME_WORDS,
+    "reply": http_reply.WORDS,
     "gzipped": [b"\x1f\x8b\x08", bytes(4), b"\x03\x00", b"\xff", gzip.compress(b'{"a": 1}\n', mtime=0)],
     "ledger": [
         *_BYTES,
@@ -153,6 +156,9 @@ def gzipped(content):
     except BrokenGzip:
         return
     raise AssertionError("a cut file was read")
+
+
+notes, file_name, reply = journal_notes.notes, journal_notes.file_name, http_reply.check
 
 
 def ledger(content):

@@ -9,12 +9,13 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import islice
 from typing import Any, NamedTuple
 
 from .._common.directory import Directory
 from .._common.errors import RecoveryError
 from .._common.identity import default_operator
-from .._common.text import printable
+from .._common.text import MOST_GROUPS, printable
 from .._common.times import format_time, now
 from .names import AUDIT
 
@@ -75,13 +76,19 @@ def audited_runs(directory: Directory) -> Iterator[AuditedRun]:
     """Newest first."""
     runs: dict[str, AuditedRun] = {}
     for line in _last_lines(directory, _MOST_BYTES):
-        with suppress(ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):  # A torn line.
+        with suppress(ValueError, TypeError, KeyError, AttributeError, RecursionError):  # A torn line.
             facts = json.loads(line)
             if facts["format"] == FORMAT:
                 when, who, why, what = (printable(facts[key], _LONGEST_TEXT) for key in ("when", "who", "why", "what"))
-                counts = {name: int(count) for name, count in facts["counts"].items()} if "counts" in facts else None
+                counts = _checked(facts["counts"]) if "counts" in facts else None
                 runs[facts["run"]] = AuditedRun(when, who, why, what, counts)
     return reversed(runs.values())
+
+
+def _checked(counts: Mapping[str, int]) -> dict[str, int]:
+    if not all(isinstance(count, int) and 0 <= count < 1 << 63 for count in counts.values()):
+        raise ValueError(counts)
+    return {printable(name, _LONGEST_TEXT): count for name, count in islice(counts.items(), MOST_GROUPS)}
 
 
 def _last_lines(directory: Directory, most_bytes: int) -> list[bytes]:

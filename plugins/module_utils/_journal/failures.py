@@ -27,7 +27,8 @@ class Failures:
             for line in directory.lines(FAILURES):
                 with suppress(ValueError):
                     key, seconds = line.decode().split()
-                    self._times[bytes.fromhex(key)[:FAILURE_KEY_SIZE]] = float(seconds)
+                    if float(seconds) > 0:  # Anything else, NaN too, would upset the order.
+                        self._times[bytes.fromhex(key)[:FAILURE_KEY_SIZE]] = float(seconds)
 
     def __bool__(self) -> bool:
         return bool(self._times)

@@ -12,10 +12,13 @@ import pytest
 import trustme
 
 from ansible_collections.outage.recovery.plugins.module_utils._common.processes import find_process
+from ansible_collections.outage.recovery.plugins.module_utils._delivery.options import build_receiver
+from ansible_collections.outage.recovery.plugins.module_utils._delivery.outcome import Outcome
+from ansible_collections.outage.recovery.plugins.module_utils._delivery.receiver import Parcel
 from tests.support.ansible import run_module
 from tests.support.receiver import Receiver
 from tests.support.stores import append, http, mine, owners_view, queued, read_ledger, shell, write_ledger
-from tests.support.waiting import wait_for
+from tests.support.waiting import free_port, wait_for
 
 
 @pytest.fixture
@@ -82,6 +85,31 @@ def test_the_deadline_holds_against_a_receiver_that_hangs(tmp_path, trickling_ur
     ledger = write_ledger(tmp_path / "state", queued("a"))
     result = run_module("ledger_dispatch", path=ledger, receiver=options, deadline=1.5)
     assert (result["stopped"], read_ledger(ledger)) == ("deadline", {"a": "uncertain attempt=1 rc=124"})
+
+
+def test_the_time_limit_holds_against_a_receiver_that_reads_nothing():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        sender = build_receiver({"type": "http", "url": f"http://127.0.0.1:{server.getsockname()[1]}"})
+        attempt = sender.send(Parcel(bytes(32 << 20), "key"), 1)
+    assert (attempt.outcome, attempt.cause) == (Outcome.UNKNOWN, "timed out")
+
+
+def test_a_name_is_tried_at_each_address_and_its_lookup_ends_on_time(receiver, monkeypatch):
+    real, answers = socket.getaddrinfo, threading.Event()
+
+    def look_up(host, port, flags=0, **options):
+        if flags & socket.AI_NUMERICHOST:
+            return real(host, port, flags=flags, **options)
+        answers.wait()
+        return [*real("127.0.0.1", free_port(), **options), *real("127.0.0.1", port, **options)]
+
+    monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    sender = build_receiver({"type": "http", "url": f"http://localhost:{receiver.address[1]}"})
+    late = sender.send(Parcel(b"{}", "late"), 0.05)
+    answers.set()
+    assert (late.outcome, sender.send(Parcel(b"{}", "key"), 60).outcome) == (Outcome.NOT_TAKEN, Outcome.ACCEPTED)
+    [request] = receiver.requests
+    assert request.headers["Host"] == f"localhost:{receiver.address[1]}"
 
 
 def test_a_command_that_times_out_is_ended_with_its_children(tmp_path):
