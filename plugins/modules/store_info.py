@@ -134,23 +134,14 @@ readings:
 """
 
 from ..module_utils._common.module import run_module
-from ..module_utils._journal.selection import journal_options
-from ..module_utils._ledger.store import ledger_options
-from ..module_utils._survey.entries import MUST_EXIST
-from ..module_utils._survey.store_info import describe_stores
+from ..module_utils._survey.quick_imports import speed_up_imports
 
 
 def main() -> None:
-    stores = {"type": "list", "elements": "dict", "default": []}
-    path = {"type": "path", "required": True}
-    options = {
-        "journals": {**stores, "options": {**journal_options(), **MUST_EXIST, "path": path}},
-        "ledgers": {**stores, "options": {**ledger_options(writes=False), **MUST_EXIST}},
-        "hookd": {"type": "path"},
-        "databases": {"type": "json", "no_log": True},
-        "entries": {"type": "json", "no_log": True},
-    }
-    run_module(describe_stores, options, filters=("journals", "ledgers", "hookd", "databases"))
+    speed_up_imports()
+    from ..module_utils._survey.store_info import describe_stores, store_options
+
+    run_module(describe_stores, store_options(), filters=("journals", "ledgers", "hookd", "databases"))
 
 
 if __name__ == "__main__":

@@ -6,11 +6,25 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from .entries import Entry
+from .._journal.selection import journal_options
+from .._ledger.store import ledger_options
+from .entries import MUST_EXIST, Entry
 from .queues import QueuesReading
 from .readers import read_entry
 from .reading import Reading
 from .records import dump
+
+
+def store_options() -> dict[str, Any]:
+    stores = {"type": "list", "elements": "dict", "default": []}
+    path = {"type": "path", "required": True}
+    return {
+        "journals": {**stores, "options": {**journal_options(), **MUST_EXIST, "path": path}},
+        "ledgers": {**stores, "options": {**ledger_options(writes=False), **MUST_EXIST}},
+        "hookd": {"type": "path"},
+        "databases": {"type": "json", "no_log": True},
+        "entries": {"type": "json", "no_log": True},
+    }
 
 
 def describe_stores(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
