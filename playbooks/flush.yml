@@ -2,7 +2,7 @@
 # Needs recovery_flush_queues and recovery_flush_target, and prints the command that undoes it.
 # The variables: ansible-doc -t role outage.recovery.flush
 
-- name: Remove messages from PGMQ queues, with a backup
+- name: Remove messages from queues, with a backup
   # Ansible would pass a play that has no hosts, and so would a pipeline with a mistyped inventory.
   hosts: "{{ 'all' if groups['all'] else undef('The inventory has no hosts.') if ansible_limit is defined else 'localhost' }}"
   strategy: ansible.builtin.linear

@@ -36,8 +36,8 @@ def advise_on_unknown(fleet: Sequence[HostState], commands: Commands) -> Iterato
     lost = [state.host for state in fleet if state.unreachable]
     if lost:
         yield Advice("ping", f"See whether {few(lost)} can be reached", [commands.module(lost, "ansible.builtin.ping")])
-    unread = [state.host for state in fleet if state.unknown or any(store.unknown for store in state.stores)]
-    unread = [host for host in unread if host not in lost]
+    reached = (state for state in fleet if not state.unreachable)
+    unread = [state.host for state in reached if state.unknown or any(store.unknown for store in state.stores)]
     if unread:
         again = commands.playbook("survey", limit=",".join(unread))
         yield Advice("look_again", f"Mend what is unknown on {few(unread)}, and look again", [again])

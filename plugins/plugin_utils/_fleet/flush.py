@@ -28,6 +28,7 @@ from .playbook import Playbook
 from .sharing import assign_work
 
 _TARGETS = {"active-only": ("active",), "dead-only": ("archived",), "all": ("active", "archived")}
+_FOR_RECOVER = ("recovery_limit", "recovery_canary", "recovery_replay_options")
 
 
 class Request(NamedTuple):
@@ -88,6 +89,10 @@ class Flush(Playbook):
         return store
 
     def prepare(self, state: HostState) -> None:
+        for name in sorted(self.step.settings.typed.intersection(_FOR_RECOVER)):
+            raise RecoveryError(
+                f"{name} does not narrow a flush. Its filters and `limit` go in recovery_flush_options."
+            )
         keep_named_store(self, state)
         for store in () if self._undo else state.stores:
             check_entry(self._request.options, self._queue_kinds[store.kind].flush_options(), "recovery_flush_options")
@@ -129,7 +134,7 @@ class Flush(Playbook):
         if request.backup and not step.check_mode and store.before.backlog:
             # Named and shown beforehand, so that a flush that is killed can be undone as well.
             store.undo_run_id = args.setdefault("run_id", f"flush-{now():%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}")
-            step.say(f"to undo this: {Commands(step).undo(step.host, args['run_id'])}")
+            step.say(f"to undo this: {Commands(step, [step.state]).undo(step.host, args['run_id'])}")
         result = self._call(kind, store, kind.flushing.module, args)
         if result.get("found") is None:
             return

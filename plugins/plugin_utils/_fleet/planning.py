@@ -32,6 +32,7 @@ def select_kinds(playbook: Playbook) -> dict[str, object]:
 def plan(playbook: Playbook, state: HostState) -> None:
     """Also refuses the settings that would otherwise fail half-way through the host."""
     settings = playbook.step.settings
+    settings.refuse_null("recovery_canary", "recovery_limit", "recovery_verify", "recovery_replay_options")
     for name in ("recovery_health_timeout", "recovery_drain_timeout", "recovery_verify"):
         settings.seconds(name)
     for name in ("recovery_canary", "recovery_limit"):
@@ -53,5 +54,6 @@ def plan(playbook: Playbook, state: HostState) -> None:
 
 
 def keep_named_store(playbook: Playbook, state: HostState) -> None:
+    playbook.step.settings.refuse_null("recovery_store")
     name = playbook.step.settings.text("recovery_store")
     state.stores = [store for store in state.stores if name in (None, store.name)]

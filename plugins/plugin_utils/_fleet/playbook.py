@@ -51,6 +51,10 @@ class Playbook:
 
     # Once for all hosts
 
+    def only_paths(self) -> list[str]:
+        """Those of the stores that this run keeps to, if it does."""
+        return []
+
     def count_outcomes(self, store: Store[Reading]) -> OutcomeCounts:
         return self.kinds[store.kind].count_outcomes(store)
 

@@ -19,7 +19,7 @@ from .._report.markdown import render_markdown
 from .._report.model import NextStep, Report
 from .._report.table import render_table
 from .._report.wording import findings, headline
-from .._run.commands import Commands
+from .._run.commands import Commands, warn_of_left_out
 from .._run.run_state import digest
 from .._run.state import HostState
 from .._run.step import Step
@@ -40,11 +40,11 @@ _NO_SURVEY = "The host failed or was lost before it was surveyed. See the first 
 def publish(playbook: Playbook) -> dict[str, Any]:
     """Under `serial` this runs after each batch, and covers all batches so far."""
     step, report = playbook.step, _report(playbook)
-    directory, name, part = _directory(step), _file_name(playbook), _part(playbook)
+    directory, name = _directory(step), _file_name(playbook)
     table = render_table(report)
     _show(step, f"\n{table}")
     fleet = step.settings.get("recovery_fleet")
-    markdown = render_markdown(report, [f"Fleet: {fleet}"] * bool(fleet) + part)
+    markdown = render_markdown(report, [f"Fleet: {fleet}"] * bool(fleet))
     files = write_files(report, markdown, directory, name)
     _show(step, f"\nReport: {one_line(files['html'])}")
     failures: dict[str, str] = {}
@@ -56,9 +56,10 @@ def publish(playbook: Playbook) -> dict[str, Any]:
         files["prom"] = str(metrics.path)
         step.modules.warn(metrics.write(report))
         # A run on a part of the fleet must not sound the all-clear for the whole.
-        memory = directory / "notified" / f"{name}-{digest([fleet, part])}.json"
+        memory = directory / "notified" / f"{name}-{digest([fleet, report.only])}.json"
         step.modules.warn(notify(step, report, markdown, memory))
     summary = headline(report) + (f". See the table above for {few(list(failures))}." if failures else "")
+    step.run.write(summary, "summary")  # Each host would pay for all of recovery_report to read it there.
     return {
         "ok": report.ok,
         "totals": asdict(report.totals),
@@ -72,8 +73,7 @@ def publish(playbook: Playbook) -> dict[str, Any]:
 
 def fail(playbook: Playbook) -> dict[str, Any]:
     """With the same few words for every host, so that the table stays on the screen."""
-    dummy = playbook.step.run  # Refuses a role that was started at this task.
-    return {"failed": True, "msg": playbook.step.settings.mapping("recovery_report")["summary"]}
+    return {"failed": True, "msg": playbook.step.run.read("summary")}
 
 
 def withdraw(playbook: Playbook) -> None:
@@ -89,7 +89,8 @@ def withdraw(playbook: Playbook) -> None:
 def _report(playbook: Playbook) -> Report:
     step, settings = playbook.step, playbook.step.settings
     later, surveyed = step.later_hosts(), {state.host: state for state in step.fleet()}
-    hosts = [host for host in step.play_hosts if host in surveyed or host not in later]
+    not_yet = set(later).difference(surveyed)
+    hosts = [host for host in step.play_hosts if host not in not_yet]
     everyone = [surveyed.get(host) or HostState(host, unknown=_NO_SURVEY) for host in hosts]
     for state in everyone:
         state.reported = True
@@ -101,14 +102,15 @@ def _report(playbook: Playbook) -> Report:
     report.started, report.finished = min(state.started for state in everyone), format_time(now())
     report.operator = settings.get("recovery_operator") or default_operator()
     report.reason, report.run_id = settings.get("recovery_reason"), settings.get("recovery_run_id")
-    report.not_reached = later
+    report.not_reached, report.only = later, _part(playbook)
     report.without_stores = [state.host for state in everyone if not state.lists_stores]
     report.unparsed_sources = step.task.unparsed_inventory_sources()
     report.warnings = list(dict.fromkeys(warning for state in everyone for warning in state.warnings))
     playbook.judge(report)
-    commands = Commands(step, _tags(playbook))
+    commands = Commands(step, everyone, _tags(playbook))
     advice = [*advise_on_unknown(fleet, commands), *playbook.advise(report, fleet, commands)]
     report.next = [NextStep(one.topic, one.why, one.commands) for one in advice]
+    report.warnings += warn_of_left_out(step) if any(one.commands for one in advice) else []
     explain(playbook, report, fleet, commands)
     report.history = earlier_runs(_directory(step), report)
     return report
@@ -137,12 +139,15 @@ def _is_last_batch(playbook: Playbook, report: Report, failures: Collection[str]
     return not report.not_reached or failing == batch
 
 
-def _part(playbook: Playbook) -> list[str]:
-    """What narrows this run, in words."""
-    step = playbook.step
-    limit, store = step.settings.get("ansible_limit"), playbook.outcomes and step.settings.get("recovery_store")
-    tags = ", ".join(_tags(playbook))
-    return [f"Only {what}: {value}" for what, value in (("hosts", limit), ("tags", tags), ("store", store)) if value]
+def _part(playbook: Playbook) -> dict[str, str]:
+    """What narrows this run."""
+    settings = playbook.step.settings
+    part = {"hosts": settings.get("ansible_limit"), "tags": ", ".join(_tags(playbook))}
+    if playbook.outcomes:
+        part["store"] = settings.get("recovery_store")
+        part["options"] = ", ".join(playbook.overrides())
+        part["paths"] = few(playbook.only_paths())
+    return {what: str(value) for what, value in part.items() if value}
 
 
 def _tags(playbook: Playbook) -> list[str]:

@@ -34,6 +34,10 @@ class Recover(Playbook):
     def prepare(self, state: HostState) -> None:
         plan(self, state)
 
+    def only_paths(self) -> list[str]:
+        fleet = self.step.fleet() if self._only_resolves else ()
+        return sorted({path for state in fleet for path in state.decided_paths})
+
     def problems(self, store: Store[Reading], state: HostState) -> list[str]:
         """Quarantined entries wait for a person, and fail only the gate."""
         reading = store.latest
@@ -69,7 +73,7 @@ class Recover(Playbook):
         elif stuck or unconfirmed or report.unparsed_sources:
             report.verdict = "not clear yet"
         else:
-            report.clear = not report.not_reached
+            report.clear = not report.not_reached and not any(state.quarantined or state.damaged for state in states)
 
     def advise_on_run(self, report: Report, fleet: Sequence[HostState], commands: Commands) -> Iterator[Advice]:
         stores = [store for state in fleet for store in state.stores]

@@ -10,13 +10,13 @@ from ...module_utils._common.errors import RecoveryError
 from ...module_utils._survey.entries import SHOW_PAYLOADS, Entry
 from ...module_utils._survey.reading import Reading
 from .._kinds.kind import StoreKind
-from .._run.commands import typed_variables
+from .._run.commands import read_safeguards, typed_variables
 from .._run.reading import NothingRead, read_entries
 from .._run.run_state import NOT_FROM_THE_START
 from .._run.state import HostState, Store
 from .._run.step import Step
 from .playbook import Playbook
-from .variables import misspelt_variables
+from .variables import misspelt_variables, refuse_idle_shortcuts
 
 _FRESH_SECONDS = 1  # For how long one host's reading on the controller serves the others too.
 Listed = tuple[StoreKind[Any], int, Entry]
@@ -35,6 +35,8 @@ def survey(playbook: Playbook, tags: list[str] | None = None) -> dict[str, Any]:
         state.lists_stores = any([kind.entries for kind in playbook.kinds.values()])  # noqa: C419 # Checks them all.
         places = [name for kind in playbook.kinds.values() for name in (kind.variable, *kind.shortcuts)]
         state.typed = typed_variables(step, [*places, "recovery_report_dir"])
+        state.safeguards = read_safeguards(step, {key for kind in playbook.kinds.values() for key in kind.secret_keys})
+        refuse_idle_shortcuts(playbook.kinds.values(), step.settings)
         read_into(playbook, state, first=True)
         playbook.prepare(state)
     except RecoveryError as error:

@@ -1,12 +1,14 @@
-"""Warn of a `recovery_*` variable that nothing reads, and that looks as if something should."""
+"""Point out a `recovery_*` variable that nothing reads, and that looks as if something should."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 from typing import Any
 
+from ...module_utils._common.errors import RecoveryError
 from .._kinds.kind import StoreKind
 from .._run.entry_checks import nearest
+from .._run.settings import Settings
 
 _PREFIX = "recovery_"
 _LIKENESS = 0.8
@@ -39,3 +41,14 @@ def misspelt_variables(kinds: Collection[StoreKind[Any]], names: Iterable[str]) 
         elif takers:
             warnings.append(f"The variable {name} has no effect. `{rest}` is a key for the entries of {takers[0]}.")
     return warnings
+
+
+def refuse_idle_shortcuts(kinds: Collection[StoreKind[Any]], settings: Settings) -> None:
+    """A variable that narrows a shortcut's entry looks as if it narrowed the inventory's too."""
+    for name in sorted({name for kind in kinds for name in kind.shortcuts[1:]} & settings.typed):
+        takers = [kind for kind in kinds if name in kind.shortcuts]
+        if not any(settings.is_set(kind.shortcuts[0]) or settings.refers_to(kind.variable, name) for kind in takers):
+            raise RecoveryError(
+                f"{name} belongs to {' or '.join(kind.shortcuts[0] for kind in takers)}, and does not narrow the "
+                "inventory's entries. For those, use recovery_store or recovery_replay_options."
+            )

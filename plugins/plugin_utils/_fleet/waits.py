@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from ...module_utils._common.errors import RecoveryError
 from ...module_utils._survey.entries import Entry
+from ...module_utils._survey.queues import FollowUp
 from ...module_utils._survey.reading import Reading
 from .._run.run_state import digest
 from .._run.settings import as_list
@@ -107,10 +108,11 @@ def follow_up(playbook: Playbook) -> None:
                 step.say_for_all(f"waiting up to {left:.0f} s more for {waiting} replayed jobs", about=store.name)
                 time.sleep(max(0, min(_POLL_SECONDS, left)))
         except RecoveryError as error:
-            store.follow_up = None
+            store.follow_up = FollowUp(unknown=store.done.delivered)
             (store.actions if patience is None else store.errors).append(
                 f"The replayed jobs cannot be followed: {error}"
             )
+            continue
         jobs = store.follow_up
         if patience is not None and jobs:
             doubts = {

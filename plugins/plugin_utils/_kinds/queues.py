@@ -7,6 +7,7 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import ClassVar, NamedTuple, TypeVar
 
 from ...module_utils._common.errors import RecoveryError
@@ -31,11 +32,11 @@ RUN_ON: Options = {"run_on": {"choices": ["host", "controller"]}}
 _ON_CONTROLLER = {"run_on": "controller"}
 _MOST_CAUSES = 3  # That get a command of their own.
 _LEFT_OUT = {
-    "max_replays": "are not replayed again, as they have reached max_replays",
-    "side_effects": "are not replayed without include_side_effects, as that would repeat or cancel other work",
-    "not_wrapped": "are not replayed, as they have nothing at the path `unwrap`",
-    "unmapped": "are dead letters, which are replayed only if `dead_letters` names the queue to move them to",
-    "unknown_outcome": "were archived with no status, as after a bad deployment, and are replayed only when asked",
+    "max_replays": "max_replays is reached",
+    "side_effects": "a replay would repeat or cancel other work, and needs include_side_effects",
+    "not_wrapped": "nothing is at the path `unwrap`",
+    "unmapped": "dead letters are replayed only if `dead_letters` names the queue to move them to",
+    "unknown_outcome": "what was archived with no status, as after a bad deployment, is replayed only when asked",
 }
 
 
@@ -61,10 +62,20 @@ class QueueKind(StoreKind[Q]):
     def listed(self) -> list[Entry]:
         """For a first look without an inventory, one variable is an entry that runs on the controller."""
         settings = self.step.settings
-        if not settings.is_set(self.shortcuts[0]):
+        if not self._has_shortcut:
             return super().listed()
-        queues = {"queues": as_list(settings.get(QUEUES))} if settings.get(QUEUES) else {"all_queues": True}
+        settings.refuse_null(*self.shortcuts)
+        queues = {"queues": as_list(settings.get(QUEUES))} if settings.text(QUEUES) else {"all_queues": True}
         return [*super().listed(), {self.address_key: settings.text(self.shortcuts[0]), **queues, **_ON_CONTROLLER}]
+
+    @cached_property
+    def _has_shortcut(self) -> bool:
+        """An inventory may have a variable of that name for its own entries, which must not become one more."""
+        settings, name = self.step.settings, self.shortcuts[0]
+        if not settings.is_set(name) or settings.refers_to(self.variable, name):
+            return False
+        addresses = [entry[self.address_key] for entry in super().listed() if self.address_key in entry]
+        return name in settings.typed or settings.get(name) not in addresses
 
     @abstractmethod
     def connection(self, entry: Entry) -> Entry:
@@ -114,10 +125,14 @@ class QueueKind(StoreKind[Q]):
         store.connection = {
             key: f"{self.variable}[{index}]['{key}']" for key in self.connection(entry) if key != "run_on"
         }
-        if self.step.settings.is_set(self.shortcuts[0]) and index == max(self.entries):
+        store.entry_keys = list(entry)
+        if self._has_shortcut and index == max(self.entries):
             store.connection = {self.address_key: self.shortcuts[0]}
         if reading.error:
             reading.error = reading.error.replace("`delegate_to: localhost`", "`run_on: controller` in its entry")
+        if self._overrides.get("dead_letters") == {}:  # This run is to leave them alone, so they do not fail it.
+            reading.queues = {name: queue for name, queue in reading.queues.items() if "unmapped" not in queue.left_out}
+            reading.add_up(reading.queues)
         if reading.instance:
             store.parts = sorted(reading.queues)
             store.selects = f"{self.name} {reading.instance} {digest(self.selection(entry))}"
@@ -198,7 +213,7 @@ class QueueKind(StoreKind[Q]):
 
     def remarks(self, store: Store[Q]) -> list[str]:
         left_out = self.left_out(store)
-        reasons = [f"{count} {_LEFT_OUT.get(why, f'are left out ({why})')}" for why, count in left_out.items()]
+        reasons = [f"{counted(count, 'job')} left out: {_LEFT_OUT.get(why, why)}" for why, count in left_out.items()]
         return reasons + store.latest.notes
 
     def left_out(self, store: Store[Q]) -> Counter[str]:
@@ -210,7 +225,7 @@ class QueueKind(StoreKind[Q]):
 
     def replay_alone(self, host: str, store: Store[Q], commands: Commands, **options: object) -> str:
         """A command that recovers only this store, with these options in its entry."""
-        options = {**commands.safeguards.get("recovery_replay_options", {}), **options}
+        options = {**commands.safeguards_of[host].get("recovery_replay_options", {}), **options}
         return commands.recover(limit=host, recovery_store=store.name, recovery_replay_options=options)
 
     def replay_cause(self, hosts: Sequence[str], store: Store[Q], cause: CauseDetail, commands: Commands) -> list[str]:
@@ -232,7 +247,8 @@ class QueueKind(StoreKind[Q]):
         errors: Counter[str] = Counter()
         for queue in queues.values():
             errors.update({failure.error: failure.count for failure in queue.failures if queue.replayable})
-        if errors and max(errors.values()) < store.latest.backlog:
+        # In the place of the entry's own pattern, a cause could select more than that does.
+        if errors and max(errors.values()) < store.latest.backlog and "error_match" not in store.entry_keys:
             for error, count in errors.most_common(_MOST_CAUSES):
                 why = f"Replay only the {counted(count, 'job')} of {store.name} that failed with: {error}"
                 yield Advice(

@@ -63,7 +63,7 @@ class ResolvingKind(StoreKind[L]):
             entry["path"] = absolute(entry.get("path"), f"{where}.path")
             if not isinstance(entry.get("ids"), list) or "resolution" not in entry or "all_uncertain" in entry:
                 raise RecoveryError(f"{where} must give a list of `ids` and a `resolution`: recover decides nothing.")
-            if entry.get("host", host) != host and entry["host"] not in settings.get("groups")["all"]:
+            if entry.get("host", host) != host and entry["host"] not in self.step.task.variables["groups"]["all"]:
                 raise RecoveryError(f"{where}.host must be the name of one host of the inventory.")
             if entry["resolution"] in _SENDS_AGAIN and not only(entry, "expected_stamp", "expected_attempt"):
                 raise RecoveryError(

@@ -18,17 +18,20 @@ _RENDERERS = {
     "html": render_page,
 }
 _SUMMARY = "md"
+_WITH_SAMPLES = ("json", "html")
+_PRIVATE = 0o600  # Payloads may hold personal data.
 
 
 def write_files(report: Report, summary: str, directory: Path, name: str) -> dict[str, str]:
     """The latest report has a fixed name for pipelines. An incident takes several runs, so `history` keeps each."""
     stamp = report.started.replace("-", "").replace(":", "")
     texts = {**{suffix: render(report) for suffix, render in _RENDERERS.items()}, _SUMMARY: summary}
+    mode = _PRIVATE if any(cause.sample for cause in report.causes + report.waiting) else None
     try:
         (directory / "history").mkdir(parents=True, exist_ok=True)
         for suffix, text in texts.items():
             for path in (directory / "history" / f"{stamp}-{name}.{suffix}", directory / f"{name}.{suffix}"):
-                replace_file(path, text)
+                replace_file(path, text, mode if suffix in _WITH_SAMPLES else None)
     except OSError as error:
         raise RecoveryError(
             f"The report cannot be written into {directory}: {error.strerror}. The table above is complete, and "
@@ -47,9 +50,10 @@ def replace_file(path: Path, text: str, mode: int | None = None) -> None:
     """A reader gets the old text or the new, and never a part. The draft's name has no suffix that one looks for."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        draft.write_text(text, encoding="utf-8")
         if mode is not None:
-            draft.chmod(mode)
+            draft.touch(mode)
+            draft.chmod(mode)  # Whatever the umask.
+        draft.write_text(text, encoding="utf-8")
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

@@ -69,7 +69,7 @@ def _past_run(data: Mapping[str, Any], wanted: set[StoreKey]) -> PastRun | None:
         operator=str(data["operator"]),
         before=sum(_size(store["before"] or store["now"]) for store in known),
         backlog=sum(_size(store["now"]) for store in known),
-        unread=len(lacks),
+        unread=len(wanted if "options" in data.get("only", ()) else lacks),  # Options may filter every store.
     )
 
 

@@ -26,7 +26,7 @@ _MARKUP = re.compile(r"`(?=``)|<(?=[!@#]|\w+:)")
 
 
 def render_markdown(report: Report, scope: Sequence[str] = ()) -> str:
-    """`scope` says which part of which fleet the run was about."""
+    """`scope` says which fleet the run was about."""
     text, is_whole = f"**{headline(report)}**\n", True
     for title, lines in _blocks(report, scope):
         block = (f"\n{title}:" if title else "") + "\n```\n" + "".join(f"{line}\n" for line in lines) + "```\n"

@@ -188,6 +188,7 @@ class Report:
     operator: str = ""
     reason: str | None = None
     run_id: str | None = None
+    only: dict[str, str] = field(default_factory=dict)  # What narrows the run: hosts, tags, store, options or paths.
     not_reached: list[str] = field(default_factory=list)
     without_stores: list[str] = field(default_factory=list)
     unparsed_sources: list[str] = field(default_factory=list)

@@ -58,4 +58,6 @@ def answer(report: Report, outage: Outage) -> tuple[str, str]:
         return "It has stopped, and work is left.", f"{quiet}. Still to recover: {left}."
     if outage.state == "unconfirmed":
         return "Not confirmed yet.", f"{quiet}, but not all replayed jobs are known to have succeeded."
+    if report.only:
+        return "In this part, yes.", f"{quiet}, and nothing is left in it. A survey of everything shows the rest."
     return "Yes.", f"{quiet}, and nothing is left."

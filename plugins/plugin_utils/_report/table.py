@@ -16,6 +16,7 @@ from .wording import (
     notes,
     period,
     said_once,
+    scope_sentences,
     state_of,
     worst_first,
 )
@@ -75,6 +76,7 @@ def table_footnotes(report: Report, rows: Sequence[Row]) -> list[str]:
     quiet = [row.name for row in report.rows if row.stores and not is_eventful(row)]
     lines = [f"The report has {counted(len(rows) - _MOST_ROWS, 'more row')}."] if len(rows) > _MOST_ROWS else []
     lines += [f"Not shown, as nothing is stuck there: {few(quiet)}."] if quiet and rows else []
+    lines += scope_sentences(report)
     return lines + ([follow_up_sentence(report.totals.follow_up)] if report.totals.follow_up else [])
 
 

@@ -38,9 +38,14 @@ def headline(report: Report) -> str:
         caveats.append(f"{counted(totals.follow_up.waiting, 'replayed job')} not run yet")
     elif totals.now and totals.now.waiting:
         caveats.append(f"{counted(totals.now.waiting, 'message')} on live queues")
-    for name in ("stalled", "poison", "unrecognised"):
+    for name in ("stalled", "poison", "unrecognised", "quarantined"):
         caveats += [f"{getattr(totals.now, name)} {name}"] if getattr(totals.now, name, 0) else []
     return f"{report.playbook}: {report.verdict} ({', '.join(scope)})" + (f", {', '.join(caveats)}" if caveats else "")
+
+
+def scope_sentences(report: Report) -> list[str]:
+    parts = "; ".join(f"{what}: {value}" for what, value in report.only.items())
+    return [f"This run looked at a part only ({parts})."] if parts else []
 
 
 def clock(moment: str | int) -> str:
@@ -140,7 +145,11 @@ def state_of(row: Row) -> str:
     words = ([row.status.upper()] if row.status != "ok" else []) + flags(row)
     if row.stores and all(store.now and store.now.absent for store in row.stores):
         words.append("absent")
-    return ", ".join(words) or ("waiting" if is_waiting(row) else "ok")
+    return ", ".join(words or (["waiting"] if is_waiting(row) else set_aside(row))) or "ok"
+
+
+def set_aside(row: Row) -> list[str]:
+    return [name for name in ("quarantined", "damaged") if getattr(row.now, name, 0)]
 
 
 def is_waiting(row: Row) -> bool:

@@ -5,13 +5,17 @@ from __future__ import annotations
 import json
 import re
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ansible import context
 
-from .state import Store
+from ...module_utils._common.errors import RecoveryError
+from ...module_utils._survey.entries import Entry
+from .._text import few
+from .secrets import Secrets
+from .state import HostState, Store
 from .step import Step
 
 # What keeps a recover narrow or gentle. A command that repeats it must not be wider than it was.
@@ -35,19 +39,15 @@ class Advice:
 
 
 class Commands:
-    def __init__(self, step: Step, tags: Sequence[str] = ()) -> None:
+    def __init__(self, step: Step, fleet: Sequence[HostState], tags: Sequence[str] = ()) -> None:
         given, settings = context.CLIARGS, step.settings
         pairs = [("-i", source) for source in settings.get("ansible_inventory_sources") or ()]
         # Of the variables that were typed out, only those that say where the stores are belong to more than this run.
         pairs += [("-e", text) for text in given.get("extra_vars") or () if text.startswith("@")]
-        typed = step.state.typed
-        plain = {name: settings.get(name) for name, is_secret in typed.items() if not is_secret}
-        pairs += [("-e", _json(plain))] if plain else []
-        self._from_environment = [
-            f"-e \"{name}='${{{name.upper()}:?set it to {name}, which holds a secret}}'\""
-            for name, is_secret in typed.items()
-            if is_secret and isinstance(settings.get(name), str)
-        ]
+        secret = {name for state in fleet for name, is_secret in state.typed.items() if is_secret}
+        plain = sorted({name for state in fleet for name in state.typed} - secret)
+        pairs += [("-e", _json({name: settings.get(name) for name in plain}))] if plain else []
+        self._from_environment = [_from_environment(name, settings.get(name)) for name in sorted(secret)]
         pairs += [("--vault-id", name) for name in given.get("vault_ids") or ()]
         pairs += [("--vault-password-file", name) for name in given.get("vault_password_files") or ()]
         pairs += [(flag, given[name]) for name, flag in _VALUES.items() if given.get(name)]
@@ -56,8 +56,10 @@ class Commands:
         self._access += [flag for name, flag in _SWITCHES.items() if given.get(name)]
         self._limit = settings.get("ansible_limit")
         self._tags = ["--tags", ",".join(tags)] if tags else []
-        kept = {f"recovery_{name}": settings.get(f"recovery_{name}") for name in _SAFEGUARDS}
-        self.safeguards = {name: value for name, value in kept.items() if value is not None}
+        self.safeguards_of = {state.host: state.safeguards for state in fleet if state.stores}
+        # What differs between hosts is in the inventory. In a command, one host's value would override the others'.
+        first, *others = list(self.safeguards_of.values()) or [{}]
+        self.safeguards = {name: one for name, one in first.items() if all(its.get(name) == one for its in others)}
 
     def playbook(self, name: str, *options: str, limit: str | None = None, **variables: Any) -> str:
         """Without `limit`, for the same hosts as this run."""
@@ -93,9 +95,33 @@ class Commands:
 
 def typed_variables(step: Step, names: Iterable[str]) -> dict[str, bool]:
     """Those of `names` that were typed on the command line, each with whether it holds a secret."""
-    line = " ".join(text for text in context.CLIARGS.get("extra_vars") or () if not text.startswith("@"))
-    values = {name: step.settings.get(name) for name in names if re.search(rf"\b{name}\b", line)}
-    return {name: step.secrets.are_in(value) for name, value in values.items()}
+    return {name: step.secrets.are_in(step.settings.get(name)) for name in names if name in step.settings.typed}
+
+
+def read_safeguards(step: Step, secret_keys: Collection[str]) -> Entry:
+    """Commands repeat them, so they may hold no secret."""
+    names = (f"recovery_{name}" for name in _SAFEGUARDS)
+    values = {name: step.settings.get(name) for name in names if step.settings.is_set(name)}
+    options, secrets = values.get("recovery_replay_options"), Secrets()
+    secrets.add(options, secret_keys)
+    if secrets.are_in(options):
+        raise RecoveryError(
+            "recovery_replay_options holds a secret, which the report's commands would show. Put it into the entry."
+        )
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def warn_of_left_out(step: Step) -> list[str]:
+    """Nothing says whether a user's own variable is a secret, so no command repeats it."""
+    names = sorted(name for name in step.settings.typed if not name.startswith("recovery_"))
+    return [f"The printed commands lack what this run was given with -e: {few(names, 10)}. Add it."] if names else []
+
+
+def _from_environment(name: str, value: object) -> str:
+    """The shell refuses the command until the secret is in its environment."""
+    if isinstance(value, str):
+        return f"-e \"{name}='${{{name.upper()}:?set it to {name}, which holds a secret}}'\""
+    return f'-e "{{{name}: ${{{name.upper()}:?set it to {name} as JSON, which holds a secret}}}}"'
 
 
 def _json(value: Mapping[str, Any]) -> str:

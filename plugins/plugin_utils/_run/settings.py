@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import math
 import re
+from functools import cached_property
 from typing import Any
 
+from ansible import context
 from ansible.errors import AnsibleError
 from ansible.module_utils.parsing.convert_bool import boolean
+from ansible.parsing.dataloader import DataLoader
+from ansible.parsing.splitter import parse_kv
 
 from ...module_utils._common.errors import RecoveryError
 from ...module_utils._common.identity import default_operator
 from ...module_utils._common.times import now, parse_time
 from ...module_utils._survey.entries import Entry
-from .._ansible import Task
+from .._ansible import Task, plain
 
 UNLIMITED = "unlimited"
 
@@ -25,6 +29,24 @@ class Settings:
     def is_set(self, name: str) -> bool:
         """True also for null, which is what a failed lookup looks like."""
         return name in self._task.variables
+
+    def refuse_null(self, *names: str) -> None:
+        for name in names:
+            if self.is_set(name) and self.get(name) is None:
+                raise RecoveryError(
+                    f"{name} is null, which is what a failed lookup looks like. Set it, or leave it out."
+                )
+
+    @cached_property
+    def typed(self) -> set[str]:
+        """The names of the variables that were typed out on the command line."""
+        texts = [text for text in context.CLIARGS.get("extra_vars") or () if not text.startswith("@")]
+        given = [DataLoader().load(text) if text.startswith("{") else parse_kv(text) for text in texts]
+        return {plain(name) for variables in given for name in variables}
+
+    def refers_to(self, name: str, other: str) -> bool:
+        """Whether a template in the one variable names the other."""
+        return bool(re.search(rf"\b{other}\b", str(self._task.variables.get(name))))
 
     def get(self, name: str) -> Any:
         try:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from ...module_utils._common.times import format_time, now
+from ...module_utils._survey.entries import Entry
 from ...module_utils._survey.queues import FollowUp
 from ...module_utils._survey.reading import Reading
 from ...module_utils._survey.records import Record
@@ -78,6 +79,7 @@ class HostState(Record):
     kinds: list[str] = field(default_factory=list)  # Those that the tags select.
     lists_stores: bool = True
     typed: dict[str, bool] = field(default_factory=dict)  # See `typed_variables`.
+    safeguards: Entry = field(default_factory=dict)  # See `read_safeguards`.
     stores: list[Store[Reading]] = field(default_factory=list)
     unknown: str | None = None  # Why the host as a whole could not be read.
     unreachable: bool = False

@@ -86,7 +86,8 @@ def test_the_commands_for_journals_and_hosts(fleet, receiver, hookd):
     fleet.add_unreachable("lost", hookd="/var/lib/hookd")
     fleet.add("garbled", ledgers=[{"path": str(fleet.home / "garbled")}])
     (fleet.home / "garbled").write_text("no|such|row\n")
-    survey = fleet.run("survey", status=2)
+    survey = fleet.run("survey", "-e", "site=eu", status=2)
+    assert "The printed commands lack what this run was given with -e: site." in survey.output
 
     assert "lost | UNREACHABLE" in fleet.paste(*commands(survey, "ping"), status=4).output
     (fleet.home / "garbled").write_text("")

@@ -30,7 +30,8 @@ def test_a_failure_that_the_module_only_warns_of_stops_later_batches(fleet, rece
     run = fleet.include("recover", serial=1, status=2)
     assert names(receiver.bodies) == ["web1-0", "web1-1"]
     assert (run.account, run.report["not_reached"]) == ({"found": 2, "delivered": 1, "remaining": 1}, ["web2"])
-    assert run.report["causes"] == [{"cause": "attempt failed: HTTP 500", "count": 1, "where": ["web1"]}]
+    (cause,) = run.report["causes"]
+    assert (cause["cause"], cause["count"], cause["where"]) == ("attempt failed: HTTP 500", 1, ["web1"])
 
 
 def test_nothing_is_sent_to_an_unhealthy_receiver(fleet, receiver):

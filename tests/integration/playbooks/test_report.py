@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import stat
 import time
 from collections import Counter
 from datetime import datetime, timezone
@@ -67,7 +68,7 @@ def assert_fits(browser, path):
 
 
 def test_an_outage_from_the_first_look_to_its_end(fleet, billing, receiver, browser):
-    start = int(time.time()) // 60 * 60 - 7200
+    start = int(time.time()) // 60 * 60 - 6000
     down, broken = range(start, start + 1800, 100), range(start + 600, start + 700, 40)
     fail_at(billing, down, "Timeout * for", card="PRIVATE")
     fail_at(billing, broken, "Timeout in lock for")  # As a pattern, the other cause would take it.
@@ -94,7 +95,9 @@ def test_an_outage_from_the_first_look_to_its_end(fleet, billing, receiver, brow
     browser.click(".cause summary")
     assert command(found[outage]) in browser.value("document.querySelector('.cause').innerText")
 
-    fleet.paste(command(found["waiting in a journal"]))
+    part = fleet.paste(command(found["waiting in a journal"]))
+    assert (part.report["only"], "Is it over? In this part, yes." in part.output) == ({"tags": "journals"}, True)
+    assert "This run looked at a part only (tags: journals)." in part.html
     assert (owners_view(journal), billing.work()) == ([], [])
     fleet.paste(command(found[outage]))
     assert {name.rpartition("-")[0] for name in billing.work()} == {"Timeout * for"}
@@ -107,6 +110,10 @@ def test_an_outage_from_the_first_look_to_its_end(fleet, billing, receiver, brow
     assert "replay: 1 sent, 17 merged" in [one["what"] for one in done.report["decisions"]]
     first, *dummy, last = done.report["history"]
     assert (first["backlog"], last["before"], last["backlog"]) == (39, 3, 0)
+    assert [run["unread"] for run in done.report["history"]] == [0, 1, 2, 0]
+    assert [stat.S_IMODE((fleet.reports / f"recover.{form}").stat().st_mode) for form in ("json", "html")] == [
+        0o600
+    ] * 2
     assert_fits(browser, fleet.reports / "recover.html")
 
 

@@ -1,0 +1,152 @@
+"""What is meant to narrow a run does so or is refused, and the printed commands keep to it."""
+
+import json
+import shlex
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+import yaml
+from ansible import context
+
+from ansible_collections.outage.recovery.plugins.module_utils._common.errors import RecoveryError
+from ansible_collections.outage.recovery.plugins.module_utils._survey.database_entries import DatabaseReading
+from ansible_collections.outage.recovery.plugins.module_utils._survey.queues import Failure, QueueReading
+from ansible_collections.outage.recovery.plugins.module_utils._survey.reading import Reading
+from ansible_collections.outage.recovery.plugins.plugin_utils._fleet import waits
+from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.flush import Flush
+from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.recover import Recover
+from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.summary import summarise
+from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.variables import refuse_idle_shortcuts
+from ansible_collections.outage.recovery.plugins.plugin_utils._report.wording import headline, state_of
+from ansible_collections.outage.recovery.plugins.plugin_utils._run.commands import Commands, read_safeguards
+from ansible_collections.outage.recovery.plugins.plugin_utils._run.state import HostState, Store
+from ansible_collections.outage.recovery.plugins.plugin_utils._run.step import Step
+
+DSN = "postgresql://ops@db/app"
+ENTRY = {"dsn": DSN, "queues": ["billing"]}
+
+
+@pytest.fixture
+def playbook(monkeypatch):
+    def make(inventory=(), typed=(), kind=Recover, templates=()):
+        """`templates` has variables as they were written, where that differs from their values."""
+        monkeypatch.setattr(context, "CLIARGS", {"extra_vars": [json.dumps(dict(typed))]})
+        values = {"inventory_hostname": "web1", **dict(inventory), **dict(typed)}
+        task = SimpleNamespace(check_mode=False, variables={**values, **dict(templates)}, variable=values.get)
+        step, state = Step(task, kind.name), HostState("web1")
+        step.run, step.deadline = SimpleNamespace(hosts=lambda names: [state]), lambda variable: 0
+        return kind(step)
+
+    return make
+
+
+def host(name, **more):
+    return HostState(name, stores=[Store("journal", "/srv", 0, Reading())], **more)
+
+
+@pytest.mark.parametrize("name", ["limit", "canary", "verify", "store", "replay_options"])
+def test_null_does_not_lift_a_bound(playbook, name):
+    with pytest.raises(RecoveryError, match=f"recovery_{name} is null"):
+        playbook({f"recovery_{name}": None}).prepare(HostState("web1"))
+
+
+@pytest.mark.parametrize("queues", [None, "", " "])
+def test_a_failed_lookup_does_not_select_all_queues(playbook, queues):
+    with pytest.raises(RecoveryError, match=r"recovery_queues is (null|empty)"):
+        playbook(typed={"recovery_dsn": DSN, "recovery_queues": queues}).kinds["database"].listed()
+
+
+def test_an_empty_list_of_queues_selects_none(playbook):
+    (entry,) = playbook(typed={"recovery_dsn": DSN, "recovery_queues": []}).kinds["database"].listed()
+    assert (entry["queues"], "all_queues" in entry) == ([], False)
+
+
+def test_an_inventorys_own_recovery_dsn_is_no_further_entry(playbook):
+    def listed(*args, **more):
+        return playbook(*args, **more).kinds["database"].listed()
+
+    inventory, dsn = {"recovery_databases": [ENTRY]}, {"recovery_dsn": DSN}
+    assert listed({**inventory, **dsn}) == [ENTRY]
+    assert listed(inventory, dsn, templates={"recovery_databases": [{"dsn": "{{ recovery_dsn }}"}]}) == [ENTRY]
+    assert len(listed(inventory, dsn)) == len(listed({**inventory, "recovery_dsn": f"{DSN}2"})) == 2
+
+
+def test_recovery_queues_does_not_pass_for_a_filter_on_the_inventory(playbook):
+    def check(*args, **more):
+        recover = playbook(*args, **more)
+        refuse_idle_shortcuts(recover.kinds.values(), recover.step.settings)
+
+    inventory, queues = {"recovery_databases": [ENTRY]}, {"recovery_queues": "orders"}
+    with pytest.raises(RecoveryError, match="belongs to recovery_dsn or recovery_amqp_url"):
+        check(inventory, queues)
+    check(inventory, {**queues, "recovery_dsn": DSN})
+    check(inventory, queues, templates={"recovery_databases": [{"queues": "{{ recovery_queues }}"}]})
+
+
+def test_recovery_limit_does_not_pass_for_a_bound_on_a_flush(playbook):
+    with pytest.raises(RecoveryError, match="recovery_limit does not narrow a flush"):
+        playbook(typed={"recovery_limit": 10}, kind=Flush).prepare(HostState("web1"))
+    playbook({"recovery_limit": 10}, kind=Flush).prepare(HostState("web1"))
+
+
+@pytest.mark.parametrize("options", [{"receiver": {"api_key": "SECRET"}}, {"dsn": "postgresql://ops:SECRET@db/app"}])
+def test_what_commands_repeat_may_hold_no_secret(playbook, options):
+    with pytest.raises(RecoveryError, match="holds a secret"):
+        read_safeguards(playbook({"recovery_replay_options": options}).step, ["api_key"])
+
+
+def test_a_command_does_not_give_one_hosts_rate_to_another(playbook):
+    fleet = [host(f"web{rate}", safeguards={"recovery_rate": rate, "recovery_limit": 9}) for rate in (50, 5)]
+    assert Commands(playbook().step, fleet).recover().endswith("""recover -e '{"recovery_limit": 9}'""")
+
+
+def test_a_command_asks_for_typed_entries_that_hold_a_secret(playbook):
+    entries = [{"dsn": "postgresql://ops:SECRET@db/app", "queues": ["it's"]}]
+    fleet = [HostState("web0", unknown="refused"), host("web1", typed={"recovery_databases": True})]
+    line = Commands(playbook(typed={"recovery_databases": entries}).step, fleet).recover()
+    assert "SECRET" not in line
+
+    def paste(**env):
+        shell = ["/bin/sh", "-c", line.replace("ansible-playbook", r"printf '%s\n'")]
+        return subprocess.run(shell, env=env, capture_output=True, text=True, check=False)
+
+    assert "set it to recovery_databases" in paste().stderr
+    words = paste(RECOVERY_DATABASES=json.dumps(entries)).stdout.splitlines()
+    assert yaml.safe_load(words[1]) == {"recovery_databases": entries}
+
+
+@pytest.mark.parametrize(("own", "patterns"), [({}, ["HTTP <n>", "Down <n>"]), ({"error_match": "*503"}, [])])
+def test_advice_never_widens_the_entrys_own_filter(playbook, own, patterns):
+    recover = playbook({"recovery_databases": [{**ENTRY, **own}]})
+    queue = QueueReading(backlog=3, replayable=3, failures=[Failure("HTTP <n>", 2), Failure("Down <n>", 1)])
+    kind = recover.kinds["database"]
+    store = recover.identify(kind, 0, DatabaseReading(backlog=3, instance="db", queues={"billing": queue}))
+    advice = kind.advise("web1", store, Commands(recover.step, [HostState("web1", stores=[store])]))
+    given = [json.loads(shlex.split(one.commands[0])[-1]) for one in advice]
+    assert [one["recovery_replay_options"]["error_match"] for one in given] == patterns
+
+
+def judged(recover, store):
+    report = summarise(recover, [HostState("web1", stores=[store])])
+    recover.judge(report)
+    return report
+
+
+def test_jobs_that_cannot_be_followed_are_not_done(playbook):
+    def lose_connection(*args, **options):
+        raise RecoveryError("The connection was lost.")
+
+    recover = playbook({"recovery_databases": [ENTRY]})
+    store = Store("database", "app", 0, DatabaseReading(backlog=2), after=DatabaseReading(), receipts=["receipt"])
+    store.done.delivered, recover.step.state.stores, recover.step.modules.call = 2, [store], lose_connection
+    waits.follow_up(recover)
+    report = judged(recover, store)
+    assert (report.ok, report.verdict, report.totals.follow_up.unknown) == (True, "not clear yet", 2)
+
+
+def test_a_quarantine_is_not_clear(playbook):
+    store = Store("journal", "/srv", 0, Reading(backlog=2), after=Reading(quarantined=2))
+    report = judged(playbook(), store)
+    assert (report.ok, report.clear, state_of(report.hosts[0])) == (True, False, "quarantined")
+    assert headline(report) == "recover: done (1 host), 2 quarantined"
