@@ -5,42 +5,58 @@ from __future__ import annotations
 import json
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-from benchmarks.harness import Figure, progress
+from benchmarks.harness import Cost, Figure, measure, progress
 from tests.support.fleet import Fleet
 from tests.support.hookd import Hookd
 from tests.support.postgres import Cluster
 from tests.support.queues import Queue
 from tests.support.stores import doubtful, queued, shell, write_ledger
 
-SIZES = (10, 100)
+HOSTS, MANY_HOSTS = 100, 1000
 ROUNDS = 2
 
 
 def run() -> list[Figure]:
-    """Every host has a journal, a ledger, hookd's routes and the shared database, which it reads by itself."""
-    figures, surveys = [], []
+    """Every host has a journal, a ledger, hookd's routes and the shared database. Ansible pipelines, with 5 forks."""
     routes = {name: {"path": f"/{name}", "idempotent": False, "receiver": shell("exit 0")} for name in ("a", "b")}
     with tempfile.TemporaryDirectory() as scratch, Cluster() as cluster, Hookd(scratch, routes) as hookd:
         database = cluster.create_database()
         Queue(database, "billing").fail_many(100, attempts=3)
-        for size in SIZES:
-            fleet = _fleet(Path(scratch, str(size)), size)
-            fleet.variables.update(recovery_hookd=str(hookd.state), ansible_python_interpreter=sys.executable)
-            fleet.variables["recovery_databases"] = [{"dsn": database.dsn, "queues": ["billing"]}]
-            ping, survey = _race(fleet, size)
-            surveys.append(survey)
-            detail = f"{survey:.1f} s against {ping:.1f} s"
-            figures.append(Figure(f"survey / ping, {size} hosts", survey / ping, "x", at_most=4, detail=detail))
-    growth = surveys[1] / SIZES[1] / (surveys[0] / SIZES[0])
-    name = f"survey's time per host, {SIZES[1]} hosts / {SIZES[0]} hosts"
-    return [*figures, Figure(name, growth, "x", at_most=1.2, detail="1 or less is linear")]
+        entry = {"dsn": database.dsn, "queues": ["billing"]}
+        fleet, large = (_fleet(Path(scratch, str(size)), size, hookd.state) for size in (HOSTS, MANY_HOSTS))
+        pings, by_hosts, by_controller = [], [], []
+        for turn in range(1, ROUNDS + 1):
+            progress(f"{HOSTS} hosts, round {turn} of {ROUNDS}")
+            pings.append(_ping(fleet))
+            by_hosts.append(_survey(fleet, entry))
+            by_controller.append(_survey(fleet, {**entry, "run_on": "controller"}))
+        progress(f"{MANY_HOSTS} hosts")
+        many = _survey(large, {**entry, "run_on": "controller"})
+    ping, few = min(pings), min(by_controller)
+    return [
+        _against_ping(f"survey / ping, {HOSTS} hosts that each read the database", min(by_hosts), ping),
+        _against_ping("the same, with `run_on: controller`", few, ping),
+        _growth("time", many.seconds, few.seconds, "s"),
+        _growth("memory", many.megabytes, few.megabytes, "MB"),
+    ]
 
 
-def _fleet(home: Path, size: int) -> Fleet:
+def _against_ping(name: str, survey: Cost, ping: Cost) -> Figure:
+    detail = f"{survey.seconds:.1f} s against {ping.seconds:.1f} s"
+    return Figure(name, survey.seconds / ping.seconds, "x", at_most=1.5, detail=detail)
+
+
+def _growth(what: str, many: float, few: float, unit: str) -> Figure:
+    name = f"survey's {what} per host, {MANY_HOSTS} hosts / {HOSTS} hosts"
+    detail = f"{many:.0f} {unit} against {few:.0f} {unit}; 1 or less is linear"
+    return Figure(name, many / MANY_HOSTS / (few / HOSTS), "x", at_most=1.2, detail=detail)
+
+
+def _fleet(home: Path, size: int, hookd: Path) -> Fleet:
     fleet = Fleet(home)
+    fleet.variables.update(recovery_hookd=str(hookd), ansible_python_interpreter=sys.executable)
     for host in (f"web{number}" for number in range(size)):
         fleet.add_journal(host, shell("exit 0"), entries=100)
         ledger = write_ledger(fleet.add(host) / "state", {**queued(*"abcdefgh"), **doubtful("z")})
@@ -48,19 +64,16 @@ def _fleet(home: Path, size: int) -> Fleet:
     return fleet
 
 
-def _race(fleet: Fleet, size: int) -> tuple[float, float]:
-    """The best of a few turns each, with Ansible's default of 5 forks and with pipelining."""
+def _ping(fleet: Fleet) -> Cost:
     play = fleet.home / "ping.yml"
     play.write_text(json.dumps([{"hosts": "all", "gather_facts": False, "tasks": [{"ping": None}]}]), encoding="utf-8")
-    pings, surveys = [], []
-    for turn in range(1, ROUNDS + 1):
-        progress(f"{size} hosts, round {turn} of {ROUNDS}")
-        start = time.perf_counter()
-        fleet.run(play, report="none")
-        middle = time.perf_counter()
-        backlog = fleet.run("survey").report["totals"]["now"]["backlog"]
-        pings.append(middle - start)
-        surveys.append(time.perf_counter() - middle)
-        if backlog != size * 109 + 100:
-            raise SystemExit(f"The survey counted {backlog}.")
-    return min(pings), min(surveys)
+    return measure(lambda prefix: fleet.execute([*prefix, *fleet.command(play)], "none", status=0))[1]
+
+
+def _survey(fleet: Fleet, database: dict[str, object]) -> Cost:
+    fleet.variables["recovery_databases"] = [database]
+    survey, cost = measure(lambda prefix: fleet.execute([*prefix, *fleet.command("survey")], "survey", status=0))
+    backlog = survey.report["totals"]["now"]["backlog"]
+    if backlog != len(fleet.hosts) * 109 + 100:
+        raise SystemExit(f"The survey counted {backlog}.")
+    return cost

@@ -5,12 +5,14 @@ from __future__ import annotations
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from tests.support.ansible import finish_module, start_module
 
+T = TypeVar("T")
 _STARTED = time.monotonic()
 
 
@@ -47,19 +49,30 @@ def progress(step: str) -> None:
 _METER = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
-subprocess.call(sys.argv[2:])
+status = subprocess.call(sys.argv[2:])
 seconds = time.perf_counter() - start
 with open(sys.argv[1], "w") as out:
     print(seconds, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6, file=out)
+sys.exit(status)
 """
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float  # Peak resident memory of the largest process.
+
+
+def measure(run: Callable[[list[str]], T]) -> tuple[T, Cost]:
+    """`run` gets the words to put before its command, and waits for it."""
+    with tempfile.TemporaryDirectory() as scratch:
+        meter = Path(scratch, "meter")
+        result = run([sys.executable, "-c", _METER, str(meter)])
+        return result, Cost(*map(float, meter.read_text(encoding="utf-8").split()))
 
 
 def measure_module(name: str, **params: Any) -> Measured:
     """Run a module as its own process. The time includes the interpreter's start; the memory is peak resident."""
-    with tempfile.TemporaryDirectory() as scratch:
-        meter = Path(scratch, "meter")
-        result = finish_module(start_module(name, prefix=[sys.executable, "-c", _METER, meter], **params))
-        seconds, megabytes = map(float, meter.read_text(encoding="utf-8").split())
+    result, cost = measure(lambda prefix: finish_module(start_module(name, prefix=prefix, **params)))
     if result["failed"]:
         raise SystemExit(f"{name} failed: {result['msg']}")
-    return Measured(result, seconds, megabytes)
+    return Measured(result, *cost)
