@@ -15,6 +15,7 @@ from ansible_collections.outage.recovery.plugins.module_utils._survey.queues imp
 from ansible_collections.outage.recovery.plugins.module_utils._survey.reading import Reading
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet import waits
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.flush import Flush
+from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.notifying import notify
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.recover import Recover
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.summary import summarise
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.variables import refuse_idle_shortcuts
@@ -22,6 +23,7 @@ from ansible_collections.outage.recovery.plugins.plugin_utils._report.wording im
 from ansible_collections.outage.recovery.plugins.plugin_utils._run.commands import Commands, read_safeguards
 from ansible_collections.outage.recovery.plugins.plugin_utils._run.state import HostState, Store
 from ansible_collections.outage.recovery.plugins.plugin_utils._run.step import Step
+from tests.support import reports
 
 DSN = "postgresql://ops@db/app"
 ENTRY = {"dsn": DSN, "queues": ["billing"]}
@@ -125,6 +127,20 @@ def test_advice_never_widens_the_entrys_own_filter(playbook, own, patterns):
     advice = kind.advise("web1", store, Commands(recover.step, [HostState("web1", stores=[store])]))
     given = [json.loads(shlex.split(one.commands[0])[-1]) for one in advice]
     assert [one["recovery_replay_options"]["error_match"] for one in given] == patterns
+
+
+@pytest.mark.parametrize(
+    ("given", "said"),
+    [
+        ({"type": "http", "secret_ulr": "http://127.0.0.1/SECRET"}, "The nearest is `secret_url`"),
+        ("http://127.0.0.1/SECRET", "must be a mapping"),
+    ],
+)
+def test_a_bad_recovery_notify_is_only_a_warning(playbook, tmp_path, given, said):
+    step = playbook({"recovery_notify": given}).step
+    step.run.read = lambda *key: None
+    (warning,) = notify(step, reports.report(), "text", tmp_path / "memory.json")
+    assert (said in warning, "SECRET" in warning) == (True, False)
 
 
 def judged(recover, store):

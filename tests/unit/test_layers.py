@@ -83,3 +83,9 @@ def test_every_variable_is_documented():
 def test_a_variable_that_resembles_an_option_is_named(name, hint):
     warnings = misspelt_variables([kind(None) for kind in KINDS], [name])
     assert [warning.endswith(f"{hint}.") for warning in warnings] == [True] * bool(hint)
+
+
+def test_a_typed_variable_is_named_whatever_it_resembles():
+    names = ["recovery_dry_run", "recovery_rate", "site"]
+    warnings = misspelt_variables([kind(None) for kind in KINDS], names, typed=names)
+    assert warnings == ["The variable recovery_dry_run has no effect, unless the inventory uses it."]

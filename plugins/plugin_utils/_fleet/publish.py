@@ -33,6 +33,7 @@ from .playbook import Playbook
 from .sharing import apportion
 from .stats import stats_of
 from .summary import summarise
+from .variables import known_variables
 
 _NO_SURVEY = "The host failed or was lost before it was surveyed. See the first failed task above."
 
@@ -110,7 +111,8 @@ def _report(playbook: Playbook) -> Report:
     commands = Commands(step, everyone, _tags(playbook))
     advice = [*advise_on_unknown(fleet, commands), *playbook.advise(report, fleet, commands)]
     report.next = [NextStep(one.topic, one.why, one.commands) for one in advice]
-    report.warnings += warn_of_left_out(step) if any(one.commands for one in advice) else []
+    if any(one.commands for one in advice):
+        report.warnings += warn_of_left_out(step, known_variables(playbook.kinds.values()))
     explain(playbook, report, fleet, commands)
     report.history = earlier_runs(_directory(step), report)
     return report

@@ -28,7 +28,8 @@ def survey(playbook: Playbook, tags: list[str] | None = None) -> dict[str, Any]:
     _require_lockstep(step)
     if tags == []:
         raise RecoveryError(NOT_FROM_THE_START)
-    state = HostState(step.host, warnings=misspelt_variables(playbook.kinds.values(), step.task.variables))
+    state = HostState(step.host)
+    state.warnings = misspelt_variables(playbook.kinds.values(), step.task.variables, step.settings.typed)
     state.kinds = [kind.name for kind in playbook.kinds.values() if tags is None or kind.tags[0] in tags]
     step.join_run(state)
     try:

@@ -28,7 +28,10 @@ def known_variables(kinds: Iterable[type[StoreKind[Any]] | StoreKind[Any]]) -> s
     return own | {_PREFIX + name for name in VARIABLES}
 
 
-def misspelt_variables(kinds: Collection[StoreKind[Any]], names: Iterable[str]) -> list[str]:
+def misspelt_variables(
+    kinds: Collection[StoreKind[Any]], names: Iterable[str], typed: Collection[str] = ()
+) -> list[str]:
+    """One that was typed for this run is meant to do something, whatever it resembles."""
     known, warnings = known_variables(kinds), []
     for name in sorted(name for name in names if name.startswith("rec") and name not in known):
         prefix, dummy, rest = name.partition("_")
@@ -40,6 +43,8 @@ def misspelt_variables(kinds: Collection[StoreKind[Any]], names: Iterable[str]) 
             warnings.append(f"The variable {name} has no effect. The nearest that has is {_PREFIX}{like}.")
         elif takers:
             warnings.append(f"The variable {name} has no effect. `{rest}` is a key for the entries of {takers[0]}.")
+        elif name in typed:
+            warnings.append(f"The variable {name} has no effect, unless the inventory uses it.")
     return warnings
 
 

@@ -111,9 +111,9 @@ def read_safeguards(step: Step, secret_keys: Collection[str]) -> Entry:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def warn_of_left_out(step: Step) -> list[str]:
+def warn_of_left_out(step: Step, known: Collection[str]) -> list[str]:
     """Nothing says whether a user's own variable is a secret, so no command repeats it."""
-    names = sorted(name for name in step.settings.typed if not name.startswith("recovery_"))
+    names = sorted(step.settings.typed.difference(known))
     return [f"The printed commands lack what this run was given with -e: {few(names, 10)}. Add it."] if names else []
 
 
