@@ -20,9 +20,14 @@ description:
   - It refuses a quorum queue with a delivery limit, where reading a message would use up one of its deliveries.
 options:
   dest:
-    description: The file, on the host where the task runs. It is replaced in one step. A new one has the mode 0600.
+    description: The file, on the host where the task runs. It appears in one step, with the mode 0600.
     type: path
     required: true
+  force:
+    description: Overwrite a O(dest) that has other content. Otherwise that is an error, since the file may be the only
+      copy of messages that were flushed since.
+    type: bool
+    default: false
   limit:
     description: Write at most this many messages.
     type: int

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from datetime import date, datetime, timedelta, timezone
 
 from .errors import RecoveryError
@@ -50,6 +51,16 @@ def parse_time(value: object, option: str) -> datetime | None:
         f"{option}: {text!r} is not a time. Give one such as 2026-12-24T03:00:00Z, "
         "or a span before now such as 90m, 2h or 7d."
     )
+
+
+def parse_window(options: Mapping[str, object], after: str, before: str) -> dict[str, datetime]:
+    """Those of the two time options that are given."""
+    times = {name: moment for name in (after, before) if (moment := parse_time(options.get(name), name))}
+    if len(times) == 2 and times[after] > times[before]:
+        raise RecoveryError(
+            f"{after} ({options[after]}) is later than {before} ({options[before]}), so nothing can match. Swap them."
+        )
+    return times
 
 
 def format_time(moment: datetime) -> str:

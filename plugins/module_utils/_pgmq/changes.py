@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._common.errors import RecoveryError
+from .._common.json_options import plain_json
 from .fields import keys_of
-from .filters import plain_json
 from .remoulade import JOB, RETRIES
 from .scope import QUEUE
 from .tracking import tracked

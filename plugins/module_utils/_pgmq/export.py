@@ -9,11 +9,11 @@ from collections.abc import Generator, Mapping
 from contextlib import closing
 from typing import Any
 
+from .._common.export_dest import save
 from .._delivery.pacing import Budget
 from .._postgres.connection import Database
 from .._postgres.errors import OutOfTime
 from .exclusions import Exclusions
-from .export_dest import save
 from .filters import UNKNOWN_OUTCOME
 from .jobs import prepare_for_scan
 from .options import open_database, require_at_least, require_queues

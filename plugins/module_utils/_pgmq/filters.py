@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from datetime import date
 from typing import Any
 
 from .._common.errors import RecoveryError
-from .._common.times import parse_time
+from .._common.json_options import plain_json
+from .._common.times import parse_window
 from . import causes
 from .fields import Field
 from .queues import Table
@@ -50,22 +50,11 @@ def filters_as_typed(params: Mapping[str, Any]) -> dict[str, Any]:
     return typed
 
 
-def plain_json(value: object, option: str) -> Any:
-    try:
-        return json.loads(json.dumps(value, default=_timestamp_text, allow_nan=False))
-    except (TypeError, ValueError):
-        raise RecoveryError(f"{option} holds a value that JSON cannot express. Quote it.") from None
-
-
 def resolve_times(typed: Mapping[str, Any]) -> dict[str, Any]:
     """Turn spans such as `2h` into times, so that a resumed run means what it meant at first."""
     resolved = dict(typed)
     for after, before in _WINDOWS:
-        times = {name: moment for name in (after, before) if (moment := parse_time(typed.get(name), name))}
-        if len(times) == 2 and times[after] > times[before]:
-            raise RecoveryError(
-                f"{after} ({typed[after]}) is later than {before} ({typed[before]}), so nothing can match. Swap them."
-            )
+        times = parse_window(typed, after, before)
         resolved.update({name: moment.isoformat() for name, moment in times.items()})
     return resolved
 
@@ -92,9 +81,3 @@ def parameters(filters: Mapping[str, Any]) -> dict[str, Any]:
 
 def _error_field(filters: Mapping[str, Any]) -> Field:
     return Field.parse(filters["error_path"], "error_path")
-
-
-def _timestamp_text(value: object) -> str:
-    if not isinstance(value, date):
-        raise TypeError(value)
-    return value.isoformat()

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 
-from .._common.errors import RecoveryError
-from .._common.times import parse_time
+from .._common.times import parse_window
 from . import json_text
 from .causes import cause_of
 from .message import Message
@@ -23,14 +22,7 @@ def filters_as_typed(params: Params) -> dict[str, object]:
 
 def resolve_times(params: Params) -> Times:
     """Turn spans such as `2h` into times, so that a resumed run means what it meant at first."""
-    moments = {name: parse_time(params[name], name) for name in ("died_after", "died_before")}
-    times = {name: moment.timestamp() for name, moment in moments.items() if moment}
-    if len(times) == 2 and times["died_after"] > times["died_before"]:
-        raise RecoveryError(
-            f"died_after ({params['died_after']}) is later than died_before ({params['died_before']}), "
-            "so nothing can match. Swap them."
-        )
-    return times
+    return {name: moment.timestamp() for name, moment in parse_window(params, "died_after", "died_before").items()}
 
 
 class Filters:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from datetime import date
 from decimal import Decimal
 from typing import Any
 
-from .._common.errors import RecoveryError
+from .._common.json_options import plain_json
 
 NOT_JSON: Any = object()
 _DECODE = json.JSONDecoder(parse_float=Decimal).decode
@@ -31,11 +30,8 @@ def dumps(value: Any) -> str:
 
 
 def from_option(value: object, option: str) -> Any:
-    """An option's value as `loads` would read it. A YAML timestamp becomes text."""
-    try:
-        return _DECODE(json.dumps(value, default=_timestamp_text, allow_nan=False))
-    except (TypeError, ValueError):
-        raise RecoveryError(f"{option} holds a value that JSON cannot express. Quote it.") from None
+    """An option's value as `loads` would read it."""
+    return _DECODE(json.dumps(plain_json(value, option)))
 
 
 def contains(value: Any, wanted: Any) -> bool:
@@ -60,9 +56,3 @@ def merge_patch(value: Any, patch: Any) -> Any:
         else:
             merged[key] = merge_patch(merged.get(key), change)
     return merged
-
-
-def _timestamp_text(value: object) -> str:
-    if not isinstance(value, date):
-        raise TypeError(value)
-    return value.isoformat()

@@ -126,6 +126,7 @@ def export_options() -> Spec:
         **filter_options(),
         "all_queues": {"type": "bool", "default": False},
         "dest": {"type": "path", "required": True},
+        "force": {"type": "bool", "default": False},
         "limit": {"type": "int"},
     }
 

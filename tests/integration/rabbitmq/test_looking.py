@@ -95,5 +95,7 @@ def test_export(vhost, tmp_path):
     assert [base64.b64decode(line["body_base64"]) for line in lines] == bodies
     assert (lines[2]["queue"], lines[2]["message_id"], "message" in lines[1]) == ("work", "job-1", False)
     assert ("0.12345678901234567890" in dest.read_text(), dest.stat().st_mode & 0o777) == (True, 0o600)
-    assert vhost.ok("export", dest=dest, actor_names=["a"], **WORK)["exported"] == 1
+    assert "force: true" in vhost.run("export", dest=dest, actor_names=["a"], **WORK)["msg"]
+    assert len(dest.read_text().splitlines()) == 3
+    assert vhost.ok("export", dest=dest, actor_names=["a"], force=True, **WORK)["exported"] == 1
     assert ([path.name for path in tmp_path.iterdir()], vhost.depth("work.XQ")) == (["dead.jsonl"], 3)

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
 
-from .._common.directory import Access, Directory
-from .._common.errors import RecoveryError
+from .directory import Access, Directory
+from .errors import RecoveryError
 
 _PRIVATE = 0o600
 
