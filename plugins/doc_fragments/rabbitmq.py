@@ -123,6 +123,12 @@ options:
     description: The most messages in one transaction, up to 10000. Batches of large messages are smaller by themselves.
     type: int
     default: 1000
+  use_last_delivery:
+    description:
+      - Go on although interrupted tasks may have used up a quorum queue's delivery limit. If this task is interrupted
+        too, the broker can drop the messages in its hands.
+    type: bool
+    default: false
   reason:
     description: Why this is done. A replay or flush with a run id keeps it in the run's record.
     type: str
@@ -142,12 +148,6 @@ options:
   max_count:
     description: Fail, before anything is changed, if more messages than this are selected for the whole run.
     type: int
-  use_last_delivery:
-    description:
-      - Go on although interrupted tasks may have used up a quorum queue's delivery limit. If this task is interrupted
-        too, the broker can drop the messages in its hands.
-    type: bool
-    default: false
 notes:
   - Messages that the filters leave go round to the tail of their queue. A task that runs to its end keeps their
     order. Their TTL starts anew.

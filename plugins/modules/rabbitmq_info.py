@@ -67,6 +67,8 @@ queues:
       C(consumers) and C(type) are the work queue's.
     - C(dead) counts the messages of its C(dead_letter_queues). Those of a shared one count for its first work queue,
       unless they were looked at.
+    - C(unmapped) has the lengths of further dead-letter queues, which the options do not name. They are found by their
+      bindings or their names, and are a part of C(dead).
     - C(dead_ttl) is their TTL in seconds. All are gone at C(dead_expire_by), and after a look C(dead_expire_from) is
       when the first goes. Each is null without a TTL, or without the management API.
     - A look gives C(examined), C(oldest_dead), C(groups), C(samples) and C(causes). A cause is an error with its ids

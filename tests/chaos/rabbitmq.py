@@ -47,8 +47,7 @@ class RabbitmqTrial(Trial):
 
     def finish_off(self, module, **options):
         # Where the kills have reached the delivery limit, an operator lets one task run to its end.
-        last = {} if module == "rabbitmq_restore" else {"use_last_delivery": True}
-        result = self.module(module, **options, **last)
+        result = self.module(module, **options, use_last_delivery=True)
         assert not result.get("failed"), result
 
     def step(self):
@@ -59,11 +58,16 @@ class RabbitmqTrial(Trial):
         elif luck < 0.5:
             self.until_done("rabbitmq_replay", **self.options(kind, run_id=run_id, actor_names=["mail"]))
         elif luck < 0.7:
-            self.until_done("rabbitmq_flush", **self.options(kind, target="dead-only", backup=True, run_id=run_id))
-            self.until_done("rabbitmq_restore", run_id=run_id, **self.connection)
+            self.flush_and_undo(kind, run_id, resume=luck < 0.6)
         else:
             self.random.choice([self.cut, self.cut, self.alarm, self.fill, self.remove])(kind)
         self.ran += self.host.tally(kind)
+
+    def flush_and_undo(self, kind, run_id, resume):
+        flush = self.options(kind, target="dead-only", backup=True, run_id=run_id)
+        (self.until_done if resume else self.risk)("rabbitmq_flush", **flush)
+        if f"outage.recovery.backup.{run_id}" in self.host.queue_names():
+            self.until_done("rabbitmq_restore", run_id=run_id, **self.connection)
 
     def replay_through(self, kind, cut=None, action=lambda: None, **options):
         with CommitProxy(self.node.ports["amqp"], self.random.randint(2, 7), cut, action) as proxy:

@@ -88,8 +88,8 @@ class Broker:
                 return None
             raise
 
-    def own_counts(self, queue: str) -> Counts | None:
-        """Like `counts`, for a queue of this collection's, which a user with narrow rights may not ask for."""
+    def visible_counts(self, queue: str) -> Counts | None:
+        """Like `counts`, for a queue that the user has not named, and may have no right to ask for."""
         try:
             return self.counts(queue)
         except Refused as error:

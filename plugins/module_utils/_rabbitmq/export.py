@@ -34,7 +34,7 @@ def export(params: Params, check_mode: bool) -> dict[str, Any]:
         named = None if params["queues"] is None else layout.names
         lines = (line for dead in sources for line in _lines(broker, dead, named, filters, budget))
         changed = save(params["dest"], lines, params["force"], check_mode)
-        warnings = [] if params["all_queues"] else layout.without_dead_letters()
+        warnings = layout.warnings(bare_is_usual=params["all_queues"])
         return {"changed": changed, "exported": budget.spent, "dest": params["dest"], "warnings": warnings}
 
 

@@ -51,8 +51,8 @@ class _Flush:
     def run(self) -> None:
         task = self.task
         filters = Filters(self.params, task.run.times)
-        if self.params["target"] == "dead-only" and not self.params["all_queues"]:
-            task.warnings += self.layout.without_dead_letters()
+        if self.params["target"] != "active-only":
+            task.warnings += self.layout.warnings(bare_is_usual=self.params["all_queues"] or bool(self.active))
         sources = [self._source(name, None, filters) for name in self.active]
         sources += [self._source(dead.name, dead, filters) for dead in self.dead]
         sources = [] if filters.selects_nothing else sources

@@ -9,6 +9,7 @@ from .._common.errors import RecoveryError
 from .backup import UNCERTAIN, backup_queue
 from .broker import Broker, Counts
 from .connection import FORBIDDEN, Refused
+from .filters import Filters
 from .layout import DeadLetters, Layout, WorkQueue
 from .message import stamp
 from .options import Params
@@ -27,12 +28,14 @@ class Problem(TypedDict):
 
 def describe(params: Params, check_mode: bool = False) -> dict[str, Any]:
     with Broker(params) as broker:
-        return _Survey(broker, params).result()
+        return Survey(broker, params).result()
 
 
-class _Survey:
-    def __init__(self, broker: Broker, params: Params) -> None:
-        self.broker, self.params = broker, params
+class Survey:
+    def __init__(self, broker: Broker, params: Params, filters: Filters | None = None) -> None:
+        """With `filters` it looks, and `summaries` are of the messages that pass. The counts are still of all."""
+        self.broker, self.params, self.filters = broker, params, filters
+        self.looks = bool(params["samples"] or params["group_by"] or filters)
         self.problems: list[Problem] = []
         self.unseen: list[str] = []
         self.warnings: list[str] = []
@@ -53,22 +56,24 @@ class _Survey:
             for name in self.layout.names
         }
         self.dead = dict.fromkeys(self.layout.names, 0)
+        self.unmapped: dict[str, dict[str, int]] = {name: {} for name in self.layout.names}
 
     def result(self) -> dict[str, Any]:
         broker, connection = self.broker, self.broker.connection
         for dead in sorted(self.layout.dead_letters):
             self._read_dead_letters(dead)
+        self._count_unmapped()
         queues = {queue.name: self._queue(queue) for queue in self.layout.queues}
-        uncertain = broker.own_counts(backup_queue(UNCERTAIN))
+        uncertain = broker.visible_counts(backup_queue(UNCERTAIN))
         prefix = backup_queue("")
         listed = broker.management.queue_names() if broker.management else None
         return {
             "queues": queues,
-            "failed_jobs": sum(self.dead.values()),
+            "failed_jobs": sum(queue["dead"] for queue in queues.values()),
             "uncertain": uncertain.ready if uncertain else 0,
             "alarms": self._alarms(),
             "problems": self.problems,
-            "unseen": self.unseen + ([] if self.params["queues"] is None else self.layout.without_dead_letters()),
+            "unseen": self.unseen + self.layout.warnings(bare_is_usual=self.params["queues"] is None),
             "backups": None if listed is None else [name[len(prefix) :] for name in listed if name.startswith(prefix)],
             "broker": {
                 "address": connection.address.endpoint,
@@ -98,15 +103,14 @@ class _Survey:
     def _read_dead_letters(self, dead: DeadLetters) -> None:
         """A shared queue counts once: for its first work queue, but for the messages that are seen to be another's."""
         owners = [name for name in dead.owners if name in self.dead]
-        looks = bool(self.params["samples"] or self.params["group_by"])
-        alone = await_turn(self.broker, dead.name, looks)
+        alone = await_turn(self.broker, dead.name, self.looks)
         counts = self.broker.counts(dead.name) or Counts(0, 0)
         if not alone:
             detail = f"another task is at work on {dead.name}, and the messages in its hands are not counted"
             self.problems.append({"queue": owners[0], "kind": "in_use", "detail": detail})
         self.dead[owners[0]] += counts.ready + (self._held(dead.name, counts) or 0)
         self._note_dangers(owners[0], dead.name, counts)
-        if not (counts.ready and looks and alone):
+        if not (counts.ready and self.looks and alone):
             return
         refusal = why_not_peek(self.broker, dead.name)
         if refusal:
@@ -117,9 +121,16 @@ class _Survey:
             for message in messages:
                 origin = dead.origin(message)
                 owner = origin if origin is not None and origin in owners else owners[0]
-                self.summaries[owner].add(message)
+                if not self.filters or self.filters.accept(message):
+                    self.summaries[owner].add(message)
                 self.dead[owners[0]] -= 1
                 self.dead[owner] += 1
+
+    def _count_unmapped(self) -> None:
+        for name, owner in self.layout.unmapped.items():
+            counts = self.broker.counts(name) or Counts(0, 0)
+            self.unmapped[owner][name] = counts.ready
+            self._note_dangers(owner, name, counts)
 
     def _note_dangers(self, owner: str, name: str, counts: Counts) -> None:
         def note(kind: str, detail: str) -> None:
@@ -157,7 +168,8 @@ class _Survey:
             "active": active.ready,
             "delayed": delayed.ready,
             "held": None if None in held else sum(filter(None, held)),
-            "dead": self.dead[queue.name],
+            "dead": self.dead[queue.name] + sum(self.unmapped[queue.name].values()),
+            "unmapped": self.unmapped[queue.name],
             "consumers": active.consumers,
             "type": broker.traits(queue.name).type,
             "dead_letter_queues": list(queue.dead),
@@ -169,7 +181,10 @@ class _Survey:
             "examined": summary.examined,
             "oldest_dead": stamp(summary.oldest),
             "causes": summary.causes,
-            "groups": {field: dict(counts) for field, counts in summary.groups.items()},
+            "groups": {
+                field: {label: series.count for label, series in groups.items()}
+                for field, groups in summary.groups.items()
+            },
             "samples": summary.samples,
         }
 

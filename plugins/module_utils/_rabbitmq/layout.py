@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import NamedTuple
@@ -11,14 +12,17 @@ from .._common.text import some
 from .broker import OWN_PREFIX, Broker
 from .message import Message
 from .options import Params
+from .unmapped import Finder
 
 DELAYED, DEAD = ".DQ", ".XQ"
+_MOST_WARNINGS = 10
 
 
 class WorkQueue(NamedTuple):
     name: str
     delayed: str | None
     dead: tuple[str, ...]
+    unmapped: tuple[str, ...]  # Further dead-letter queues, which are only counted.
 
 
 class DeadLetters(NamedTuple):
@@ -35,7 +39,7 @@ class DeadLetters(NamedTuple):
         # A message that only waited out its TTL in a retry queue belongs to the queue that rejected it.
         deaths = sorted(message.deaths, key=lambda death: death.reason == "expired" and death.queue not in self.owners)
         for death in deaths:
-            if death.queue != self.name:
+            if death.queue not in (self.name, DELAYED, ""):
                 return death.queue.removesuffix(DELAYED)
         return self.owners[0] if len(self.owners) == 1 else None
 
@@ -48,7 +52,8 @@ class Layout(NamedTuple):
     def find(cls, broker: Broker, params: Params) -> Layout:
         mapping = dead_letter_mapping(params)
         names = _work_queue_names(broker, params, mapping)
-        queues, shared = [], {}
+        named = {*(params["queues"] or ()), *mapping, *(owner for owners in mapping.values() for owner in owners)}
+        queues, shared, finder = [], {}, Finder(broker, named)
         for name in names:
             require_queue(broker, name)
             dead = [source for source, owners in mapping.items() if name in owners]
@@ -58,16 +63,33 @@ class Layout(NamedTuple):
             if name + DEAD not in mapping and broker.counts(name + DEAD):
                 dead.append(name + DEAD)
                 shared[name + DEAD] = DeadLetters(name + DEAD, (name,), mapped=False)
-            queues.append(WorkQueue(name, name + DELAYED if broker.counts(name + DELAYED) else None, tuple(dead)))
+            delayed = name + DELAYED if broker.counts(name + DELAYED) else None
+            queues.append(WorkQueue(name, delayed, tuple(dead), tuple(finder.dead_letter_queues(name, dead))))
+        queues = [queue._replace(unmapped=tuple(n for n in queue.unmapped if n not in shared)) for queue in queues]
+        # A list of all queues has these too, and they are no work queues.
+        unmapped = {name for queue in queues for name in queue.unmapped}
+        queues = [queue for queue in queues if queue.dead or queue.name not in unmapped]
         return cls(queues, list(shared.values()))
 
     @property
     def names(self) -> list[str]:
         return [queue.name for queue in self.queues]
 
-    def without_dead_letters(self) -> list[str]:
-        """A warning, if some queues have no dead-letter queue that is known."""
-        bare = [queue.name for queue in self.queues if not queue.dead]
+    @property
+    def unmapped(self) -> dict[str, str]:
+        """Each dead-letter queue that is only counted, with the first of its work queues."""
+        return dict(sorted({name: queue.name for queue in reversed(self.queues) for name in queue.unmapped}.items()))
+
+    def warnings(self, bare_is_usual: bool) -> list[str]:
+        """About dead letters that a task leaves alone, or cannot find. A bare queue has no dead-letter queue."""
+        return [
+            f"{name!r} is a dead-letter queue of {owner!r}, and is left alone. To work on it, give "
+            f"`dead_letters: {json.dumps({name: owner}, ensure_ascii=False)}`."
+            for name, owner in list(self.unmapped.items())[:_MOST_WARNINGS]
+        ] + ([] if bare_is_usual else self._without_dead_letters())
+
+    def _without_dead_letters(self) -> list[str]:
+        bare = [queue.name for queue in self.queues if not queue.dead and not queue.unmapped]
         advice = f"There is no <queue>{DEAD}. If there is one by another name, give it in dead_letters."
         return [f"No dead-letter queue is known for {some(bare)}. {advice}"] if bare else []
 
@@ -106,7 +128,7 @@ def _work_queue_names(broker: Broker, params: Params, mapping: dict[str, tuple[s
     if not params.get("all_queues", True):
         raise RecoveryError("No queue is named. Give queues, dead_letters, or `all_queues: true`.")
     if not broker.management:
-        raise RecoveryError("AMQP cannot list queues. Name them in queues, or give management_url.")
+        raise RecoveryError("AMQP cannot list queues. Name them in `queues`, or give management_url.")
     listed = broker.management.queue_names()
     companions = {name + suffix for name in listed for suffix in (DELAYED, DEAD)} | set(mapping)
     return [

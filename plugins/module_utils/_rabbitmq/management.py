@@ -6,6 +6,8 @@ import base64
 import http.client
 import json
 import re
+from contextlib import suppress
+from functools import cached_property
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
@@ -25,6 +27,13 @@ class Description(NamedTuple):
     total: int | None
     unacknowledged: int | None
     ready_bytes: int | None
+
+
+class Binding(NamedTuple):
+    exchange: str
+    exchange_type: str | None
+    key: str
+    queue: str
 
 
 class Management:
@@ -62,6 +71,16 @@ class Management:
                     settings.setdefault(key, []).append(value)
         statistics = map(queue.get, ("messages", "messages_unacknowledged", "message_bytes_ready"))
         return Description(kind, bool(queue.get("auto_delete")), settings, *statistics)
+
+    @cached_property
+    def bindings(self) -> list[Binding]:
+        """With the one that each queue has to the default exchange."""
+        types = {one["name"]: one["type"] for one in self._list(f"exchanges/{self._vhost}?columns=name,type")}
+        return [
+            Binding(one["source"], types.get(one["source"]), one["routing_key"], one["destination"])
+            for one in self._list(f"bindings/{self._vhost}")
+            if one["destination_type"] == "queue"
+        ]
 
     def alarms(self) -> list[str]:
         found = self._get("health/checks/alarms") or {}
@@ -103,15 +122,14 @@ class Management:
 
 def _definitions(policies: list[dict[str, Any]], name: str, kind: str) -> list[dict[str, Any]]:
     """The policy that holds for a queue, or all that tie. The queue's statistics say so only seconds later."""
-    try:
-        matching = [
-            policy
-            for policy in policies
-            if policy["apply-to"] in ("all", "queues", f"{kind}_queues") and re.search(policy["pattern"], name)
-        ]
-    except re.error as error:
-        raise RecoveryError(
-            f"Python cannot read the policy pattern {error.pattern!r}. Simplify it, or leave management_url out."
-        ) from None
+    targets = ("all", "queues", f"{kind}_queues")
+    matching = [policy for policy in policies if policy["apply-to"] in targets and _matches(policy["pattern"], name)]
     highest = max((policy["priority"] for policy in matching), default=0)
     return [policy["definition"] for policy in matching if policy["priority"] == highest]
+
+
+def _matches(pattern: str, name: str) -> bool:
+    if not re.search(r"\[:\w+:\]", pattern):  # Python would take a class such as [:digit:] for single letters.
+        with suppress(re.error):
+            return re.search(pattern, name) is not None
+    raise RecoveryError(f"Python cannot read the policy pattern {pattern!r}. Simplify it, or leave management_url out.")

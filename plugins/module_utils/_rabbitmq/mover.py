@@ -53,8 +53,15 @@ def move(task: Task, source: Source) -> None:
         # The broker has closed the channel. What arrived can be told best right now.
         task.session.open()
         await_return(task.broker, source.queue, task.run.left[source.queue])
-        _Pass(task, source, after_refusal=True).run()
+        _Pass(task, source, only_leftovers=True).run(after_refusal=True)
         raise full_error(task.broker, str(refusal)) from None
+
+
+def finish_interrupted_batch(task: Task, queue: str) -> None:
+    """Remove the originals whose copies an interrupted task has sent, and move nothing else."""
+    state = SourceState.of(task.session.records[state_queue(queue)].value)
+    if state.sent or state.leftovers:
+        _Pass(task, Source(queue, lambda message: NOT_SELECTED), only_leftovers=True).run()
 
 
 def _death_key(message: Message, body: bytes, more: int) -> int:
@@ -62,13 +69,13 @@ def _death_key(message: Message, body: bytes, more: int) -> int:
 
 
 class _Pass:
-    def __init__(self, task: Task, source: Source, after_refusal: bool = False) -> None:
+    def __init__(self, task: Task, source: Source, only_leftovers: bool = False) -> None:
         self.task, self.source, self.queue = task, source, source.queue
         self.broker, self.session, self.channel = task.broker, task.session, task.session.channel
         self.traits = self.broker.traits(self.queue)
         self.record = self.session.records[state_queue(self.queue)]
         self.state = SourceState.of(self.record.value)
-        self.after_refusal = after_refusal
+        self.only_leftovers = only_leftovers
         self.sizes = BatchSizes(16, task.params["batch_size"])
         self.unseen = task.run.left[self.queue]
         self.hand: deque[Message] = deque()  # Taken, and not decided yet.
@@ -86,10 +93,10 @@ class _Pass:
         counts = self.broker.counts(self.queue)
         self.has_workers = bool(counts and counts.consumers) and self.traits.type == "classic"
 
-    def run(self) -> None:
-        self._begin()
+    def run(self, after_refusal: bool = False) -> None:
+        self._begin(after_refusal)
         try:
-            while (self.unseen > 0 or self.hand) and (self.state.leftovers or not self.after_refusal):
+            while (self.unseen > 0 or self.hand) and (self.state.leftovers or not self.only_leftovers):
                 self._step()
         except (Stopped, RecoveryError):
             # In the middle of a batch, the record is left as a kill would leave it.
@@ -98,7 +105,7 @@ class _Pass:
             raise
         self._end(complete=self.unseen <= 0 and not self.hand)
 
-    def _begin(self) -> None:
+    def _begin(self, after_refusal: bool) -> None:
         task, state, limit = self.task, self.state, self.traits.delivery_limit
         if limit is not None and state.returns >= limit and not task.params.get("use_last_delivery"):
             how = (
@@ -116,7 +123,7 @@ class _Pass:
             }
         state.owner = task.run.request
         restarted = self.record.broker_restarted
-        task.may_repeat += state.judge(self.broker, restarted, self.after_refusal, self.session.has_rights)
+        task.may_repeat += state.judge(self.broker, restarted, after_refusal, self.session.has_rights)
         if restarted:
             task.warnings.append(
                 f"The broker has restarted since a task on {self.queue!r} was interrupted. If it crashed, messages "
@@ -131,7 +138,7 @@ class _Pass:
 
     def _step(self) -> None:
         task = self.task
-        allowance = 0 if self.after_refusal else task.allowance(self._holding(), self.state.count(MOVED))
+        allowance = 0 if self.only_leftovers else task.allowance(self._holding(), self.state.count(MOVED))
         # With nothing more to move, the rest still goes round, which restores the order.
         only_the_rest = task.moved[self.queue] >= task.selected.get(self.queue, float("inf"))
         if not (allowance or self.state.leftovers or only_the_rest):

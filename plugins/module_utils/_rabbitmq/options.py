@@ -57,21 +57,24 @@ def filter_options() -> Spec:
     }
 
 
-def _audit_options() -> Spec:
-    return {"reason": {"type": "str"}, "operator": {"type": "str"}}
+def _moving_options() -> Spec:
+    return {
+        **long_run_options(),
+        "batch_size": {"type": "int", "default": 1000},
+        "use_last_delivery": {"type": "bool", "default": False},
+        "reason": {"type": "str"},
+        "operator": {"type": "str"},
+    }
 
 
 def _run_options() -> Spec:
     return {
-        **_audit_options(),
+        **_moving_options(),
         **queue_options(),
         **filter_options(),
-        **long_run_options(),
         "all_queues": {"type": "bool", "default": False},
         "run_id": {"type": "str"},
         "max_count": {"type": "int"},
-        "batch_size": {"type": "int", "default": 1000},
-        "use_last_delivery": {"type": "bool", "default": False},
     }
 
 
@@ -111,11 +114,9 @@ def flush_options() -> Spec:
 
 def restore_options() -> Spec:
     return {
-        **_audit_options(),
-        **long_run_options(),
+        **_moving_options(),
         "run_id": {"type": "str", "required": True},
         "state": {"type": "str", "choices": ["restored", "discarded"], "default": "restored"},
-        "batch_size": {"type": "int", "default": 1000},
         "backlog_timeout": {"type": "float", "default": 30},
     }
 

@@ -50,8 +50,7 @@ class _Replay:
         filters = Filters(params, task.run.times)
         filtered = bool(filters) or params["max_replays"] is not None or params["patch"] is not None
         self._check_destination()
-        if not params["all_queues"]:
-            task.warnings += layout.without_dead_letters()
+        task.warnings += layout.warnings(bare_is_usual=params["all_queues"])
         sources = (
             [] if filters.selects_nothing else [self._source(dead, filters, filtered) for dead in layout.dead_letters]
         )

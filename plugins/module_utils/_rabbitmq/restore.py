@@ -9,8 +9,11 @@ from . import plan
 from .backup import UNCERTAIN, backup_queue, unwrap
 from .connection import PRECONDITION_FAILED, Refused
 from .message import Message
+from .mover import finish_interrupted_batch
 from .options import Params
-from .session import run_queue, state_queue
+from .peek import peek
+from .runs import Run
+from .session import await_turn, run_queue, state_queue
 from .task import Decision, Send, Source, Task, start_task
 
 
@@ -50,7 +53,14 @@ def _restore(task: Task, queue: str) -> None:
         return Send(home, message.properties.raw, message.body)
 
     task.identify(None, ["restore", run_id], {})
-    task.claim([queue])
+    origins = [] if task.check_mode or task.params["state"] == "discarded" else _interrupted_origins(task, queue)
+    task.claim([queue, *origins])
+    try:
+        # Their last batch can be both there and in the backup, and would be there twice after the restore.
+        for origin in set(origins).intersection(task.run.left):
+            finish_interrupted_batch(task, origin)
+    finally:
+        task.run.left = {queue: task.run.left.get(queue, 0)}
     sources = plan.count(task, [Source(queue, decide)], filtered=False)
     if task.params["state"] == "discarded" and not task.check_mode:
         task.run.left[queue] = 0
@@ -69,3 +79,17 @@ def _restore(task: Task, queue: str) -> None:
         except Refused as error:
             if error.code != PRECONDITION_FAILED:
                 raise
+
+
+def _interrupted_origins(task: Task, backup: str) -> list[str]:
+    """The queues that the backup was filled from, and on which a task has left a note."""
+    broker, run = task.broker, run_queue(task.params["run_id"])
+    origins: set[str] = set()
+    if task.params["run_id"] != UNCERTAIN and broker.counts(run):
+        task.session.open([run])
+        record = task.session.records[run].value
+        origins = set(Run(**record).left) if record else set()
+    elif await_turn(broker, backup, to_look=True):
+        with peek(broker, backup, broker.ready(backup)) as wrappers:
+            origins = {unwrap(wrapper)[0] for wrapper in wrappers}
+    return [name for name in origins if broker.visible_counts(state_queue(name)) and broker.counts(name)]

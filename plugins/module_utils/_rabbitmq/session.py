@@ -103,7 +103,7 @@ def await_turn(broker: Broker, source: str, to_look: bool) -> bool:
         except Refused as error:
             if error.code != LOCKED:
                 return True
-        state = broker.own_counts(state_queue(source))
+        state = broker.visible_counts(state_queue(source))
         if (state and state.consumers) or time.monotonic() >= end:
             return False
         broker.connection.sleep(pause)

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import json
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any, TypedDict
 
-from .._common.text import MOST_GROUPS, printable, tally
+from .._common.text import MOST_GROUPS, printable
+from .._common.timeline import Tally
 from . import json_text
 from .causes import cause_of, gist
 from .message import Message, stamp, value_at
 
+OTHER = "other"  # The group of all that come after MOST_GROUPS others.
 _MOST_CAUSES_TRACKED = 2000
 _MOST_TEXT = 500
 _MOST_BODY = 10000
+_MOST_BODY_OF_SERIES = 2000
 
 
 class Cause(TypedDict):
@@ -35,45 +37,61 @@ def describe_message(message: Message) -> dict[str, Any]:
     }
 
 
+class Series:
+    """The messages that have one cause, or one value of a field. It describes the first of them."""
+
+    def __init__(self, first: Message, payloads: bool) -> None:
+        self.count = 0
+        self.deaths = Tally()
+        self.sample = describe_message(first)
+        self.body = _body(first, _MOST_BODY_OF_SERIES) if payloads else None
+
+    def add(self, message: Message) -> None:
+        self.count += 1
+        if message.died_at is not None:
+            self.deaths.add(message.died_at)
+
+
 class Summary:
     def __init__(self, group_by: Sequence[str], samples: int, payloads: bool) -> None:
         self.examined = 0
         self.oldest: int | None = None
         self.samples: list[dict[str, Any]] = []
-        self.groups = {field: Counter[str]() for field in group_by}
-        self._causes: dict[str | None, Cause] = {}
+        self.groups: dict[str, dict[str, Series]] = {field: {} for field in group_by}
+        self._causes: dict[str | None, Series] = {}
         self._most_samples, self._payloads = samples, payloads
 
     def add(self, message: Message) -> None:
         self.examined += 1
         if message.died_at is not None:
             self.oldest = min(message.died_at, self.oldest or message.died_at)
-        for field, counts in self.groups.items():
-            tally(counts, _label(message, field))
         if len(self.samples) < self._most_samples:
             self.samples.append({**describe_message(message), **(_payload(message) if self._payloads else {})})
-        error = message.error
-        self._count(None if error is None else printable(cause_of(error)), message)
+        for field, groups in self.groups.items():
+            label = _label(message, field)
+            self._count(groups, label if label in groups or len(groups) < MOST_GROUPS else OTHER, message)
+        cause = printable(cause_of(message.error or "")) or None
+        if cause in self._causes or len(self._causes) < _MOST_CAUSES_TRACKED:
+            self._count(self._causes, cause, message)
+
+    @property
+    def by_cause(self) -> dict[str | None, Series]:
+        """The most frequent ones."""
+        return dict(sorted(self._causes.items(), key=lambda pair: -pair[1].count)[:MOST_GROUPS])
 
     @property
     def causes(self) -> list[Cause]:
-        return sorted(self._causes.values(), key=lambda cause: -cause["count"])[:MOST_GROUPS]
+        causes = []
+        for name, series in self.by_cause.items():
+            timeline = series.deaths.timeline()
+            first, last = (timeline["first"], timeline["last"]) if timeline else (None, None)
+            causes.append(Cause(cause=name, count=series.count, first=first, last=last, sample=series.sample))
+        return causes
 
-    def _count(self, name: str | None, message: Message) -> None:
-        died = stamp(message.died_at)
-        if name not in self._causes and len(self._causes) < _MOST_CAUSES_TRACKED:
-            self._causes[name] = {
-                "cause": name,
-                "count": 0,
-                "first": died,
-                "last": died,
-                "sample": describe_message(message),
-            }
-        cause = self._causes.get(name)
-        if cause:
-            cause["count"] += 1
-            if died:
-                cause["first"], cause["last"] = min(cause["first"] or died, died), max(cause["last"] or died, died)
+    def _count(self, counted: dict[Any, Series], key: str | None, message: Message) -> None:
+        if key not in counted:
+            counted[key] = Series(message, self._payloads)
+        counted[key].add(message)
 
 
 def _label(message: Message, field: str) -> str:
@@ -88,7 +106,10 @@ def _label(message: Message, field: str) -> str:
 
 
 def _payload(message: Message) -> dict[str, Any]:
-    """As text, which keeps every digit and can be cut."""
-    body = printable(message.body[: _MOST_BODY * 4].decode("utf-8", "backslashreplace"), _MOST_BODY)
     headers = json.loads(json.dumps(message.properties.headers), parse_constant=str)
-    return {"body": body, "headers": headers}
+    return {"body": _body(message, _MOST_BODY), "headers": headers}
+
+
+def _body(message: Message, most: int) -> str:
+    """As text, which keeps every digit and can be cut."""
+    return printable(message.body[: most * 4 + 1].decode("utf-8", "backslashreplace"), most)

@@ -71,7 +71,7 @@ class Task:
     def identify(self, run_id: str | None, request: object, times: Times) -> None:
         """Wait for any other task of the same run, and go on from where the run is."""
         self.run_id, self.run.request, self.run.times = run_id, digest([run_id, request]), times
-        if run_id is None or (self.check_mode and not self.broker.own_counts(run_queue(run_id))):
+        if run_id is None or (self.check_mode and not self.broker.visible_counts(run_queue(run_id))):
             return
         self.session.open([run_queue(run_id)])
         if not self.session.has_rights:
@@ -83,7 +83,7 @@ class Task:
     def claim(self, queues: Sequence[str]) -> None:
         """Wait for any other task that takes from these queues. A new run then covers what is in them."""
         queues = [queue for queue in queues if self.run.left.get(queue) or not self.resumed]
-        in_use = {queue for queue in queues if self.broker.own_counts(state_queue(queue))}
+        in_use = {queue for queue in queues if self.broker.visible_counts(state_queue(queue))}
         # A queue can seem empty while another task looks at it.
         in_use.update(queue for queue in sorted(queues) if not await_turn(self.broker, queue, to_look=self.check_mode))
         queues = sorted(queue for queue in queues if queue in in_use or self.broker.ready(queue))

@@ -8,19 +8,18 @@ from typing import Any
 
 from .._pgmq.timeline import Series
 from .entries import Entry
-from .queues import QueueReading, joined, literal_pattern
+from .queues import NO_ERROR, QueueReading, error_label, error_selection, joined
 from .reading import CauseDetail, Sample
 
 Facts = Mapping[str, Any]  # A part of the result of `pgmq_info`.
 NO_STATUS = "archived with no status"
-_NO_ERROR = "failed, with no error recorded"
 
 
 def count_causes(facts: Facts, entry: Entry, params: Entry) -> dict[str, int]:
     causes: Counter[str] = Counter()
     if "group_by" not in entry and any(one["cause"] for one in facts["causes"]):
         for one in facts["causes"]:
-            causes[_error_label(one["cause"])] += one["count"]
+            causes[error_label(one["cause"])] += one["count"]
     else:
         for group in facts["groups"]:
             if label := _group_label(group["key"], entry, params):
@@ -54,9 +53,8 @@ def _described(series: Series, entry: Entry, params: Entry) -> tuple[str | None,
         return NO_STATUS, detail
     if series.basis == "error":
         (error,) = series.key
-        if error and "error_match" not in entry:  # In the place of the entry's own, it could select more than that.
-            detail.selects = {"error_match": literal_pattern(error)}
-        return _error_label(error), detail
+        detail.selects = error_selection(error, entry)
+        return error_label(error), detail
     key = dict(zip(params["group_by"], series.key))
     if "group_by" not in entry and entry.get("source") != "queue" and key["actor_name"] and key["status"]:
         status = {} if params["status"] == [key["status"]] else {"status": [key["status"]]}
@@ -64,16 +62,12 @@ def _described(series: Series, entry: Entry, params: Entry) -> tuple[str | None,
     return _group_label(key, entry, params), detail
 
 
-def _error_label(error: str | None) -> str:
-    return f"failed with: {error}" if error else _NO_ERROR
-
-
 def _group_label(key: Facts, entry: Entry, params: Entry) -> str | None:
     """None for jobs that are not stuck."""
     if "group_by" in entry:
         return ", ".join(f"{name}: {'none' if value is None else value}" for name, value in key.items())
     if entry.get("source") == "queue":
-        return _NO_ERROR
+        return NO_ERROR
     if params["status"] or key["status"] == "Failure":
         return f"job {key['actor_name'] or 'without an actor'}: {key['status']}"
     return None

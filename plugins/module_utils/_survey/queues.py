@@ -8,8 +8,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from .._common.timeline import added
+from .entries import Entry
 from .reading import CauseDetail, Reading
 from .records import Record
+
+NO_ERROR = "failed, with no error recorded"
 
 
 @dataclass
@@ -93,6 +96,15 @@ def joined(parts: Iterable[Mapping[str, CauseDetail]]) -> dict[str, CauseDetail]
             caution=known.caution or detail.caution,
         )
     return found
+
+
+def error_label(error: str | None) -> str:
+    return f"failed with: {error}" if error else NO_ERROR
+
+
+def error_selection(error: str | None, entry: Entry) -> Entry | None:
+    """In the place of the entry's own `error_match`, another could select more than that."""
+    return {"error_match": literal_pattern(error)} if error and "error_match" not in entry else None
 
 
 def literal_pattern(text: str) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ...module_utils._common.errors import RecoveryError
 from ...module_utils._rabbitmq.layout import dead_letter_mapping
 from ...module_utils._rabbitmq.options import FILTERS, connection_options, flush_options, info_options, replay_options
 from ...module_utils._survey.entries import Entry, only, without
@@ -30,6 +31,12 @@ class BrokerKind(QueueKind[QueuesReading]):
     address_key = "url"
     replay_module = "rabbitmq_replay"
     flushing = Flushing("rabbitmq_flush", "rabbitmq_restore", ("flushed_active", "flushed_dead"))
+
+    def listed(self) -> list[Entry]:
+        settings = self.step.settings
+        if settings.is_set(self.shortcuts[0]) and not settings.get(QUEUES):
+            raise RecoveryError(f"AMQP cannot list queues, so {self.shortcuts[0]} needs `-e {QUEUES}=orders,mail`.")
+        return super().listed()
 
     def entry_options(self) -> Options:
         return {**_CONNECTION, **replay_options(), **only(info_options(), *_SURVEY_KEYS)}
@@ -62,7 +69,7 @@ class BrokerKind(QueueKind[QueuesReading]):
         return only(entry, "dead_letters")
 
     def to_flush(self, entry: Entry, queues: Sequence[str]) -> Entry | None:
-        found = {**self.connection(entry), **self.flush_layout(entry)}
+        found = {**self.connection(entry), **self.flush_layout(entry), "samples": 0}
         if "queues" in entry:
             listed = sorted(set(entry["queues"]).intersection(queues))
             return {**found, "queues": listed} if listed else None

@@ -16,11 +16,18 @@ def test_gate_recover_and_follow_up(fleet, vhost):
     gate = fleet.run("gate", status=2)
     assert (len(gate.report["brokers"]), PASSWORD in gate.everything) == (1, False)
     assert "No order &lt;n&gt;" in gate.html
+    causes = {cause["cause"]: cause for cause in gate.report["causes"]}
+    cause = causes["failed with: No order <n>"]
+    assert (cause["count"], cause["sample"], causes["failed with: rejected"]["count"]) == (3, None, 1)
+    assert cause["first"] <= cause["last"] <= gate.report["finished"]
+
+    alone = fleet.paste(*causes["failed with: rejected"]["replays"][0]["commands"])
+    assert (alone.report["totals"]["account"]["delivered"], numbers(vhost.drain("work"))) == (1, [3])
 
     recover = fleet.run("recover", run_id="incident")
-    assert recover.report["totals"]["account"]["delivered"] == 4
-    assert recover.report["totals"]["follow_up"]["waiting"] == 4
-    assert [message.headers["x-recovery"]["replays"] for message in vhost.drain("work")] == [1] * 4
+    assert recover.report["totals"]["account"]["delivered"] == 3
+    assert recover.report["totals"]["follow_up"]["waiting"] == 3
+    assert [message.headers["x-recovery"]["replays"] for message in vhost.drain("work")] == [1] * 3
 
 
 @on("3")
@@ -47,7 +54,18 @@ def test_one_line_and_an_entry_with_a_filter(fleet, vhost):
     entry = {"url": vhost.url, "queues": ["work"], "dead_letters": {"dlq": "mapped"}, "actor_names": ["mail"]}
     fleet.add("app1", brokers=[entry])
 
-    survey = fleet.run("survey", amqp_url=vhost.url, queues="other")
+    vhost.declare("plain")
+    vhost.declare("plain.dlq")
+    vhost.publish("plain.dlq", [job(4)])
 
-    assert sorted(row["before"]["backlog"] for row in survey.report["brokers"]) == [2, 5]
+    survey = fleet.run("survey", amqp_url=vhost.url, queues="other,plain", payloads=True)
+
+    assert sorted(row["before"]["backlog"] for row in survey.report["brokers"]) == [2, 6]
+    causes = {cause["cause"]: cause for cause in survey.report["causes"]}
+    assert {label: cause["count"] for label, cause in causes.items()} == {
+        "failed with: rejected": 2,
+        "dead letters that were not looked at": 5,
+        "dead letters in plain.dlq, which dead_letters does not name": 1,
+    }
+    assert '"actor_name": "mail"' in causes["failed with: rejected"]["sample"]["payload"]
     assert ("Without the management API" in survey.output, PASSWORD in survey.everything) == (True, False)

@@ -61,6 +61,17 @@ def test_an_interrupted_flush_and_restore_repeat_nothing(vhost):
     assert numbers(vhost.drain("work.XQ")) == list(range(30))
 
 
+@pytest.mark.parametrize(("vhost", "kind"), [("3", "classic"), ("4", "quorum")], indirect=["vhost"])
+def test_undoing_an_interrupted_flush_repeats_nothing(vhost, kind):
+    vhost.work_queue(kind=kind)
+    vhost.dead_letters(map(job, range(30)))
+    flush = {"backup": True, "run_id": "f", "batch_size": 4, **WORK, **vhost.managed}
+    interrupted(vhost, COPIES_OF_BATCH[2] + 1, "after", module="flush", **flush)  # It commits its run first.
+    result = vhost.ok("restore", run_id="f", **vhost.managed)
+    assert (result["restored"], result["remaining"], result["may_repeat"]) == (8, 0, 0)
+    assert vhost.tally("work.XQ") == once_each(30)
+
+
 def test_a_destination_that_goes_in_mid_run(vhost):
     vhost.work_queue()
     vhost.dead_letters(map(job, range(50)))

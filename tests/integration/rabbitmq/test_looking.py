@@ -29,6 +29,45 @@ def test_counts_and_dangers_without_touching_a_message(vhost):
 
 
 @on("3")
+def test_dead_letters_that_no_option_names_are_counted_and_left(vhost):
+    for exchange, kind in (("by-key", "direct"), ("by-topic", "topic")):
+        vhost.channel.exchange_declare(exchange, kind)
+    vhost.declare("orders", dead_letter_exchange="by-topic", dead_letter_routing_key="dead.orders.eu")
+    vhost.declare("mail")
+    vhost.policy("^mail$", dead_letter_exchange="by-key")
+    vhost.declare("retried", dead_letter_exchange="", dead_letter_routing_key="waiting")
+    vhost.declare("waiting", dead_letter_exchange="", dead_letter_routing_key="retried")
+    vhost.declare("delay", message_ttl=600_000, dead_letter_exchange="", dead_letter_routing_key="plain")
+    vhost.declare("plain")
+    vhost.declare("plain_dlq")
+    for queue, exchange, key in [
+        ("failed", "by-topic", "#.orders.*"),
+        ("unsent", "by-key", "mail"),
+        ("other", "by-topic", "dead.*"),
+        ("other", "by-key", "orders"),
+    ]:
+        vhost.declare(queue)
+        vhost.channel.queue_bind(queue, exchange, key)
+    vhost.dead_letters([job(1)], "orders", "failed")
+    vhost.dead_letters([job(2), job(3)], "mail", "unsent")
+    vhost.publish("plain_dlq", map(job, range(4)))
+
+    info = vhost.ok("info", **vhost.managed)
+
+    assert {name: queue["unmapped"] for name, queue in info["queues"].items()} == {
+        **{name: {} for name in ("delay", "other", "retried", "waiting")},
+        "orders": {"failed": 1},
+        "mail": {"unsent": 2},
+        "plain": {"plain_dlq": 4},
+    }
+    assert (info["failed_jobs"], vhost.ok("info", queues=["plain"])["failed_jobs"]) == (7, 4)
+    assert (
+        '`dead_letters: {"failed": "orders"}`' in vhost.ok("replay", queues=["orders"], **vhost.managed)["warnings"][0]
+    )
+    assert not vhost.ok("flush", all_queues=True, target="active-only", **vhost.managed)["changed"]
+
+
+@on("3")
 def test_causes_groups_and_samples(vhost):
     vhost.work_queue(dead_arguments={"message_ttl": 3_600_000})
     for number in range(3):
