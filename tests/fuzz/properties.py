@@ -16,13 +16,14 @@ from ansible_collections.outage.recovery.plugins.module_utils._journal.parsing i
 from ansible_collections.outage.recovery.plugins.module_utils._journal.scan import Stack, scan
 from ansible_collections.outage.recovery.plugins.module_utils._ledger.ledger import Ledger
 from ansible_collections.outage.recovery.plugins.module_utils._ledger.record import Record
-from tests.fuzz import http_reply, import_file, journal_notes, webhooks
+from tests.fuzz import http_reply, import_file, journal_notes, message, webhooks
 
 _BYTES = [b"\n", b"\r\n", b" ", b"\0", b"\xff", b"\xc3", b"\xef\xbb\xbf", b"\xc2\xa0"]
 # What the fuzzers build their input from.
 WORDS = {
     **webhooks.WORDS,
     "pgmq_export": import_file.WORDS,
+    "rabbitmq_message": message.WORDS,
     "journal": [
         *_BYTES,
         *(b"{", b"}", b"[", b"]", b":", b",", b'"', b"\\", b"#", b"{}", b'{"a": ', b"NaN", b'"\\ud800"', TICK),
@@ -180,6 +181,10 @@ def ledger(content):
 
 def pgmq_export(content):
     import_file.check(content)
+
+
+def rabbitmq_message(content):
+    message.check(content)
 
 
 webhook_proof, stored_webhook, recent_ids = webhooks.webhook_proof, webhooks.stored_webhook, webhooks.recent_ids

@@ -10,7 +10,7 @@ def check(reader, data):
     getattr(properties, reader)(b"".join(data.draw(words)))
 
 
-@pytest.mark.parametrize("reader", ["journal", "document", "gzipped", "ledger", "file_name"])
+@pytest.mark.parametrize("reader", ["journal", "document", "gzipped", "ledger", "file_name", "rabbitmq_message"])
 @settings(max_examples=500)
 @given(data=st.data())
 def test_the_readers_properties_hold(reader, data):

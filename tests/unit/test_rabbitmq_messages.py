@@ -10,6 +10,7 @@ from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.message 
 from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.properties import parse_properties
 from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.runs import Run
 from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.source_state import SourceState
+from tests.fuzz import message as any_message
 from tests.support.ansible import ROOT
 
 # Types that a client library would change: a 16-bit number, a 32-bit float, bytes, a decimal.
@@ -67,3 +68,24 @@ def test_format_1_opens():
     wrapper = Message(1, False, parse_properties(b"\0\0"), bytes.fromhex(stored["backup"]))
     queue, message = backup.unwrap(wrapper)
     assert (queue, message.properties.raw, message.body) == ("work.XQ", properties(*HEADERS), b"body")
+
+
+def nested_arrays(depth):
+    value = b"V"
+    for dummy in range(depth):
+        value = b"A" + len(value).to_bytes(4, "big") + value
+    return value
+
+
+@pytest.mark.parametrize(
+    ("headers", "options"),
+    [
+        (b"", b'"x-recovery": {"replays": 99999999999999999999, "first_failed_at": "\\ud800"}'),
+        (b"", b'"a": ' + b"[" * 600 + b"1.5" + b"]" * 600),
+        (b"\1a" + nested_arrays(1200), b'"a": 1'),
+        (b"\1ad\x7f\xf8" + bytes(6), b'"a": NaN'),
+    ],
+    ids=["foreign tracking", "deep body", "deep header", "not a number"],
+)
+def test_an_odd_message_stops_no_task(headers, options):
+    any_message.check(headers + any_message.SEPARATOR + b'{"actor_name": "a", "options": {%s}}' % options)

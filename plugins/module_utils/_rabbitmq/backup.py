@@ -6,6 +6,7 @@ Wrapped, an original's TTL does not run out, and the broker does not check its `
 from __future__ import annotations
 
 import struct
+from contextlib import suppress
 
 from .._common.errors import RecoveryError
 from .broker import Broker, own_queue
@@ -37,8 +38,10 @@ def wrap(message: Message, queue: str) -> bytes:
 
 def unwrap(wrapper: Message) -> tuple[str, Message]:
     body, start = wrapper.body, len(_FORMAT) + _LENGTHS.size
-    if not body.startswith(_FORMAT) or len(body) < start:
-        raise RecoveryError("The backup holds a message that this version of outage.recovery did not put there.")
-    name_length, properties_length = _LENGTHS.unpack_from(body, len(_FORMAT))
-    middle, end = start + name_length, start + name_length + properties_length
-    return body[start:middle].decode(), Message(wrapper.tag, False, parse_properties(body[middle:end]), body[end:])
+    with suppress(struct.error, UnicodeError):
+        name_length, properties_length = _LENGTHS.unpack_from(body, len(_FORMAT))
+        middle, end = start + name_length, start + name_length + properties_length
+        if body.startswith(_FORMAT) and end <= len(body):
+            original = Message(wrapper.tag, False, parse_properties(body[middle:end]), body[end:])
+            return body[start:middle].decode(), original
+    raise RecoveryError("The backup holds a message that this version of outage.recovery did not put there.")

@@ -48,11 +48,12 @@ def _lines(
             origin = dead.origin(message)
             if filters.accept(message) and (named is None or origin is None or origin in named):
                 budget.spend()
-                yield (json_text.dumps({"queue": origin, "source": dead.name, **_content(message)}) + "\n").encode()
+                yield (json_text.dumps({"queue": origin, "source": dead.name, **content_of(message)}) + "\n").encode()
 
 
-def _content(message: Message) -> dict[str, Any]:
-    readable = {} if message.payload is json_text.NOT_JSON else {"message": message.payload}
+def content_of(message: Message) -> dict[str, Any]:
+    is_json = message.payload is not json_text.NOT_JSON and json_text.is_standard(message.payload)
+    readable = {"message": message.payload} if is_json else {}
     return {
         **describe_message(message),
         **readable,

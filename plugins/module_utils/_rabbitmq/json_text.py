@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
@@ -10,23 +11,33 @@ from typing import Any
 from .._common.json_options import plain_json
 
 NOT_JSON: Any = object()
+_DEEPEST = 200  # A deeper value could not be written again within Python's limit on recursion.
 _DECODE = json.JSONDecoder(parse_float=Decimal).decode
+_ENCODE = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 def loads(body: bytes) -> Any:
     """The value, with fractions as Decimal, or NOT_JSON."""
     try:
-        return _DECODE(body.decode("utf-8-sig" if body[:1] == b"\xef" else "utf-8"))
+        value = _DECODE(body.decode("utf-8-sig" if body[:1] == b"\xef" else "utf-8"))
     except (ValueError, ArithmeticError, RecursionError):
         return NOT_JSON
+    may_be_deep = len(body) > 2 * _DEEPEST and body.count(b"[") + body.count(b"{") > _DEEPEST
+    return NOT_JSON if may_be_deep and _is_too_deep(value) else value
 
 
 def dumps(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ",".join([f"{json.dumps(key)}:{dumps(item)}" for key, item in value.items()]) + "}"
-    if isinstance(value, list):
-        return "[" + ",".join(map(dumps, value)) + "]"
-    return str(value) if isinstance(value, Decimal) else json.dumps(value)
+    try:
+        return _ENCODE(value)
+    except TypeError:  # It cannot write a Decimal.
+        return _dumps_with_decimals(value)
+
+
+def is_standard(value: Any) -> bool:
+    """False if it holds NaN or Infinity, which Python reads and writes, and other readers of JSON refuse."""
+    if isinstance(value, (dict, list)):
+        return all(map(is_standard, value.values() if isinstance(value, dict) else value))
+    return not isinstance(value, float) or math.isfinite(value)
 
 
 def from_option(value: object, option: str) -> Any:
@@ -56,3 +67,19 @@ def merge_patch(value: Any, patch: Any) -> Any:
         else:
             merged[key] = merge_patch(merged.get(key), change)
     return merged
+
+
+def _dumps_with_decimals(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join([f"{_ENCODE(key)}:{_dumps_with_decimals(item)}" for key, item in value.items()]) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(_dumps_with_decimals, value)) + "]"
+    return str(value) if isinstance(value, Decimal) else _ENCODE(value)
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
+    for dummy in range(_DEEPEST):
+        containers = (one.values() if isinstance(one, dict) else one for one in level if isinstance(one, (dict, list)))
+        level = [item for container in containers for item in container]
+    return bool(level)

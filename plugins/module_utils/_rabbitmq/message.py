@@ -11,6 +11,7 @@ from . import json_text
 from .properties import Properties, decode
 
 _UNREAD = object()
+_MOST_REPLAYS = 2**62  # So that one more still fits a header.
 # Where applications, Spring AMQP and MassTransit put the error.
 _ERROR_HEADERS = ("error", "x-error", "x-exception-message", "MT-Fault-Message")
 
@@ -83,7 +84,7 @@ class Message:
     @property
     def replays(self) -> int:
         count = self.tracked("replays")
-        return count if isinstance(count, int) else 0
+        return min(count, _MOST_REPLAYS) if isinstance(count, int) and count > 0 else 0
 
 
 def stamp(seconds: float | None) -> str | None:

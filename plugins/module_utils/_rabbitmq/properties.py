@@ -6,6 +6,7 @@ becomes a 32-bit one, bytes become text. Here a header stays the bytes that it c
 
 from __future__ import annotations
 
+import math
 import struct
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
@@ -28,6 +29,7 @@ _FIELDS = [(1 << 12 - n, name, _NUMBER_WIDTHS.get(name)) for n, name in enumerat
 _NUMBERS = {ord(kind): struct.Struct(">" + code) for kind, code in zip("tbBsuIilLfdT", "?bBhHiIqqfdQ")}
 _WIDTHS = {**{kind: layout.size for kind, layout in _NUMBERS.items()}, ord("D"): 5, ord("V"): 0}
 _LENGTH = struct.Struct(">I")
+_DEEPEST = 50
 # A quorum queue adds these to each delivery. They are not part of the message.
 _DELIVERY_HEADERS = (b"x-delivery-count", b"x-acquired-count")
 # The broker sends a copy of a published message to each queue that these name.
@@ -53,6 +55,8 @@ class Properties:
                 self.fields[name], at = int.from_bytes(raw[at : at + width], "big"), at + width
             elif flags & bit:
                 at = self._read_text(name, raw, at)
+        if at > len(raw):
+            raise IndexError(at)
         self.priority: int = self.fields.get("priority", 0)
         self.user_id: str | None = self.fields.get("user_id")
         removed = [self.table.pop(name) for name in (*_DELIVERY_HEADERS, *_COPYING_HEADERS) if name in self.table]
@@ -94,21 +98,31 @@ def split_table(raw: bytes) -> Table:
         start = at + 1 + raw[at]
         end = _end_of_value(raw, start)
         table[raw[at + 1 : start]], at = raw[start:end], end
+    if at > len(raw):
+        raise IndexError(at)
     return table
 
 
-def decode(value: bytes) -> Any:
-    """One header value, in terms that JSON has. A timestamp is a number of seconds."""
+def decode(value: bytes, depth: int = 0) -> Any:
+    """One header value, in terms that JSON has. A timestamp is a number of seconds. None if it cannot be read."""
+    try:
+        return _decode(value, depth + 1) if depth < _DEEPEST else None
+    except (IndexError, struct.error):
+        return None
+
+
+def _decode(value: bytes, depth: int) -> Any:
     kind = value[0]
     if kind in _NUMBERS:
-        return _NUMBERS[kind].unpack_from(value, 1)[0]
+        number = _NUMBERS[kind].unpack_from(value, 1)[0]
+        return number if math.isfinite(number) else str(number)
     if kind == ord("F"):
-        return {_text(name): decode(item) for name, item in split_table(value[5:]).items()}
+        return {_text(name): decode(item, depth) for name, item in split_table(value[5:]).items()}
     if kind == ord("A"):
         items, at = [], 5
         while at < len(value):
             start, at = at, _end_of_value(value, at)
-            items.append(decode(value[start:at]))
+            items.append(decode(value[start:at], depth))
         return items
     if kind == ord("D"):
         return int.from_bytes(value[2:], "big", signed=True) / 10 ** value[1]

@@ -58,7 +58,9 @@ class Rewrite:
         return json_text.dumps(list(after.values()) if call else after).encode()
 
     def _tracking(self, message: Message) -> dict[str, object]:
-        first = message.tracked("first_failed_at") or stamp(message.died_at) or stamp(time.time())
+        first = message.tracked("first_failed_at")
+        if not (first and isinstance(first, str) and first.isascii()):
+            first = stamp(message.died_at) or stamp(time.time())
         return {"replays": message.replays + 1, "first_failed_at": first, "run_id": self._run_id}
 
     def _job_changes(self, message: Message, destination: str) -> dict[str, Any]:

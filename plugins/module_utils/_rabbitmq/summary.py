@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from typing import Any, TypedDict
 
@@ -106,8 +105,7 @@ def _label(message: Message, field: str) -> str:
 
 
 def _payload(message: Message) -> dict[str, Any]:
-    headers = json.loads(json.dumps(message.properties.headers), parse_constant=str)
-    return {"body": _body(message, _MOST_BODY), "headers": headers}
+    return {"body": _body(message, _MOST_BODY), "headers": message.properties.headers}
 
 
 def _body(message: Message, most: int) -> str:
