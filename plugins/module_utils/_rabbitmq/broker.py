@@ -9,7 +9,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .._common.errors import RecoveryError
-from .connection import FORBIDDEN, NOT_FOUND, PRECONDITION_FAILED, Channel, Connection, Refused
+from .channel import Channel
+from .connection import FORBIDDEN, NOT_FOUND, PRECONDITION_FAILED, Connection, Refused
 from .management import Description, Management
 from .message import Message
 from .options import Params, check_numbers

@@ -1,8 +1,4 @@
-"""The AMQP connection, on the library `amqp`.
-
-The library logs in and speaks the methods. Messages are framed here, in bulk, so that their properties stay the bytes
-that they were, and so that every wait sends heartbeats and has an end.
-"""
+"""The connection. The library `amqp` logs in and speaks the methods. Each wait has heartbeats and an end."""
 
 from __future__ import annotations
 
@@ -10,8 +6,7 @@ import math
 import socket
 import struct
 import time
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -19,26 +14,13 @@ from ansible.module_utils.basic import missing_required_lib
 
 from .._common.errors import RecoveryError
 from .._common.text import printable
+from . import wire
 from .address import Address, tls_context
-from .message import Message
+from .channel import Channel
 from .options import Params
-from .properties import parse_properties
 
 FORBIDDEN, NOT_FOUND, LOCKED, PRECONDITION_FAILED = 403, 404, 405, 406
 
-_METHOD, _HEADER, _BODY = 1, 2, 3
-_FRAME = struct.Struct(">BHI")
-_CONTENT_HEADER = struct.Struct(">BHIHHQ")
-_ACK = struct.Struct(">BHIHHQBB")
-_TAG = struct.Struct(">Q?")
-_END = b"\xce"
-_HEARTBEAT = _FRAME.pack(8, 0, 0) + _END
-_BLOCKED, _UNBLOCKED, _CHANNEL_CLOSE, _CANCEL, _PUBLISH, _RETURN, _DELIVER, _GET, _GET_OK, _GET_EMPTY = (
-    struct.pack(">HH", *method)
-    for method in ((10, 60), (10, 61), (20, 40), *((60, number) for number in (30, 40, 50, 60, 70, 71, 72)))
-)
-_CONFIRM, _DENY = struct.pack(">HH", 60, 80), struct.pack(">HH", 60, 120)
-_GOTTEN = b""  # Stands for the consumer of messages that came by basic.get.
 _GRACE = 5.0  # Seconds past the deadline in which a batch that is under way may still finish.
 
 
@@ -170,7 +152,7 @@ class Connection:
         """Handle what has come or comes within `seconds`. True if that was more than heartbeats."""
         if self._client.heartbeat and not self.alarm and time.monotonic() >= self._beat_due:
             self._beat_due = time.monotonic() + self._client.heartbeat / 4
-            self.write(_HEARTBEAT)
+            self.write(wire.HEARTBEAT)
         return self._handle_frames() or (self._receive(seconds) and self._handle_frames())
 
     def _patience(self) -> float:
@@ -201,32 +183,32 @@ class Connection:
     def _note_alarm_in_buffer(self) -> None:
         at = 0
         while at + 12 <= len(self._buffer):
-            kind, number, size = _FRAME.unpack_from(self._buffer, at)
-            if kind == _METHOD and number == 0:
+            kind, number, size = wire.FRAME.unpack_from(self._buffer, at)
+            if kind == wire.METHOD and number == 0:
                 self._note_alarm(bytes(self._buffer[at + 7 : at + 7 + size]))
             at += size + 8
 
     def _note_alarm(self, method: bytes) -> bool:
-        if method[:4] not in (_BLOCKED, _UNBLOCKED):
+        if method[:4] not in (wire.BLOCKED, wire.UNBLOCKED):
             return False
-        self.alarm = method[5:].decode("utf-8", "replace") if method[:4] == _BLOCKED else None
+        self.alarm = method[5:].decode("utf-8", "replace") if method[:4] == wire.BLOCKED else None
         return True
 
     def _handle_frames(self) -> bool:
         data, at, handled = bytes(self._buffer), 0, False
         try:
             while at + 7 <= len(data):
-                kind, number, size = _FRAME.unpack_from(data, at)
+                kind, number, size = wire.FRAME.unpack_from(data, at)
                 if at + size + 8 > len(data):
                     break
                 payload, at = data[at + 7 : at + 7 + size], at + size + 8
-                if kind > _BODY:
+                if kind > wire.BODY:
                     continue
                 handled = True
                 channel = self._channels.get(number)
                 if channel and channel.absorb(kind, payload):
                     continue
-                if channel and payload[:4] == _CHANNEL_CLOSE:
+                if channel and payload[:4] == wire.CHANNEL_CLOSE:
                     self._closed_by_broker(channel, payload)
                 elif not self._note_alarm(payload):
                     self._client.on_inbound_method(number, struct.unpack_from(">HH", payload), payload, None)
@@ -236,7 +218,7 @@ class Connection:
 
     def _closed_by_broker(self, channel: Channel, method: bytes) -> None:
         """The library would open the channel again in silence, and without its transaction."""
-        self.write(_FRAME.pack(_METHOD, channel.number, 4) + struct.pack(">HH", 20, 41) + _END)
+        self.write(wire.FRAME.pack(wire.METHOD, channel.number, 4) + wire.CHANNEL_CLOSE_OK + wire.END)
         self.forget(channel)
         text = printable(method[7 : 7 + method[6]].decode("utf-8", "replace"))
         if channel is self._calling:
@@ -247,172 +229,6 @@ class Connection:
         del self._channels[channel.number]
         channel.is_open = False
         channel.methods.collect()
-
-
-class Channel:
-    """Publishes and acknowledgements gather here, and leave together with `commit`."""
-
-    def __init__(self, connection: Connection, methods: Any) -> None:
-        self.connection = connection
-        self.methods = methods
-        self.number: int = methods.channel_id
-        self.is_open = True
-        self._inboxes: defaultdict[bytes, list[Message]] = defaultdict(list)
-        self._open_tags: set[int] = set()
-        self._consumers = 0
-        self._empty_gets = 0
-        self._confirmed = 0  # How many publishes came before those that are awaited.
-        self._awaited: set[int] = set()
-        self._denied: set[int] = set()
-        self._unrouted: set[str] = set()
-        self._outgoing: list[bytes] = []
-        self._publish_frames: dict[str, bytes] = {}
-        self._method = self._properties = b""
-        self._chunks: list[bytes] = []
-        self._missing = 0
-
-    def call(self, method: str, *arguments: Any, **options: Any) -> Any:
-        return self._run(getattr(self.methods, method), *arguments, **options)
-
-    def close(self) -> None:
-        if self.is_open:
-            self.call("close")
-            self.connection.forget(self)
-
-    def subscribe(self, queue: str, exclusive: bool = False) -> list[Message]:
-        """A list that the queue's messages are added to as they come."""
-        self._consumers += 1
-        self.call("basic_consume", queue, str(self._consumers), exclusive=exclusive)
-        return self._inboxes[b"%d" % self._consumers]
-
-    def order(self, queue: str, most: int) -> None:
-        """Ask for `most` messages and not one more, since putting one back can use up a delivery limit."""
-        self.call("basic_qos", 0, most, False)
-        self.subscribe(queue)
-
-    def collect(self, queue: str, most: int, is_empty: Callable[[], bool]) -> list[Message]:
-        """The messages of the last `order`, or fewer if the queue runs empty."""
-        inbox = self._inboxes[b"%d" % self._consumers]
-        heard = time.monotonic()
-        while len(inbox) < most:
-            if self._run(self.connection.poll, 0.1):
-                heard = time.monotonic()
-            elif is_empty():
-                break
-            elif time.monotonic() - heard > min(self.connection.timeout, 10) and not self.connection.alarm:
-                raise RecoveryError(
-                    f"The queue {queue!r} has messages and hands out none. If it has a single active consumer, "
-                    "stop that consumer and run again."
-                )
-        self.call("basic_cancel", str(self._consumers))
-        return self._inboxes.pop(b"%d" % self._consumers)
-
-    def get(self, queue: str, most: int) -> list[Message]:
-        """Slower than `order`, whose end would delete an auto-delete queue with all that is in it."""
-        inbox, self._empty_gets = self._inboxes[_GOTTEN], 0
-        self._run(self.connection.write, self._frame(_GET + b"\0\0" + _short(queue) + b"\0") * most)
-        while len(inbox) + self._empty_gets < most:
-            self._run(self.connection.wait_for_frames)
-        return self._inboxes.pop(_GOTTEN)
-
-    def publish(self, queue: str, properties: bytes, body: bytes) -> None:
-        """To that queue alone, through the default exchange."""
-        method = self._publish_frames.get(queue)
-        if method is None:
-            method = self._publish_frames[queue] = self._frame(_PUBLISH + b"\0\0\0" + _short(queue) + b"\1")
-        header = _CONTENT_HEADER.pack(_HEADER, self.number, 12 + len(properties), 60, 0, len(body))
-        self._outgoing += (method, header, properties, _END)
-        most = self.connection.frame_max - 8
-        for at in range(0, len(body), most):
-            chunk = body[at : at + most]
-            self._outgoing += (_FRAME.pack(_BODY, self.number, len(chunk)), chunk, _END)
-
-    def acknowledge(self, tags: Sequence[int]) -> None:
-        """With one frame, which is far less work for the broker, if no earlier message is still open."""
-        self._open_tags.difference_update(tags)
-        if tags and max(tags) < min(self._open_tags, default=math.inf):
-            self._outgoing.append(_ACK.pack(_METHOD, self.number, 13, 60, 80, max(tags), 1, 0xCE))
-        else:
-            self._outgoing += [_ACK.pack(_METHOD, self.number, 13, 60, 80, tag, 0, 0xCE) for tag in sorted(tags)]
-
-    def put_back(self, tags: Sequence[int]) -> None:
-        self._open_tags.difference_update(tags)
-        self._outgoing += [_ACK.pack(_METHOD, self.number, 13, 60, 90, tag, 1, 0xCE) for tag in tags]
-
-    def forget_tags(self) -> None:
-        """For a channel that acknowledges nothing, so that its memory stays flat."""
-        self._open_tags.clear()
-
-    def put_back_all(self, last_tag: int) -> None:
-        """In their order, which closing the channel does not keep on every queue."""
-        if last_tag:
-            self._run(self.connection.write, _ACK.pack(_METHOD, self.number, 13, 60, 120, last_tag, 3, 0xCE))
-
-    def flush(self) -> None:
-        frames, self._outgoing = b"".join(self._outgoing), []
-        self._run(self.connection.write, frames)
-
-    def commit(self) -> set[str]:
-        """Returns the queues that were published to and do not exist."""
-        self._unrouted = set()
-        self.flush()
-        self.call("tx_commit")
-        return self._unrouted
-
-    def await_confirms(self, count: int) -> set[int]:
-        """On a channel in confirm mode: which of the last `count` publishes no queue took, counted from 0."""
-        self._awaited, self._denied, self._unrouted = set(range(count)), set(), set()
-        self.flush()
-        while self._awaited:
-            self._run(self.connection.wait_for_frames)
-        self._confirmed += count
-        return set(range(count)) if self._unrouted else self._denied
-
-    def absorb(self, kind: int, payload: bytes) -> bool:
-        """Take in a frame if it is part of a message."""
-        if kind == _BODY:
-            self._chunks.append(payload)
-            self._missing -= len(payload)
-        elif kind == _HEADER:
-            self._missing, self._properties, self._chunks = int.from_bytes(payload[4:12], "big"), payload[12:], []
-        elif payload[:4] in (_DELIVER, _GET_OK, _RETURN):
-            self._method = payload
-            return True
-        elif payload[:4] in (_CONFIRM, _DENY):
-            index = int.from_bytes(payload[4:12], "big") - self._confirmed - 1
-            answered = {n for n in self._awaited if n <= index} if payload[12] & 1 else {index}
-            self._awaited -= answered
-            self._denied.update(answered if payload[:4] == _DENY else ())
-            return True
-        else:
-            self._empty_gets += payload[:4] == _GET_EMPTY
-            return payload[:4] in (_GET_EMPTY, _CANCEL)
-        if not self._missing:
-            self._complete(self._method)
-        return True
-
-    def _complete(self, method: bytes) -> None:
-        if method[:4] == _RETURN:
-            self._unrouted.add(method[9 + method[6] :].decode())
-            return
-        consumer = method[5 : 5 + method[4]] if method[:4] == _DELIVER else _GOTTEN
-        tag, redelivered = _TAG.unpack_from(method, 5 + len(consumer) if consumer else 4)
-        message = Message(tag, redelivered, parse_properties(self._properties), b"".join(self._chunks))
-        self._inboxes[consumer].append(message)
-        self._open_tags.add(tag)
-
-    def _run(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-        if not self.is_open:
-            raise RecoveryError("RabbitMQ has closed the channel. Nothing is lost. Run again to go on.")
-        return self.connection.call(self, method, *arguments, **options)
-
-    def _frame(self, method: bytes) -> bytes:
-        return _FRAME.pack(_METHOD, self.number, len(method)) + method + _END
-
-
-def _short(text: str) -> bytes:
-    raw = text.encode()
-    return bytes((len(raw),)) + raw
 
 
 def _describe(error: BaseException) -> str:

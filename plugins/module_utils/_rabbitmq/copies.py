@@ -12,7 +12,7 @@ from typing import NamedTuple
 from .._common.errors import RecoveryError
 from .broker import Broker, Counts
 from .capacity import missing_destination
-from .connection import Channel
+from .channel import Channel
 from .message import Message
 from .session import Session
 from .task import Send

@@ -9,15 +9,9 @@ from .._common.times import parse_window
 from . import json_text
 from .causes import cause_of
 from .message import Message
-from .options import FILTERS, Params
+from .options import Params
 
 Times = dict[str, float]
-
-
-def filters_as_typed(params: Params) -> dict[str, object]:
-    """The filters that were given, in a form in which the order of a list makes no difference."""
-    given = {name: params[name] for name in FILTERS if params[name] is not None}
-    return {name: sorted(set(value)) if isinstance(value, list) else value for name, value in given.items()}
 
 
 def resolve_times(params: Params) -> Times:

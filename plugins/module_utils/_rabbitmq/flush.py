@@ -7,11 +7,12 @@ from typing import Any
 from .._common.errors import RecoveryError
 from . import plan
 from .backup import UNCERTAIN, backup_queue, make_backup, wrap
-from .filters import Filters, filters_as_typed, resolve_times
+from .filters import Filters, resolve_times
 from .layout import DeadLetters, Layout
 from .message import Message
 from .options import Params
 from .properties import PERSISTENT
+from .runs import request_of
 from .session import state_queue
 from .task import DROP, NOT_SELECTED, Decision, Send, Source, Task, start_task
 
@@ -26,13 +27,7 @@ def flush(params: Params, check_mode: bool) -> dict[str, Any]:
     with start_task(params, check_mode) as task:
         job = _Flush(task)
         with task.reporting(job.result):
-            request = [
-                "flush",
-                sorted(params["queues"] or ()),
-                filters_as_typed(params),
-                *map(params.get, _IDENTIFYING),
-            ]
-            task.identify(params["run_id"], request, times)
+            task.identify(params["run_id"], request_of("flush", params, _IDENTIFYING), times)
             job.run()
         return job.result()
 

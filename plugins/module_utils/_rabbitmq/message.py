@@ -7,6 +7,7 @@ from functools import lru_cache
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
+from .._common.times import format_time
 from . import json_text
 from .properties import Properties, decode
 
@@ -90,7 +91,7 @@ class Message:
 def stamp(seconds: float | None) -> str | None:
     if seconds is None or not 0 <= seconds < 253402300800:
         return None
-    return datetime.fromtimestamp(seconds, timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return format_time(datetime.fromtimestamp(seconds, timezone.utc))
 
 
 def value_at(value: Any, path: tuple[str, ...]) -> Any:

@@ -9,12 +9,13 @@ from .._common.errors import RecoveryError
 from . import json_text, plan
 from .canary import Canary
 from .capacity import missing_destination
-from .filters import Filters, filters_as_typed, resolve_times
+from .filters import Filters, resolve_times
 from .follow_up import receipt_of
 from .layout import DEAD, DeadLetters, Layout
 from .message import Message
 from .options import Params
 from .rewrite import Rewrite
+from .runs import request_of
 from .task import NOT_SELECTED, Decision, Send, Source, Task, start_task
 
 _IDENTIFYING = ("all_queues", "dead_letters", "destination", "patch", "reset_retries", "max_replays")
@@ -26,13 +27,7 @@ def replay(params: Params, check_mode: bool) -> dict[str, Any]:
     with start_task(params, check_mode) as task:
         job = _Replay(task)
         with task.reporting(job.result):
-            request = [
-                "replay",
-                sorted(params["queues"] or ()),
-                filters_as_typed(params),
-                *map(params.get, _IDENTIFYING),
-            ]
-            task.identify(params["run_id"], request, times)
+            task.identify(params["run_id"], request_of("replay", params, _IDENTIFYING), times)
             job.run()
         return job.result()
 

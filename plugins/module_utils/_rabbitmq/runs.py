@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 
 from .._common.errors import RecoveryError
+from .options import FILTERS, Params
 from .session import Record
 
 
@@ -41,6 +43,13 @@ class Run:
 
     def stage(self, record: Record) -> None:
         record.stage(asdict(self))
+
+
+def request_of(operation: str, params: Params, identifying: Sequence[str]) -> list[object]:
+    """What says which work a run is. The order of a list in its options makes no difference."""
+    given = {name: params[name] for name in FILTERS if params[name] is not None}
+    filters = {name: sorted(set(value)) if isinstance(value, list) else value for name, value in given.items()}
+    return [operation, sorted(params["queues"] or ()), filters, *map(params.get, identifying)]
 
 
 def digest(request: object) -> str:

@@ -16,7 +16,8 @@ from typing import Any
 from .._common.errors import RecoveryError
 from .._delivery.pacing import Budget
 from .broker import OWN_PREFIX, Broker, own_queue
-from .connection import FORBIDDEN, LOCKED, NOT_FOUND, Blocked, Channel, Refused
+from .channel import Channel
+from .connection import FORBIDDEN, LOCKED, NOT_FOUND, Blocked, Refused
 from .properties import PERSISTENT, TRANSIENT
 
 FORMAT = 1
