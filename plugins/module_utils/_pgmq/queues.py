@@ -110,19 +110,21 @@ class Catalog:
             if name.startswith("q_") and table.sequence and _LIVE_COLUMNS.issubset(table.columns)
         }
         self.queues: list[Queue] = []
-        self.incomplete: dict[str, str] = {}  # The table that is missing, by the name of its queue.
+        self.incomplete: dict[str, Table] = {}  # The one table that is left, by the name of its queue.
         for stem in sorted({*listed, *in_use}):
             names, created_at = listed.get(stem, ([stem], None))
             live, archive = tables.get(f"q_{stem}"), tables.get(f"a_{stem}")
             if live and archive:
                 queue = Queue(len(self.queues), names[0], tuple(names), created_at, live, archive)
                 self.queues.append(replace(queue, former=_former(queue, tables)))
-            elif live or archive:
-                self.incomplete[names[0]] = f"pgmq.{'a' if live else 'q'}_{stem}"
+            elif left := live or archive:
+                self.incomplete[names[0]] = left
 
     def explain_missing(self, name: str) -> str:
+        left = self.incomplete[name].name
+        missing = ("a" if left.startswith("q") else "q") + left[1:]
         return (
-            f"The table {self.incomplete[name]} is missing, so none of the queue's messages are counted. "
+            f"The table pgmq.{missing} is missing, so none of the queue's messages are counted. "
             "Restore it, or make an empty one by creating the queue again with PGMQ."
         )
 

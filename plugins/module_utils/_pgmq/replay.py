@@ -26,10 +26,12 @@ from .preview import SAMPLES, Preview, preview
 from .queue_source import QueueSource
 from .queues import Queue
 from .receipt import Receipt
+from .remoulade import JOB
 from .rights import check_rights
 from .schema import turn
 from .scope import QUEUE
 from .source import Source
+from .traits import any_row
 
 _BACKLOG_POLL = 0.1
 _BATCHES_A_SECOND = 10  # Under a rate, so that it is a trickle and not a series of bursts.
@@ -89,6 +91,8 @@ class Replay(Operation):
         counts = self._source.counts
         self._budget.spent = self.run.count("replayed")
         self.check_selection(self._budget.spent + counts.remaining, "jobs", counts.found)
+        if counts.remaining and self.scope.per_job and self.params["related_queues"] is None:
+            self._refuse_unseen_attempts()
         self.warnings += self._source.warnings() + exclusion_warnings(counts.excluded)
         if self._changes.patch and self.run.id:
             self.run.backup = self.run.backup or {"state": backup.KEPT}
@@ -154,6 +158,16 @@ class Replay(Operation):
     @property
     def _remaining(self) -> int:
         return self._source.counts.remaining
+
+    def _refuse_unseen_attempts(self) -> None:
+        for name, table in self.catalog.incomplete.items():
+            with self.database.transaction():
+                if any_row(self.database, [table], f"{JOB} IS NOT NULL"):
+                    raise RecoveryError(
+                        f"A selected job may have been retried on the queue {name!r}, and would then run twice, so "
+                        f"nothing was replayed. {self.catalog.explain_missing(name)} If no retry goes there, list "
+                        "the queues that retries do go to in `related_queues`."
+                    )
 
     def _check_columns(self, source: Queue) -> None:
         table, target = self.scope.table(source), self._target(source)

@@ -79,6 +79,15 @@ def test_a_queue_with_one_table_is_named(db, billing, replay, repair):
     assert "pgmq.a_billing is missing" in replay()["msg"]
 
 
+def test_a_retry_on_a_queue_that_lost_its_archive_is_not_run_twice(db, billing, replay):
+    billing.attempt(job("escalated"))
+    Queue(db, "urgent").send(job("escalated", "urgent", retries=1))
+    db.sql("DROP TABLE pgmq.a_urgent")
+    assert "pgmq.a_urgent is missing" in replay()["msg"] and billing.depth() == 0
+    db.sql("SELECT pgmq.create('urgent')")
+    assert replay()["excluded"] == {"on_queue": 1}
+
+
 @pytest.mark.parametrize("first_id", [1, 5_000_000_000])
 def test_a_sequence_moves_past_every_id(db, billing, repair, first_id):
     db.sql(f"{RESET} {first_id}")
