@@ -34,15 +34,21 @@ def parse_stamp(text: str) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)
 
 
+def span_seconds(text: str) -> float | None:
+    """The length of a span such as `90m`. None for any other text."""
+    span = _SPAN.fullmatch(text)
+    return float(span[1]) * _SECONDS[span[2]] if span else None
+
+
 def parse_time(value: object, option: str) -> datetime | None:
     """Read the time option named `option`: a time, a YAML timestamp, or a span before now. None stays None."""
     if value is None:
         return None
     text = value.isoformat() if isinstance(value, date) else str(value).strip()
-    span = _SPAN.fullmatch(text)
+    seconds = span_seconds(text)
     try:
-        if span:
-            return now() - timedelta(seconds=float(span[1]) * _SECONDS[span[2]])
+        if seconds is not None:
+            return now() - timedelta(seconds=seconds)
         if _STAMP.fullmatch(text):
             return parse_stamp(text).astimezone(timezone.utc)
     except (ValueError, OverflowError):

@@ -1,22 +1,18 @@
-"""The first few jobs of a replay, and the verdict on them.
-
-A run keeps its canary as `{size, jobs, verdict, detail}`, where a job is `[queue, msg_id, message_id]`. For the jobs
-that are not Remoulade's it also has `fingerprints`, a list for each queue.
-"""
+"""The first few jobs of a replay, and the verdict on them."""
 
 from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .._common.text import some
 from .._postgres.connection import Database
 from .follow_up import Fates, find_fates
 from .queues import Catalog
 from .receipt import Receipt, Sent, Span, Trail
+from .runs import Canary
 
 PENDING, PASSED, FAILED, WAIVED = "pending", "passed", "failed", "waived"
 
@@ -30,36 +26,34 @@ class Finding(NamedTuple):
     worth_waiting: bool = False
 
 
-def wanted(current: dict[str, Any] | None, size: int | None) -> dict[str, Any] | None:
+def wanted(current: Canary | None, size: int | None) -> Canary | None:
     """What a run's canary becomes when a task passes `canary: size`. Only 0 changes one that exists."""
     if current is None:
         return {"size": size, "jobs": [], "verdict": PENDING, "detail": ""} if size else None
     return {**current, "verdict": WAIVED} if size == 0 and current["verdict"] != PASSED else current
 
 
-def places_left(canary: Mapping[str, Any] | None) -> int:
+def places_left(canary: Canary | None) -> int:
     """How many more jobs may be replayed before there has to be a verdict."""
     if canary is None or canary["verdict"] in (PASSED, WAIVED):
         return sys.maxsize
-    return int(canary["size"]) - len(canary["jobs"]) if canary["verdict"] == PENDING else 0
+    return canary["size"] - len(canary["jobs"]) if canary["verdict"] == PENDING else 0
 
 
-def is_due(canary: Mapping[str, Any] | None, more_jobs: bool) -> bool:
+def is_due(canary: Canary | None, more_jobs: bool) -> bool:
     """Whether it waits for a verdict, and has all the jobs that it will get."""
     if canary is None or canary["verdict"] != PENDING or not canary["jobs"]:
         return False
     return not (more_jobs and places_left(canary))
 
 
-def enlist(canary: dict[str, Any], sent: Sent) -> None:
+def enlist(canary: Canary, sent: Sent) -> None:
     canary["jobs"] += [[sent.queue, msg_id, job] for msg_id, job in zip(sent.msg_ids, sent.jobs)]
     if sent.plain_fingerprints:
         canary.setdefault("fingerprints", {}).setdefault(sent.queue, []).extend(sent.plain_fingerprints)
 
 
-def await_finding(
-    database: Database, catalog: Catalog, canary: Mapping[str, Any], blank: Receipt, seconds: float
-) -> Finding:
+def await_finding(database: Database, catalog: Catalog, canary: Canary, blank: Receipt, seconds: float) -> Finding:
     """Watch the canary until there is nothing more to wait for, or for `seconds`. `blank` says where to look."""
     receipt = replace(blank, trails=_trails(canary))
     end, pause = time.monotonic() + seconds, 0.05
@@ -85,7 +79,7 @@ def explain(verdict: str, detail: str, run_id: str | None) -> str:
     return f"The canary cannot be judged: {detail}. No further job was replayed. {again} {onward}."
 
 
-def _trails(canary: Mapping[str, Any]) -> dict[str, Trail]:
+def _trails(canary: Canary) -> dict[str, Trail]:
     trails: dict[str, Trail] = {}
     for name, msg_id, job in canary["jobs"]:
         trail = trails.setdefault(name, Trail(fingerprints=canary.get("fingerprints", {}).get(name, [])))

@@ -14,7 +14,7 @@ from . import backup
 from .archive_batches import ArchiveBatches, StaleBatch
 from .exclusions import Exclusions
 from .filters import ARCHIVE_FILTERS
-from .live import LiveSelection
+from .live_selection import LiveSelection
 from .operation import Operation, check_run_options
 from .options import open_database
 from .queues import Queue, Table

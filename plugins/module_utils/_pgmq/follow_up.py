@@ -17,7 +17,7 @@ from .options import open_database
 from .queues import Catalog, Queue
 from .receipt import Receipt, Trail, fingerprint
 from .remoulade import JOB, RETRIES
-from .traits import archives_of, has_statuses
+from .traits import has_statuses
 
 # archived_at, and a dead letter's enqueued_at, are when the worker's transaction began.
 _NOT_LONG_BEFORE = "%(since)s - interval '1 hour'"
@@ -51,7 +51,7 @@ def follow_up(
     with open_database(params) as database, database.transaction(snapshot=True):
         fates = find_fates(database, Catalog(database), opened, dead_letters or {})
         # Where other jobs get a status, one without was dropped by a worker that does not know its actor.
-        dropped = sum(jobs for queue, jobs in fates.no_status.items() if has_statuses(database, archives_of(queue)))
+        dropped = sum(jobs for queue, jobs in fates.no_status.items() if has_statuses(database, queue.archives))
     unknown = sum(fates.no_status.values()) - dropped + fates.vanished + opened.unlisted
     return FollowUp(fates.succeeded, fates.failed + dropped, fates.unread + fates.read, unknown)
 
@@ -84,7 +84,7 @@ def find_fates(database: Database, catalog: Catalog, receipt: Receipt, dead_lett
         if returned:
             fates.failures.append(f"{returned} came back to {' or '.join(queue.name for queue in dead)}")
         fates.failed += returned
-        if plain > returned and has_statuses(database, archives_of(target)):
+        if plain > returned and has_statuses(database, target.archives):
             fates.vanished += plain - returned  # Where workers write statuses, leaving the queue proves nothing.
         else:
             fates.succeeded += plain - returned

@@ -13,17 +13,13 @@ from .._common.errors import RecoveryError
 from .._postgres.connection import Database
 from .._postgres.errors import DatabaseError
 from .queues import Queue
-from .schema import turn
+from .schema import may_read, turn
 
 _UNIQUE_VIOLATION = "23505"
 # setval could move the sequence back, if producers passed the value first. They cannot draw this many within the
 # one statement that looks and sets, and a shorter way is gone with nextval, which is safe beside them.
 _SAFE_JUMP = 1_000_000
 
-_BACKUPS_READABLE = """
-SELECT count(*) = 2 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-WHERE n.nspname = 'outage_recovery' AND c.relname IN ('runs', 'backups')
-    AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')"""
 # A backup that is older than the queue is of an earlier queue with the same name.
 _HIGHEST_IN_BACKUPS = """
 SELECT max(msg_id) FROM outage_recovery.backups JOIN outage_recovery.runs USING (run_id)
@@ -45,9 +41,8 @@ class _Drawn(Exception):
 
 def read_ids(database: Database, queue: Queue) -> Ids:
     """Inside a transaction. The sequence is read last, so that a busy queue never looks behind."""
-    tables = [queue.live, queue.archive, *([queue.former.archive] if queue.former else [])]
-    highest = [f"(SELECT max(msg_id) FROM {table.sql})" for table in tables]
-    if database.value(_BACKUPS_READABLE):
+    highest = [f"(SELECT max(msg_id) FROM {table.sql})" for table in (queue.live, *queue.archives)]
+    if may_read(database, "runs", "backups"):
         highest.append(f"({_HIGHEST_IN_BACKUPS})")
     in_use = database.value(
         f"SELECT greatest(0, {', '.join(highest)})", {"queue": queue.name, "created": queue.created_at}

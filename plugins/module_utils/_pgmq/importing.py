@@ -17,8 +17,8 @@ from . import backup
 from .changes import VISIBLE_AT, Changes
 from .export_file import BadLine, Line
 from .ids import require_unused_ids
-from .import_source import LINES, Digest, Source, as_array
-from .options import open_database, require_at_least
+from .import_file import LINES, Digest, ImportFile, as_array
+from .options import largest_batch, open_database, require_at_least
 from .originals import Originals
 from .partition_capacity import NoCapacity, PartitionCapacity
 from .queues import Catalog, Queue
@@ -28,7 +28,6 @@ from .schema import turn
 
 _KIND = "import"
 _IMPORTED, _LINES_DONE = "imported", "lines_done"
-_BATCHES_A_SECOND = 10  # Under a rate, so that it is a trickle and not a series of bursts.
 _LINES_NAMED = 20
 _NOT_STARTED = (
     "The deadline came while the file was being checked, so nothing was sent. Each task checks the whole file first: "
@@ -40,8 +39,8 @@ def import_file(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
     require_at_least(params, 0, "delay")
     require_at_least(params, 1, "batch_size")
     budget = Budget.from_options(params, check_mode)
-    with budget, closing(Source(params["src"])) as source, open_database(params) as database:
-        operation = _Import(database, source, params, budget)
+    with budget, closing(ImportFile(params["src"])) as file, open_database(params) as database:
+        operation = _Import(database, file, params, budget)
         database.stop_after(budget.seconds_left())
         try:
             operation.execute(check_mode)
@@ -54,9 +53,9 @@ def import_file(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
 
 
 class _Import:
-    def __init__(self, database: Database, source: Source, params: Mapping[str, Any], budget: Budget) -> None:
+    def __init__(self, database: Database, file: ImportFile, params: Mapping[str, Any], budget: Budget) -> None:
         self._database = database
-        self._source = source
+        self._file = file
         self._params = params
         self._budget = budget
         with database.transaction():
@@ -77,7 +76,7 @@ class _Import:
         run = self._open_run(request)
         self._opened = True
         if not self._total:
-            self._warnings.append(f"{self._source.path} holds no message, so the run_id is still unused.")
+            self._warnings.append(f"{self._file.path} holds no message, so the run_id is still unused.")
         if run.finished_at or not self._total:
             return
         self._plan(check_mode)
@@ -130,18 +129,18 @@ class _Import:
 
     def _check_file(self) -> dict[str, Any]:
         """Returns the request: all that must stay the same for one run_id."""
-        source, digest = self._source, Digest(self._database, self._source.path)
+        file, digest = self._file, Digest(self._database, self._file.path)
         if self._params["queue"]:
             self._catalog.find(self._params["queue"])
-        while lines := source.peek(self._params["batch_size"]):
+        while lines := file.peek(self._params["batch_size"]):
             for line in lines:
                 try:
                     self._check_line(line)
                 except RecoveryError as error:
-                    raise BadLine(source.path, line.number, str(error).rstrip(".")) from None
+                    raise BadLine(file.path, line.number, str(error).rstrip(".")) from None
             digest.add(lines)
-            source.advance(len(lines))
-        self._total = source.position
+            file.advance(len(lines))
+        self._total = file.position
         return {
             "content": str(digest),
             "queue": self._params["queue"] and self._params["queue"].lower(),
@@ -217,8 +216,8 @@ class _Import:
     def _pretend(self) -> None:
         while self._done < self._total and (most := self._budget.allowed(self._params["batch_size"])):
             if self._originals:
-                self._source.seek(self._done)
-                lines = self._source.peek(most)
+                self._file.seek(self._done)
+                lines = self._file.peek(most)
                 with self._database.transaction():
                     verdicts = self._originals.take(lines, None)
                 self._count(lines, verdicts)
@@ -227,15 +226,13 @@ class _Import:
         self._stopped = "limit" if self._done < self._total else None
 
     def _next_batch(self, run: Run) -> None:
-        rate = self._budget.rate
-        most = min(self._params["batch_size"], max(1, int(rate / _BATCHES_A_SECOND)) if rate else self._total)
-        self._source.seek(self._done)
-        lines = self._source.peek(self._budget.allowed(most))
+        self._file.seek(self._done)
+        lines = self._file.peek(self._budget.allowed(largest_batch(self._params)))
         try:
             with turn(self._database):
                 run.refresh(self._database)
                 self._catch_up(run)
-                if self._done != self._source.position:  # Another host has sent these lines.
+                if self._done != self._file.position:  # Another host has sent these lines.
                     return
                 lines = self._fitting(lines)
                 place = {"run_id": run.id, "batch": self._done}

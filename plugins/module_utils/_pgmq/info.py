@@ -21,7 +21,7 @@ from .queues import Catalog, Queue
 from .runs import list_runs
 from .scope import ARCHIVE, Scope, resolve
 from .summary import summarise_jobs
-from .traits import archives_of, traits_of
+from .traits import traits_of
 
 _MOST_SAMPLES = 100
 _REREADS_SHOWN = 5
@@ -122,7 +122,7 @@ def _describe_queue(
     )
     scans = [
         f"SELECT {scope.matches(table) if scope.source == ARCHIVE else 'false'} AS matches FROM {table.sql}"
-        for table in archives_of(queue)
+        for table in queue.archives
     ]
     total, archived = database.row(
         f"SELECT count(*), count(*) FILTER (WHERE matches) FROM ({' UNION ALL '.join(scans)}) archived", parameters

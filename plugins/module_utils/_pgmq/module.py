@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._common.module import Action, raw_params, run_module
-from .._postgres.options import connection_options
+from .options import database_options
 
 
 def run_pgmq_module(action: Action, options: dict[str, Any], never_blank: Sequence[str]) -> None:
-    shared = {**connection_options(raw_params()), "lock_timeout": {"type": "float", "default": 5}}
-    run_module(action, {**shared, **options}, never_blank)
+    run_module(action, {**database_options(raw_params()), **options}, never_blank)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Mapping
 from typing import Any
 
 from .._common.errors import RecoveryError
 from .._common.module import long_run_options
+from .._common.times import span_seconds
 from .._postgres.connection import Database, connect
+from .._postgres.options import connection_options
 from .filters import FILTERS
 
 # Options for which null or an empty string is an error, because leaving them out selects more.
@@ -17,8 +18,12 @@ NEVER_BLANK = ("queues", "related_queues", "error_path", *FILTERS)
 # Those of `plan_options` for which leaving them out does something else.
 PLAN_NEVER_BLANK = ("source", "destination", "max_replays", "unwrap", "patch")
 
-_SPAN = re.compile(r"(\d+(?:\.\d+)?)\s*([smhdw]?)")
-_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_BATCHES_A_SECOND = 10  # Under a rate, so that it is a trickle and not a series of bursts.
+
+
+def database_options(given: object = None) -> dict[str, Any]:
+    """For `given`, see `connection_options`."""
+    return {**connection_options(given), "lock_timeout": {"type": "float", "default": 5}}
 
 
 def selection_options() -> dict[str, Any]:
@@ -120,15 +125,25 @@ def open_database(params: Mapping[str, Any]) -> Database:
     return connect(params, params["lock_timeout"])
 
 
+def largest_batch(params: Mapping[str, Any]) -> int:
+    size: int = params["batch_size"]
+    return min(size, max(1, int(params["rate"] / _BATCHES_A_SECOND))) if params["rate"] else size
+
+
+def longest_pause(rate: float) -> float:
+    """Seconds that `rate` can ask for after one batch."""
+    return max(1 / rate, 1 / _BATCHES_A_SECOND)
+
+
 def stalled_after(value: object) -> float | None:
     """In seconds. None for `unlimited`."""
     text = str(value).strip()
     if text == "unlimited":
         return None
-    span = _SPAN.fullmatch(text)
-    if not span:
+    seconds = span_seconds(f"{text}s" if text[-1:].isdigit() else text)
+    if seconds is None:
         raise RecoveryError(f"stalled_after: {text!r} is not a span. Give seconds, one such as 15m, or `unlimited`.")
-    return min(float(span[1]) * _SECONDS[span[2]], 1e10)  # Longer would be before the server's calendar.
+    return min(seconds, 1e10)  # Longer would be before the server's calendar.
 
 
 def require_queues(params: Mapping[str, Any]) -> None:

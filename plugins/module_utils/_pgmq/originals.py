@@ -124,6 +124,4 @@ class Originals:
         if original.queue not in self._queues:
             self._queues[original.queue] = self._catalog.find(original.queue)
         queue = self._queues[original.queue]
-        if original.archived_at is None:
-            return queue, [queue.live]
-        return queue, [queue.archive, *([queue.former.archive] if queue.former else [])]
+        return queue, [queue.live] if original.archived_at is None else queue.archives

@@ -74,6 +74,10 @@ class Queue:
         return self.created_at is not None
 
     @property
+    def archives(self) -> list[Table]:
+        return [self.archive, self.former.archive] if self.former else [self.archive]
+
+    @property
     def owner(self) -> int:
         """The number of the queue itself, also for a `former`, whose own number is negative."""
         return max(self.number, -1 - self.number)

@@ -20,7 +20,7 @@ from .enqueue import Delivery, Enqueued
 from .exclusions import Exclusions, exclusion_warnings, replay_request
 from .ids import require_unused_ids
 from .operation import Operation, check_run_options
-from .options import open_database, require_at_least
+from .options import largest_batch, longest_pause, open_database, require_at_least
 from .partition_capacity import NoCapacity, PartitionCapacity
 from .preview import SAMPLES, Preview, preview
 from .queue_source import QueueSource
@@ -28,14 +28,14 @@ from .queues import Queue
 from .receipt import Receipt
 from .remoulade import JOB
 from .rights import check_rights
+from .runs import Canary
 from .schema import turn
 from .scope import QUEUE
 from .source import Source
 from .traits import any_row
 
 _BACKLOG_POLL = 0.1
-_BATCHES_A_SECOND = 10  # Under a rate, so that it is a trickle and not a series of bursts.
-_NOT_STARTED = {
+_NOT_STARTED: Mapping[str, Any] = {
     **dict.fromkeys(["found", "remaining", "run_replayed", "canary", "canary_detail", "backup", "receipt"]),
     "replayed": 0,
     "excluded": {},
@@ -264,14 +264,13 @@ class Replay(Operation):
 
     def _most_allowed(self, now: datetime) -> int:
         """How many jobs the batch size, the limit, the canary and the rate allow now."""
-        most = self._budget.allowed(min(self.params["batch_size"], canary.places_left(self.run.canary)))
+        largest = largest_batch(self.params)
+        most = self._budget.allowed(min(largest, canary.places_left(self.run.canary)))
         if self._budget.rate:
-            largest = max(1, int(self._budget.rate / _BATCHES_A_SECOND))
             wait = ((self.run.next_turn or now) - now).total_seconds()
-            if 0 < wait <= largest / self._budget.rate:  # A longer wait is left from before the rate was raised.
+            if 0 < wait <= longest_pause(self._budget.rate):  # A longer wait is left from before the rate was raised.
                 self._budget.postpone(wait)
                 return 0
-            most = min(most, largest)
         return most
 
     def _below_depth(self, target: Queue, wanted: int) -> int:
@@ -284,7 +283,7 @@ class Replay(Operation):
             self._full_since = None if wanted else self._full_since or time.monotonic()
         return wanted
 
-    def _judge_canary(self, trial: Mapping[str, Any]) -> None:
+    def _judge_canary(self, trial: Canary) -> None:
         patience = self.params["canary_timeout"] + self.params["delay"]
         seconds = min(patience, self._budget.seconds_left())
         blank = replace(self._receipt, since=self.run.cutoff)

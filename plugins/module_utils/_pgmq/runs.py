@@ -6,18 +6,29 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, TypedDict
 
 from .._common.errors import RecoveryError
 from .._common.identity import default_operator
 from .._common.times import format_time
 from .._postgres.connection import Database
 from .queues import Catalog
-from .schema import create_schema, schema_exists, turn
+from .schema import create_schema, may_read, schema_exists, turn
 from .scope import resolve
 
 _FIELDS = "run_id, kind, request, resolved, cutoff, operator, reason, counts, next_turn, canary, backup, finished_at"
 _MOST_LISTED_VALUES = 20
+
+
+class _Fingerprints(TypedDict, total=False):
+    fingerprints: dict[str, list[int]]  # Of the jobs that are not Remoulade's, by queue.
+
+
+class Canary(_Fingerprints):
+    size: int
+    jobs: list[list[Any]]  # Each is [queue, msg_id, message_id].
+    verdict: str
+    detail: str
 
 
 @dataclass
@@ -33,7 +44,7 @@ class Run:
     reason: str | None
     counts: dict[str, int] = field(default_factory=dict)
     next_turn: datetime | None = None  # When the rate allows the next batch, by the server's clock.
-    canary: dict[str, Any] | None = None
+    canary: Canary | None = None
     backup: dict[str, Any] | None = None
     finished_at: datetime | None = None
     stored: bool = False
@@ -149,13 +160,8 @@ def list_runs(database: Database, most: int) -> list[dict[str, Any]]:
 
 def restored_so_far(database: Database) -> int:
     """How many messages all restores have put back. 0 for a role that may not read the runs."""
-    readable = database.value("""
-        SELECT EXISTS (
-            SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-            WHERE n.nspname = 'outage_recovery' AND c.relname = 'runs'
-                AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT'))""")
     total = "SELECT coalesce(sum((counts ->> 'restored')::bigint), 0) FROM outage_recovery.runs"
-    return int(database.value(total)) if readable else 0
+    return int(database.value(total)) if may_read(database, "runs") else 0
 
 
 def _comparable(request: Mapping[str, Any]) -> dict[str, Any]:

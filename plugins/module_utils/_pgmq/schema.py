@@ -79,6 +79,15 @@ def schema_exists(database: Database) -> bool:
     return True
 
 
+def may_read(database: Database, *tables: str) -> bool:
+    """Whether these tables of the schema exist, and this role may read them."""
+    statement = """
+        SELECT count(*) FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+        WHERE n.nspname = 'outage_recovery' AND c.relname = ANY(%(tables)s::name[])
+            AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')"""
+    return bool(database.value(statement, {"tables": list(tables)}) == len(tables))
+
+
 def create_schema(database: Database) -> None:
     """Inside a turn. A schema made beforehand spares the role the CREATE right on the database."""
     if not schema_exists(database):

@@ -12,7 +12,7 @@ from .._postgres.connection import Database
 from . import filters
 from .queues import Catalog, Queue, Table
 from .remoulade import JOB
-from .traits import any_rare_row, any_row, archives_of, has_statuses, statuses_since
+from .traits import any_rare_row, any_row, has_statuses, statuses_since
 
 ARCHIVE, QUEUE = "archive", "queue"
 
@@ -136,7 +136,7 @@ class Scope:
     def require_statuses(self, database: Database) -> None:
         """Refuse a status filter that cannot match, because "0 matched" would read as "nothing failed"."""
         for queue in self.queues if self.filters.get("status") else ():
-            tables = [queue.live] if self.source == QUEUE else archives_of(queue)
+            tables = [queue.live] if self.source == QUEUE else queue.archives
             with database.transaction():
                 if has_statuses(database, tables) or not any_row(database, tables):
                     continue

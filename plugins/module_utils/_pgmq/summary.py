@@ -14,10 +14,10 @@ from .fields import Field, time_text
 from .filters import UNKNOWN_OUTCOME
 from .jobs import prepare_for_scan
 from .queues import Queue
+from .remoulade import JOB
 from .scope import QUEUE, Scope
 
 _LONGEST_LABEL = 200
-_REMOULADE = "message ->> 'actor_name' IS NOT NULL AND message ->> 'message_id' IS NOT NULL"
 
 
 # `counted` is a job of `jobs`: selected, and with no row on a queue.
@@ -89,7 +89,7 @@ def summarise_jobs(database: Database, scope: Scope, params: Mapping[str, Any]) 
         labels = [f"left({field.sql(table, f'path_{n}')}, {_LONGEST_LABEL})" for n, field in enumerate(fields)]
         return {
             "labels": f"ARRAY[{', '.join(labels)}]::text[]",
-            "remoulade": "false" if live else _REMOULADE,
+            "remoulade": "false" if live else f"{JOB} IS NOT NULL",
             "unknown": scope.unknown_outcome(table),
             "error": causes.gist(error.sql(table, "cause_path")),
         }

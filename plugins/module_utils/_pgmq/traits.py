@@ -33,13 +33,8 @@ def queue_traits(params: Mapping[str, Any], names: Iterable[str] | None) -> dict
 
 
 def traits_of(database: Database, queue: Queue) -> Traits:
-    archives = archives_of(queue)
-    remoulade = any_row(database, [queue.live, *archives], f"{JOB} IS NOT NULL")
-    return Traits(remoulade, has_statuses(database, archives))
-
-
-def archives_of(queue: Queue) -> list[Table]:
-    return [queue.archive, queue.former.archive] if queue.former else [queue.archive]
+    remoulade = any_row(database, [queue.live, *queue.archives], f"{JOB} IS NOT NULL")
+    return Traits(remoulade, has_statuses(database, queue.archives))
 
 
 def any_row(database: Database, tables: Iterable[Table], condition: str = "true") -> bool:
@@ -63,7 +58,7 @@ def statuses_since(database: Database, queue: Queue) -> datetime | None:
     failures, so what a tracked job remembers of them counts too, also while it waits on the queue.
     """
     times, memories = [], []
-    for table in archives_of(queue):
+    for table in queue.archives:
         earliest, remembered = database.row(
             f"""SELECT min(greatest(enqueued_at, archived_at - interval '5 minutes')),
                 min({first_failed_at(table.headers)})

@@ -9,9 +9,8 @@ from .._common.errors import RecoveryError
 from .._common.text import some
 from .._pgmq.follow_up import follow_up
 from .._pgmq.info import describe
-from .._pgmq.options import info_options
+from .._pgmq.options import database_options, info_options
 from .._postgres.connection import connection_string
-from .._postgres.options import connection_options
 from .database_causes import NO_STATUS, Facts, count_causes, describe_causes, drop_wide_selections
 from .database_entries import DatabaseReading, Repair, archive_options, dead_letter_options
 from .decisions import MOST_DECISIONS
@@ -160,7 +159,7 @@ def _add_problems(reading: DatabaseReading, problems: list[Facts]) -> None:
 
 def _params(entry: Entry) -> Entry:
     """For `pgmq_info`. Options that only a replay has are left for the replay to check."""
-    options = {**connection_options(), **info_options(), "lock_timeout": {"type": "float", "default": 5}}
+    options = {**database_options(), **info_options()}
     params = validated({"group_by": _BY_ACTOR, "runs": MOST_DECISIONS, **entry, "samples": 0}, options)
     params.update(timelines="group" if "group_by" in entry else "error", payloads=SHOW_PAYLOADS in entry)
     # Without a time-out, one silent server would stall the survey of the whole fleet for minutes.

@@ -5,8 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...module_utils._common.errors import RecoveryError
-from ...module_utils._pgmq.options import flush_options, info_options, plan_options, replay_options, selection_options
-from ...module_utils._postgres.options import SECRET_KEYWORDS, connection_options
+from ...module_utils._pgmq.options import (
+    database_options,
+    flush_options,
+    info_options,
+    plan_options,
+    replay_options,
+    selection_options,
+)
+from ...module_utils._postgres.options import SECRET_KEYWORDS
 from ...module_utils._survey.database_entries import DatabaseReading, archive_options, dead_letter_options
 from ...module_utils._survey.entries import Entry, only, without
 from .._run.commands import Advice, Commands
@@ -16,7 +23,7 @@ from .._run.state import Store
 from .queues import QUEUES, RUN_ON, Flushing, QueueKind, Replay
 
 Database = Store[DatabaseReading]
-_CONNECTION = {**connection_options(), "lock_timeout": {}, **RUN_ON}
+_CONNECTION = {**database_options(), **RUN_ON}
 _SURVEY_KEYS = ("stalled_after", "reread_threshold", "group_by")
 _MOST_RUNS = 10_000  # How far back an undo looks for its flush.
 

@@ -24,7 +24,7 @@ def as_array(lines: Iterable[Line]) -> str:
     return f"[{','.join(line.text for line in lines)}]"
 
 
-class Source:
+class ImportFile:
     """Holds the file open, so that an editor which replaces it meanwhile changes nothing here."""
 
     def __init__(self, path: str) -> None:
