@@ -183,14 +183,16 @@ class Broker:
                 (value for value in settings.get(name, ()) if isinstance(value, int) and value >= 0), default=None
             )
 
-        limit = least("delivery-limit") if described.type == "quorum" else None
-        if described.type == "quorum" and "delivery-limit" not in settings and self.version >= (4,):
+        limit = least("delivery-limit")
+        if self.version >= (4,) and "delivery-limit" not in settings:
             limit = DEFAULT_DELIVERY_LIMIT
+        elif self.version < (4,) and any(isinstance(n, int) and n < 0 for n in settings.get("delivery-limit", ())):
+            limit = 0  # Only from 4.0 does -1 mean no limit. Before, the first return drops a message.
         ttl = least("message-ttl")
         return Traits(
             type=described.type,
             known=True,
-            delivery_limit=limit,
+            delivery_limit=limit if described.type == "quorum" else None,
             max_length=least("max-length"),
             max_bytes=least("max-length-bytes"),
             rejects_when_full=any(str(value).startswith("reject") for value in settings.get("overflow", ())),

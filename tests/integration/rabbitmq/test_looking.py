@@ -94,7 +94,8 @@ def test_hosts_that_look_at_once_each_count_all(vhost):
 
 
 def test_no_look_uses_up_a_delivery_limit(vhost, tmp_path):
-    vhost.work_queue(kind="quorum", dead_arguments={"delivery_limit": 0})  # The first look would erase them.
+    # The first look would erase them. Only from version 4 does -1 mean no limit.
+    vhost.work_queue(kind="quorum", dead_arguments={"delivery_limit": 0 if vhost.node.version == "4" else -1})
     vhost.dead_letters(map(job, range(10)))
     for options in (WORK, {**WORK, **vhost.managed}):
         info = vhost.ok("info", samples=1, **options)
