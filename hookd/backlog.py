@@ -13,11 +13,10 @@ from ..plugins.module_utils._hookd.stored_webhook import (
     DamagedWebhook,
     body_file,
     idempotency_key,
-    is_webhook,
     read_webhook,
 )
 from ..plugins.module_utils._journal.backlog import Backlog
-from ..plugins.module_utils._journal.plan import Bundle
+from ..plugins.module_utils._journal.bundles import Bundle
 from ..plugins.module_utils._journal.selection import Selection
 from ..plugins.module_utils._journal.workspace import Workspace
 from .config import Route
@@ -50,7 +49,7 @@ class RouteBacklog(Backlog):
 
     def parcel(self, bundle: Bundle) -> Parcel:
         entry, route = self.newest_entry(bundle), self._route
-        if not is_webhook(entry):
+        if not entry.is_webhook:
             return super().parcel(bundle)
         if route.receiver_options["type"] == "palace":
             return Parcel(b"", entry.id, fault="a palace receiver takes no webhooks")

@@ -14,8 +14,7 @@ from ..plugins.module_utils._common.directory import Directory
 from ..plugins.module_utils._common.errors import RecoveryError, explain
 from ..plugins.module_utils._hookd.stored_webhook import request_id
 from ..plugins.module_utils._journal import quarantine
-from ..plugins.module_utils._journal.files import list_files, read_files
-from ..plugins.module_utils._journal.info import stacks
+from ..plugins.module_utils._journal.files import list_files, read_files, stacks
 from .bodies import Bodies
 from .config import JSON, WEBHOOK, Route
 from .recent_ids import RecentIds, is_repeatable, same_delivery

@@ -23,7 +23,7 @@ options:
     choices: [present, absent]
     default: present
   held_back_only:
-    description: Select only the entries that a replay holds back, which are C(convos) mines of a whole project.
+    description: Select only what a replay holds back, which is C(convos) mines of a whole project and hookd's webhooks.
     type: bool
     default: false
     version_added: 1.1.0

@@ -15,7 +15,6 @@ from ansible_collections.outage.recovery.plugins.module_utils._delivery.webhook 
 from ansible_collections.outage.recovery.plugins.module_utils._hookd.requests import describe_request
 from ansible_collections.outage.recovery.plugins.module_utils._hookd.stored_webhook import (
     DamagedWebhook,
-    is_webhook,
     read_webhook,
     request_id,
     webhook_line,
@@ -91,7 +90,7 @@ def stored_webhook(content):
     # Any other line is named as damaged, or is one well-formed request. Later keys replace those of a sound line.
     sound = webhook_line(_ID, _STAMP, "PUT", "", "", "", "", b"", 0)
     for text in (*content.split(b"\n"), sound[:-2] + b", " + content.replace(b"\n", b"") + b"}"):
-        for entry in (piece for piece in parse_line(0, text) if isinstance(piece, Entry) and is_webhook(piece)):
+        for entry in (piece for piece in parse_line(0, text) if isinstance(piece, Entry) and piece.is_webhook):
             json.dumps([request_id(entry), describe_request(_NO_ROUTE, entry, True)], ensure_ascii=False).encode()
             with suppress(DamagedWebhook):
                 webhook = read_webhook(entry, _NO_ROUTE)

@@ -16,8 +16,8 @@ from .._common.text import printable
 from .._journal import quarantine
 from .._journal.entry import Entry, stamp_seconds
 from .._journal.entry_times import EntryTimes
-from .._journal.files import read_files
-from .._journal.info import describe_journal, stacks
+from .._journal.files import read_files, stacks
+from .._journal.info import describe_journal
 from .._ledger.info import describe_ledger, observe_ledger
 from .progress import is_stalled
 from .requests import describe_request

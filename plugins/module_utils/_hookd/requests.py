@@ -12,14 +12,14 @@ from .._common.text import printable
 from .._common.times import format_seconds
 from .._delivery.webhook import Body, Webhook
 from .._journal.entry import Entry
-from .stored_webhook import DamagedWebhook, idempotency_key, is_webhook, read_webhook
+from .stored_webhook import DamagedWebhook, idempotency_key, read_webhook
 
 _MOST_SHOWN_BYTES = 64 << 10
 
 
 def describe_request(route_path: str, entry: Entry, payloads: bool) -> dict[str, Any]:
     request = {"route": os.path.basename(route_path), "received": entry.time and format_seconds(entry.time)}
-    if not is_webhook(entry):
+    if not entry.is_webhook:
         request.update(bytes=len(entry.body), idempotency_key=printable(entry.caller_key or entry.id))
         return {**request, "body": entry.body.decode()} if payloads else request
     try:

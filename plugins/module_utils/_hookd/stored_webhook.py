@@ -13,9 +13,8 @@ from json.encoder import encode_basestring_ascii as quoted
 from .._common.directory import Directory
 from .._common.errors import RecoveryError
 from .._delivery.webhook import Body, Webhook
-from .._journal.entry import ENVELOPE, HEADER_SAFE_KEY, Entry
+from .._journal.entry import ENVELOPE, HEADER_SAFE_KEY, WEBHOOK_FORMAT, Entry
 
-FORMAT = 2
 BODIES = "bodies"
 BODY_FILE = re.compile(r"[0-9a-f]{32}\.body")
 _CHUNK_BYTES = 1 << 18
@@ -47,7 +46,7 @@ def webhook_line(
     """`body` is the bytes, or the name of their file. `headers` has a line of `Name: value` for each."""
     file = f'"file": "{body}", ' if isinstance(body, str) else ""  # Early, so that even a torn line names it.
     start = (
-        f'{{"{ENVELOPE}": {FORMAT}, "id": "{hook_id}", "ts": "{stamp}", {file}"event": {quoted(event)}, '
+        f'{{"{ENVELOPE}": {WEBHOOK_FORMAT}, "id": "{hook_id}", "ts": "{stamp}", {file}"event": {quoted(event)}, '
         f'"verified": "{verified}", "method": "{method}", "query": {quoted(query)}, "headers": {quoted(headers)}, '
         f'"bytes": {size}'
     ).encode()
@@ -56,13 +55,9 @@ def webhook_line(
     return b"".join((start, b', "base64": "', binascii.b2a_base64(body, newline=False), b'"}\n'))
 
 
-def is_webhook(entry: Entry) -> bool:
-    return entry.envelope is None and entry.fields.get(ENVELOPE) == FORMAT
-
-
 def request_id(entry: Entry) -> str:
     """The id that hookd gave the request, in either format."""
-    own = entry.fields.get("id") if is_webhook(entry) else None
+    own = entry.fields.get("id") if entry.is_webhook else None
     return own if isinstance(own, str) and _ID.fullmatch(own) else entry.id
 
 
@@ -73,7 +68,7 @@ def idempotency_key(webhook: Webhook) -> str:
 
 
 def body_file(entry: Entry) -> str | None:
-    name = entry.fields.get("file") if is_webhook(entry) else None
+    name = entry.fields.get("file") if entry.is_webhook else None
     return name if isinstance(name, str) and BODY_FILE.fullmatch(name) else None
 
 

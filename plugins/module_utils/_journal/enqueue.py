@@ -13,11 +13,11 @@ from .._common.errors import RecoveryError
 from .._common.locks import find_holder
 from .._common.times import now
 from .entry import TARGET_FIELDS, Entry, to_line
-from .files import Kind, list_files, read_files
-from .info import being_sent, pending_diff, stacks
+from .files import Kind, being_sent, list_files, read_files, stacks
 from .lines import LINE_LIMIT
 from .names import FilePatterns, todays_name
 from .parsing import parse_line
+from .report import pending_diff
 
 
 def enqueue(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:

@@ -14,6 +14,7 @@ TARGET_FIELDS = ("dir", "wing", "mode")
 # hookd keeps a hook's body untouched, as a string inside an envelope that has this key. Its value is the format.
 ENVELOPE = "hookd"
 ENVELOPE_FORMAT = 1
+WEBHOOK_FORMAT = 2  # A whole HTTP request, which only hookd can send.
 HEADER_SAFE_KEY = re.compile(r"[ -~]{1,255}")
 
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
@@ -37,6 +38,10 @@ class Entry(NamedTuple):
             if isinstance(body, dict):
                 return cls(offset, raw, body, parsed)
         return cls(offset, raw, parsed, None)
+
+    @property
+    def is_webhook(self) -> bool:
+        return self.envelope is None and self.fields.get(ENVELOPE) == WEBHOOK_FORMAT
 
     @property
     def length(self) -> int:

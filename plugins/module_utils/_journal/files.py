@@ -17,6 +17,7 @@ from .entry import stamp_seconds
 from .gzipped import BrokenGzip, is_gzipped, unpacked, unpacked_chunks
 from .lines import Line, waiting_lines
 from .names import DEFAULT_PATTERNS, FilePatterns, Name, age_order, holds_lines
+from .scan import Stack, scan
 
 
 class Kind(Enum):
@@ -110,6 +111,14 @@ def file_lines(file: JournalFile, stream: BinaryIO) -> Iterator[Line]:
     if not holds_lines(file.origin):
         return read_objects(stream, end)
     return waiting_lines(stream, end, may_have_ticks=file.kind is Kind.OURS and not file.gzipped)
+
+
+def being_sent(file: JournalFile, replay_runs: bool) -> bool:
+    return file.kind is Kind.THEIRS or (file.kind is Kind.OURS and replay_runs)
+
+
+def stacks(file: JournalFile, stream: BinaryIO, stacked: bool = True) -> Iterator[Stack]:
+    return (item for item in scan(file_lines(file, stream), lambda entry: stacked) if isinstance(item, Stack))
 
 
 def _kind(name: Name, info: os.stat_result) -> Kind:

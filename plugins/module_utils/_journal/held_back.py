@@ -6,9 +6,7 @@ from collections.abc import Mapping
 from enum import Enum
 from typing import TypedDict
 
-from .entry import ENVELOPE, Entry
-
-_WEBHOOK_FORMAT = 2
+from .entry import Entry
 
 
 class Reason(Enum):
@@ -36,10 +34,6 @@ def is_project_mine(entry: Entry) -> bool:
     if entry.envelope or not isinstance(target, str) or entry.fields.get("mode", "convos") != "convos":
         return False
     return "/.claude/projects/" in target.replace("\\", "/") and not target.lower().endswith(".jsonl")
-
-
-def is_webhook(entry: Entry) -> bool:
-    return not entry.envelope and entry.fields.get(ENVELOPE) == _WEBHOOK_FORMAT and "method" in entry.fields
 
 
 def held_back_result(counts: Mapping[Reason, int]) -> HeldBack:

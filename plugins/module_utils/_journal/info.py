@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from heapq import nsmallest
 from typing import Any, BinaryIO
 
@@ -14,13 +13,13 @@ from .._common.locks import find_holder
 from .._common.text import MOST_GROUPS, printable, tally
 from .._common.times import format_seconds
 from . import quarantine
+from .absence import missing_parent, probably_mistyped, similar_journal
 from .entry import Entry
 from .entry_times import EntryTimes
-from .files import JournalFile, Kind, file_lines, our_claims, read_files
+from .files import JournalFile, Kind, being_sent, file_lines, our_claims, read_files
 from .held_back import Reason, held_back_result, held_back_warnings
-from .lookalikes import similar_journal
 from .parsing import Damage
-from .scan import Minutes, Stack, scan
+from .scan import Minutes, scan
 from .selection import Selection, as_text
 from .stack_table import DistinctKeys
 from .unrecognised import FileReview, review_files
@@ -48,39 +47,6 @@ def describe_journal(
         warnings += [*broken.values(), *review.warnings(path), *held_back_warnings(path, census.held_back)]
     warnings += probably_mistyped(path, similar)
     return {**result, **census.result(), **review.result(), "similar_directory": similar, "warnings": warnings}
-
-
-def absence_warnings(path: str, selection: Selection) -> list[str]:
-    """For a journal that does not exist."""
-    return missing_parent(path) + probably_mistyped(path, similar_journal(path, selection.files))
-
-
-def probably_mistyped(path: str, similar: str | None) -> list[str]:
-    return [f"{path} does not exist, but {similar} holds journal files. Is that the one?"] if similar else []
-
-
-def missing_parent(path: str) -> list[str]:
-    """A journal is made by its first entry, so only a missing parent suggests a wrong path."""
-    parent = os.path.dirname(os.path.abspath(path))
-    if os.path.isdir(parent):
-        return []
-    return [f"{parent} does not exist, so nothing is known about {path}. Check the path, the host and the user."]
-
-
-def being_sent(file: JournalFile, replay_runs: bool) -> bool:
-    return file.kind is Kind.THEIRS or (file.kind is Kind.OURS and replay_runs)
-
-
-def stacks(file: JournalFile, stream: BinaryIO, stacked: bool = True) -> Iterator[Stack]:
-    return (item for item in scan(file_lines(file, stream), lambda entry: stacked) if isinstance(item, Stack))
-
-
-def count_entries(file: JournalFile, stream: BinaryIO) -> int:
-    return sum(len(stack.offsets) for stack in stacks(file, stream))
-
-
-def pending_diff(path: str, before: int, after: int) -> dict[str, Any]:
-    return {"before_header": path, "after_header": path, "before": {"pending": before}, "after": {"pending": after}}
 
 
 def _stamp_if_any(seconds: float) -> str | None:

@@ -10,12 +10,12 @@ from .._common.directory import Directory
 from .._common.errors import RecoveryError
 from .._common.locks import find_holder
 from . import quarantine
+from .absence import absence_warnings
 from .audit import Audit
 from .backlog import in_batches
 from .claim import Claim
 from .entry import Entry
 from .files import JournalFile, Kind, file_lines, our_claims, read_files
-from .info import absence_warnings
 from .lines import Line
 from .parsing import Piece, parse_line
 from .selection import Selection
@@ -32,7 +32,7 @@ def move(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
         raise RecoveryError("`cause` selects among what is in the quarantine, so it needs `state: absent`.")
     directory = Directory.find(mover.path)
     if directory is None:
-        return {**mover.result(0, aside), "warnings": absence_warnings(mover.path, selection)}
+        return {**mover.result(0, aside), "warnings": absence_warnings(mover.path, selection.files)}
     with directory:
         planned = mover.count_waiting(directory) if aside else mover.count_quarantined(directory)
         # A killed run may have moved everything, and still left its claims.

@@ -7,8 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Generic, TypeVar
 
-from .bundles import Bundle as Bundle
-from .bundles import Bundles, lone_key, merging_key
+from .bundles import Bundle, Bundles, lone_key, merging_key
 from .entry import Entry
 from .failures import Failures
 from .held_back import Reason

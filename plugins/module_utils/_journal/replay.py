@@ -12,13 +12,13 @@ from .._delivery.options import build_receiver
 from .._delivery.outcome import Attempts, Outcome
 from .._delivery.pacing import Budget
 from .._delivery.receiver import Receiver
+from .absence import absence_warnings
 from .audit import Audit
 from .backlog import Backlog
 from .bookmark import load_bookmark
 from .failures import Failures
-from .files import Kind, list_files, read_files
+from .files import Kind, list_files, read_files, stacks
 from .hook_journal import posts_mines, refuse_hook_journal
-from .info import absence_warnings, count_entries
 from .names import FilePatterns
 from .rehearsal import rehearse
 from .report import Report
@@ -42,7 +42,7 @@ def replay(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
     with closing(receiver), Budget.from_options(params, check_mode) as budget:
         directory = Directory.find(path)
         if directory is None:
-            report.warnings += absence_warnings(path, selection)
+            report.warnings += absence_warnings(path, selection.files)
             return report.result()
         with directory:
             if posts_mines(receiver_options):
@@ -134,6 +134,7 @@ def _count(report: Report, directory: Directory, patterns: FilePatterns, kinds: 
     """Count the entries of files that this run will not send from. In a hurry, count their lines."""
     for file, stream in read_files(directory, patterns=patterns):
         if file.kind in kinds:
-            count = sum(map(len, skim(file, stream))) if hurry else count_entries(file, stream)
+            batches = skim(file, stream) if hurry else (stack.offsets for stack in stacks(file, stream))
+            count = sum(map(len, batches))
             report.found += count
             report.unread += count * hurry

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .held_back import Reason, held_back_result, held_back_warnings
-from .info import pending_diff
 from .plan import Plan, Source
 from .unrecognised import FileReview
 
@@ -49,3 +48,7 @@ class Report:
             "diff": pending_diff(self.path, self.found, remaining),
             "warnings": self.warnings + notes,
         }
+
+
+def pending_diff(path: str, before: int, after: int) -> dict[str, Any]:
+    return {"before_header": path, "after_header": path, "before": {"pending": before}, "after": {"pending": after}}

@@ -11,7 +11,7 @@ from typing import Any
 from .._common.errors import RecoveryError
 from .._common.times import parse_time
 from .entry import Entry
-from .held_back import Reason, is_project_mine, is_webhook
+from .held_back import Reason, is_project_mine
 from .names import DEFAULT_FILES, FilePatterns
 
 FILTERS = ("match", "queued_after", "queued_before")
@@ -72,7 +72,7 @@ class Selection:
         """Why a replay leaves the entry in the journal, even though the filters take it."""
         if not self._sends_project_mines and is_project_mine(entry):
             return Reason.PROJECT_MINE
-        return Reason.WEBHOOK if not self._sends_webhooks and is_webhook(entry) else None
+        return Reason.WEBHOOK if not self._sends_webhooks and entry.is_webhook else None
 
 
 def _matches(value: object, patterns: list[str]) -> bool:

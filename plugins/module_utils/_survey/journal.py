@@ -15,7 +15,6 @@ from .._journal import quarantine
 from .._journal.audit import AuditedRun, audited_runs
 from .._journal.entry import Entry as JournalEntry
 from .._journal.entry_times import EntryTimes
-from .._journal.held_back import is_webhook
 from .._journal.info import describe_journal
 from .._journal.selection import Selection, journal_options
 from .decisions import MOST_DECISIONS
@@ -76,7 +75,7 @@ def date_entries(reading: Reading, entry_times: EntryTimes, entry: Entry) -> Non
 
 def _payload_of(entry: JournalEntry) -> str:
     """A webhook's headers and query can hold its sender's secret, so they are left out."""
-    if is_webhook(entry):
+    if entry.is_webhook:
         return json.dumps({name: entry.fields[name] for name in ("id", "event", "body") if name in entry.fields})
     return entry.body.decode("utf-8", "backslashreplace")
 

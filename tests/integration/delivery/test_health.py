@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ansible_collections.outage.recovery.plugins.module_utils._common.errors import RecoveryError
-from ansible_collections.outage.recovery.plugins.module_utils._delivery.diagnosis import why_unhealthy
 from ansible_collections.outage.recovery.plugins.module_utils._delivery.options import build_receiver
 from ansible_collections.outage.recovery.plugins.module_utils._delivery.receiver import Parcel
+from ansible_collections.outage.recovery.plugins.module_utils._delivery.receiver_health import why_unhealthy
 from tests.support.ansible import start_module
 from tests.support.crash import run_forked
 from tests.support.hookd import Hookd

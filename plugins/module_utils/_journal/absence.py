@@ -1,4 +1,4 @@
-"""For a journal that does not exist: the directory that was probably meant."""
+"""What to say of a journal that does not exist, and which directory was probably meant."""
 
 from __future__ import annotations
 
@@ -6,12 +6,28 @@ import os
 from contextlib import suppress
 
 from .._common.text import printable
-from .names import DEFAULT_PATTERNS, FilePatterns, Name, holds_lines
+from .names import FilePatterns, Name, holds_lines
 
 _LEAST_LIKENESS = 0.7
 
 
-def similar_journal(path: str, patterns: FilePatterns = DEFAULT_PATTERNS) -> str | None:
+def absence_warnings(path: str, patterns: FilePatterns) -> list[str]:
+    return missing_parent(path) + probably_mistyped(path, similar_journal(path, patterns))
+
+
+def probably_mistyped(path: str, similar: str | None) -> list[str]:
+    return [f"{path} does not exist, but {similar} holds journal files. Is that the one?"] if similar else []
+
+
+def missing_parent(path: str) -> list[str]:
+    """A journal is made by its first entry, so only a missing parent suggests a wrong path."""
+    parent = os.path.dirname(os.path.abspath(path))
+    if os.path.isdir(parent):
+        return []
+    return [f"{parent} does not exist, so nothing is known about {path}. Check the path, the host and the user."]
+
+
+def similar_journal(path: str, patterns: FilePatterns) -> str | None:
     """The sibling of `path` with the most similar name, among those that hold journal files."""
     parent, wanted = os.path.split(os.path.abspath(path))
     try:
