@@ -59,7 +59,7 @@ def test_a_killed_replay_has_left_its_first_line(tmp_path):
 def test_a_full_disk_stops_no_replay(disk, receiver):
     journal = append(disk / "journal", mine("a"), mine("b"))
     fill(disk)
-    first = run_forked("journal_replay", path=journal, receiver=http(receiver), limit=1)
+    first = run_module("journal_replay", path=journal, receiver=http(receiver), limit=1)
     assert (first["succeeded"], "is not recorded" in str(first["warnings"]), trail(journal)) == (1, True, [])
     assert run_forked("journal_replay", path=journal, receiver=http(receiver))["remaining"] == 0
     assert [run[3]["sent"] for run in trail(journal)] == [1]
