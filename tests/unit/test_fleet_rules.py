@@ -10,9 +10,11 @@ from ansible_collections.outage.recovery.plugins.module_utils._journal.info impo
 from ansible_collections.outage.recovery.plugins.module_utils._survey.readers import read_entry
 from ansible_collections.outage.recovery.plugins.module_utils._survey.reading import Reading
 from ansible_collections.outage.recovery.plugins.module_utils._survey.route import RouteReading
+from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.advice import varied
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.recover import Recover
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.summary import summarise
 from ansible_collections.outage.recovery.plugins.plugin_utils._progress import showing_progress
+from ansible_collections.outage.recovery.plugins.plugin_utils._run.commands import Advice
 from ansible_collections.outage.recovery.plugins.plugin_utils._run.state import HostState, Store
 from ansible_collections.outage.recovery.plugins.plugin_utils._run.step import Step
 
@@ -99,6 +101,12 @@ def test_an_entry_that_is_ahead_of_the_clock_is_no_later_arrival(tmp_path, ahead
     before = Reading(time=START, backlog=3, oldest=info["oldest"], newest=info["newest"])
     assert not Reading(backlog=1, oldest="2999-01-01T03:00:00Z", served=True).caught_up(before)
     assert Reading(backlog=1, oldest="2999-01-01T03:00:01Z", served=True).caught_up(before)
+
+
+def test_one_topic_on_many_hosts_leaves_room_for_the_others():
+    advice = [Advice("one_cause", "", [], last=True), *(Advice("resolve", f"web{n}", []) for n in range(4))]
+    found = [one.why or one.topic for one in varied([*advice, Advice("quarantine", "", [])])]
+    assert found == ["web0", "web1", "quarantine", "one_cause", "web2", "web3"]
 
 
 def test_a_fleet_of_which_nothing_is_known_has_no_totals(recover):

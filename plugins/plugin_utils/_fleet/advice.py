@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -13,12 +14,24 @@ from .._text import few
 from .sharing import distinct_stores
 
 Kinds = Mapping[str, StoreKind[Any]]
+_MOST_OF_A_TOPIC = 2
 
 
 def advise_on_stores(kinds: Kinds, fleet: Sequence[HostState], commands: Commands) -> list[Advice]:
     """What many hosts have in common is said once."""
     found = [one for host, store in _known(fleet) for one in kinds[store.kind].advise(host, store, commands)]
     return list({(advice.why, *advice.commands): advice for advice in found}.values())
+
+
+def varied(advice: Sequence[Advice]) -> list[Advice]:
+    """Only the first few are shown, so one topic on many hosts must not push the others out of sight."""
+    seen: Counter[str] = Counter()
+
+    def rank(one: Advice) -> tuple[bool, bool]:
+        seen[one.topic] += 1
+        return seen[one.topic] > _MOST_OF_A_TOPIC, one.last
+
+    return sorted(advice, key=rank)
 
 
 def advise_to_recover(

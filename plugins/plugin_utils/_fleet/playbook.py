@@ -15,7 +15,7 @@ from .._run.commands import Advice, Commands
 from .._run.outcome_counts import OutcomeCounts
 from .._run.state import HostState, Store
 from .._run.step import Step
-from .advice import advise_on_stores, advise_to_recover
+from .advice import advise_on_stores, advise_to_recover, varied
 from .symptoms import obstacles, plain_facts, symptoms
 
 
@@ -80,7 +80,7 @@ class Playbook:
         on_stores = advise_on_stores(self.kinds, fleet, commands)
         yield from (advice for advice in on_stores if advice.first)
         yield from self.advise_on_run(report, fleet, commands)
-        yield from sorted((advice for advice in on_stores if not advice.first), key=lambda advice: advice.last)
+        yield from varied([advice for advice in on_stores if not advice.first])
 
     def advise_on_run(self, report: Report, fleet: Sequence[HostState], commands: Commands) -> Iterator[Advice]:
         return advise_to_recover(self.kinds, fleet, commands)

@@ -59,7 +59,7 @@ def publish(playbook: Playbook) -> dict[str, Any]:
         # A run on a part of the fleet must not sound the all-clear for the whole.
         memory = directory / "notified" / f"{name}-{digest([fleet, report.only])}.json"
         step.modules.warn(notify(step, report, markdown, memory))
-    summary = headline(report) + (f". See the table above for {few(list(failures))}." if failures else "")
+    summary = headline(report) + (". See the table above." if failures else "")
     step.run.write(summary, "summary")  # Each host would pay for all of recovery_report to read it there.
     return {
         "ok": report.ok,

@@ -10,7 +10,7 @@ from ...module_utils._common.times import parse_stamp
 from .._text import few, one_line, span
 from . import wording
 from .chart import Axis
-from .model import Report, Sums
+from .model import Report, StoreReport, Sums
 from .outage import answer
 
 _MOST_ROWS = 200  # Of causes, and of who did what.
@@ -44,7 +44,7 @@ def render_page(report: Report) -> str:
     )
 
 
-def _outcomes(sums: Sums) -> list[tuple[str, int]]:
+def _outcomes(sums: Sums | StoreReport) -> list[tuple[str, int]]:
     """A replayed job that has not been seen to succeed is not drawn as delivered."""
     counts = {name: count for name, count in (sums.account or {}).items() if name != "found"}
     unconfirmed = sums.follow_up.waiting + sums.follow_up.unknown if sums.follow_up else 0

@@ -115,6 +115,11 @@ def test_an_outage_from_the_first_look_to_its_end(fleet, billing, receiver, brow
         0o600
     ] * 2
     assert_fits(browser, fleet.reports / "recover.html")
+    browser.open(fleet.reports / "recover.html", PHONE)
+    assert browser.boxes(".row td")[0]["width"] > PHONE / 2  # A store's name is not crushed by its numbers.
+    table = browser.value("[...document.querySelector('.row table').rows].map(row => row.innerText.split('\\t'))")
+    counts = {head.strip(): cell.strip() for head, cell in zip(*table)}
+    assert (counts["delivered"], counts["unconfirmed"]) == ("0", "3")
 
 
 def test_the_commands_for_an_actor_and_for_a_quarantine(fleet, billing, receiver):
