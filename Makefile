@@ -62,11 +62,9 @@ chaos: setup rabbitmq
 	python -m tests.chaos $(ARGS)
 
 fuzz: setup $(VENV)/.fuzz
-	python -m tests.fuzz journal -max_total_time=$(or $(SECONDS_EACH),120)
-	python -m tests.fuzz document -max_total_time=$(or $(SECONDS_EACH),120)
-	python -m tests.fuzz gzipped -max_total_time=$(or $(SECONDS_EACH),120)
-	python -m tests.fuzz ledger -max_total_time=$(or $(SECONDS_EACH),120)
-	python -m tests.fuzz pgmq_export -max_total_time=$(or $(SECONDS_EACH),120)
+	set -e; for reader in $(or $(ONLY),$$(python -c 'from tests.fuzz.properties import WORDS; print(*WORDS)')); do \
+		python -m tests.fuzz $$reader -max_total_time=$(or $(SECONDS_EACH),120); \
+	done
 
 bench: setup rabbitmq
 	scripts/install-system-packages postgresql-15 postgresql-15-partman strace wrk

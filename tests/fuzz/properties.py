@@ -159,9 +159,6 @@ def gzipped(content):
     raise AssertionError("a cut file was read")
 
 
-notes, file_name, reply = journal_notes.notes, journal_notes.file_name, http_reply.check
-
-
 def ledger(content):
     try:
         first = Ledger("state", "serve:", content)
@@ -179,12 +176,6 @@ def ledger(content):
     assert Ledger("state", "serve:", b"".join(first.lines())).records == first.records
 
 
-def pgmq_export(content):
-    import_file.check(content)
-
-
-def rabbitmq_message(content):
-    message.check(content)
-
-
+pgmq_export, rabbitmq_message, reply = import_file.check, message.check, http_reply.check
+notes, file_name = journal_notes.notes, journal_notes.file_name
 webhook_proof, stored_webhook, recent_ids = webhooks.webhook_proof, webhooks.stored_webhook, webhooks.recent_ids
