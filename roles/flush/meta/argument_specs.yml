@@ -1,12 +1,12 @@
 ---
 argument_specs:
   main:
-    short_description: Remove messages from PGMQ queues, with a backup
+    short_description: Remove messages from PGMQ and RabbitMQ queues, with a backup
     version_added: 1.0.0
     author: The outage.recovery maintainers (!UNKNOWN)
     description:
-      - Flushes the named queues once in each database that lists them, and prints the command that undoes it.
-      - Only the connection options and the queue names of O(recovery_databases) are used. Its filters are not.
+      - Flushes the named queues once in each database or broker that lists them, and prints the command that undoes it.
+      - Only the connection options and the queue names of the inventory's entries are used. Their filters are not.
       - It needs the C(linear) strategy, and works under C(serial). Afterwards, C(recovery_report) has C(ok),
         C(totals) and C(files).
       - C(recovery_notify) is a receiver, as for M(outage.recovery.journal_replay), that gets a summary when there is
@@ -22,16 +22,16 @@ argument_specs:
         type: list
         elements: str
       recovery_flush_target:
-        description: The live queues, their archives, or both. Required, except for an undo.
+        description: The live queues, their archives or dead letters, or both. Required, except for an undo.
         type: str
         choices: [active-only, dead-only, all]
       recovery_flush_backup:
-        description: Keep the rows in the database, so that the flush can be undone.
+        description: Keep the messages in the database or the broker, so that the flush can be undone.
         type: bool
         default: true
       recovery_flush_options:
-        description: Filters of M(outage.recovery.pgmq_flush), and its C(per), C(keep_in_flight), C(max_count) and
-          C(batch_size).
+        description: Filters of M(outage.recovery.pgmq_flush) or M(outage.recovery.rabbitmq_flush), and their other
+          options such as C(max_count) and C(batch_size).
         type: dict
         default: {}
       recovery_flush_undo:
@@ -48,7 +48,7 @@ argument_specs:
         description: Who, for the audit trails and the report. The default is the controller's user and host name.
         type: str
       recovery_run_id:
-        description: Names the incident. Each database operation derives an id of its own from it, so that a retried
+        description: Names the incident. Each operation on a queue derives an id of its own from it, so that a retried
           pipeline does not do that operation again.
         type: str
       recovery_brokers:

@@ -8,7 +8,7 @@ argument_specs:
       - On each host with work, it holds hookd's routes, waits for receivers, resolves and dispatches ledgers, replays
         journals and failed jobs, releases its holds and waits for the routes to drain.
       - The first host with work goes alone, and a failure there stops the rest. Check mode prints the plan. The tags
-        C(journals), C(ledgers), C(databases) and C(hookd) select stores.
+        C(journals), C(ledgers), C(databases), C(brokers) and C(hookd) select stores.
       - A host fails if anything on it is left unresolved or unknown. Quarantined entries are reported, and fail only
         the role C(gate).
       - It can be interrupted at any moment. The next run releases the holds and starts the services that were left.
@@ -114,13 +114,13 @@ argument_specs:
         description: Who, for the audit trails and the report. The default is the controller's user and host name.
         type: str
       recovery_run_id:
-        description: Names the incident. Each database operation derives an id of its own from it, so that a retried
+        description: Names the incident. Each operation on a queue derives an id of its own from it, so that a retried
           pipeline does not do that operation again.
         type: str
       recovery_brokers:
         description:
           - RabbitMQ brokers, each with the options of M(outage.recovery.rabbitmq_replay) and C(run_on). One that many
-            hosts list is handled once. The tag C(brokers) selects them.
+            hosts list is handled once.
           - With C(samples) or C(group_by) the survey looks at the dead letters, up to C(scan_limit), to tell their
             causes. With a filter it looks at them to count. Otherwise it touches no message.
         type: list
