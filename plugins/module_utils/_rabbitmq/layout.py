@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import NamedTuple
 
@@ -68,7 +68,8 @@ class Layout(NamedTuple):
         queues = [queue._replace(unmapped=tuple(n for n in queue.unmapped if n not in shared)) for queue in queues]
         # A list of all queues has these too, and they are no work queues.
         unmapped = {name for queue in queues for name in queue.unmapped}
-        queues = [queue for queue in queues if queue.dead or queue.name not in unmapped]
+        dropped = {queue.name: queue.unmapped for queue in queues if not queue.dead and queue.name in unmapped}
+        queues = [_with_further_dead_letters(queue, dropped) for queue in queues if queue.name not in dropped]
         return cls(queues, list(shared.values()))
 
     @property
@@ -136,6 +137,17 @@ def _work_queue_names(broker: Broker, params: Params, mapping: dict[str, tuple[s
         for name in listed
         if name not in companions and not name.startswith(OWN_PREFIX) and broker.traits(name).type != "stream"
     ]
+
+
+def _with_further_dead_letters(queue: WorkQueue, unmapped_of: Mapping[str, tuple[str, ...]]) -> WorkQueue:
+    """What dies in a dead-letter queue counts for its work queue too."""
+    found, ahead = [], list(queue.unmapped)
+    while ahead:
+        name = ahead.pop(0)
+        if name not in found:
+            found.append(name)
+            ahead += unmapped_of.get(name, ())
+    return queue._replace(unmapped=tuple(found))
 
 
 def _unique(names: Iterable[str]) -> list[str]:

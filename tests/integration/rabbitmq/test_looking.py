@@ -68,6 +68,20 @@ def test_dead_letters_that_no_option_names_are_counted_and_left(vhost):
 
 
 @on("3")
+def test_the_dead_letters_of_a_dead_letter_queue_are_counted(vhost):
+    vhost.declare("parked")
+    vhost.declare("failed", max_length=1, dead_letter_exchange="", dead_letter_routing_key="parked")
+    vhost.declare("orders", dead_letter_exchange="", dead_letter_routing_key="failed")
+    vhost.publish("failed", map(job, range(3)))
+    wait_for(lambda: vhost.depths("failed", "parked") == [1, 2])
+
+    info = vhost.ok("info", **vhost.managed)
+
+    unmapped = {name: queue["unmapped"] for name, queue in info["queues"].items()}
+    assert (unmapped, info["failed_jobs"]) == ({"orders": {"failed": 1, "parked": 2}}, 3)
+
+
+@on("3")
 def test_causes_groups_and_samples(vhost):
     vhost.work_queue(dead_arguments={"message_ttl": 3_600_000})
     for number in range(3):
