@@ -66,6 +66,7 @@ routes:
     notify:
       {configured: true, idempotent: false, journal: null, ledger: /var/lib/hookd/notify/ledger, held: false,
        held_by: [], blocked: false, blocked_by: [], records: [], pending: 3, damaged: 0, quarantined: 0, causes: [],
+       unrecognised: 0, unrecognised_files: [], parent_exists: true,
        mode: json, stalled: false, oldest: "2026-12-24T03:01:00Z", newest: "2026-12-24T03:04:00Z"}
 """
 

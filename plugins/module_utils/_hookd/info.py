@@ -25,6 +25,7 @@ from .state import LEDGER_PREFIX, holders, is_refused, read_marker, route_names
 from .stored_webhook import request_id
 
 _MOST_SAMPLES = 100
+_JOURNAL_COUNTS = ("pending", "damaged", "quarantined", "unrecognised")
 
 
 def describe_hookd(
@@ -73,7 +74,9 @@ def _route(path: str, entry_times: EntryTimes | None) -> dict[str, Any]:
         "records": [
             {**record, "refused": record["id"] in refused} for record in ledger["records"] if record["id"] in blocked_by
         ],
-        **{name: sum(journal[name] for journal in journals) for name in ("pending", "damaged", "quarantined")},
+        **{name: sum(journal[name] for journal in journals) for name in _JOURNAL_COUNTS},
+        "unrecognised_files": [name for journal in journals for name in journal["unrecognised_files"]],
+        "parent_exists": all(journal["parent_exists"] for journal in journals),
         "oldest": oldest,
         "newest": max((journal["newest"] for journal in journals if journal["newest"]), default=None),
         "causes": [cause for journal in journals for cause in journal["causes"]],

@@ -43,7 +43,6 @@ def read(entry: Entry) -> list[Reading]:
             )
         return [JournalReading(absent=True)]
     reading = JournalReading(held_back=info["held_back"], stranger_files=info["stranger_files"], notes=info["warnings"])
-    reading.unrecognised, reading.unrecognised_files = info["unrecognised"], info["unrecognised_files"]
     count_entries(reading, info)
     date_entries(reading, entry_times, entry)
     add_audit(reading, params["path"])
@@ -54,6 +53,7 @@ def count_entries(reading: Reading, info: Mapping[str, Any]) -> None:
     """From the keys that `journal_info` and a route of `hookd_info` have in common."""
     reading.backlog, reading.oldest, reading.newest = info["pending"], info["oldest"], info["newest"]
     reading.quarantined, reading.damaged = info["quarantined"], info["damaged"]
+    reading.unrecognised, reading.unrecognised_files = info["unrecognised"], info["unrecognised_files"]
     causes: Counter[str] = Counter()
     for cause in info["causes"]:
         causes[f"quarantined: {cause['cause']}"] += cause["count"]

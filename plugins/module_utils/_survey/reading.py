@@ -99,7 +99,7 @@ class Reading(Record):
         stamped_later = self.oldest is not None and parse_stamp(self.oldest) > last
         flowing = self.served and not self.uncertain and not self.held_by
         all_later = stamped_later and set(self.watched).isdisjoint(earlier.watched)
-        return not self.backlog or (flowing and all_later)
+        return not (self.backlog or self.uncertain) or (flowing and all_later)
 
     def _seconds_since(self, stamp: str | None) -> float | None:
         return (parse_stamp(self.time) - parse_stamp(stamp)).total_seconds() if stamp else None

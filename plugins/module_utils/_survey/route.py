@@ -10,6 +10,7 @@ from typing import Any
 
 from .._common.errors import RecoveryError
 from .._common.route_marker import JOURNAL
+from .._common.text import some
 from .._hookd.info import describe_hookd
 from .._journal.entry_times import EntryTimes
 from .decisions import read_decisions
@@ -52,6 +53,16 @@ def _route(name: str, route: Mapping[str, Any], running: bool) -> RouteReading:
     )
     count_entries(reading, route)
     reading.block(route["records"])
+    if not route["parent_exists"]:
+        reading.faults.append(
+            f"{os.path.dirname(route['journal'])} does not exist, so nothing is known about {route['journal']}. "
+            "Check the route's `journal`"
+        )
+    if reading.unrecognised:
+        reading.notes.append(
+            f"hookd reads only *.jsonl, and not {some(reading.unrecognised_files, 3)}. "
+            "Send those with journal_replay and `files`, or move them out of the route's journal"
+        )
     if not reading.served:
         reading.notes.append("hookd no longer has this route" if running else "hookd is not running")
     return reading

@@ -136,6 +136,28 @@ def test_an_entry_from_before_the_clock_was_set_back_is_not_delivered(fleet, rec
     assert run.account == {"found": 1, "remaining": 1}
 
 
+def test_what_hookd_does_not_read_of_another_programs_journal_closes_the_gate(fleet, receiver):
+    journal = fleet.add("web1") / "pending"
+    journal.mkdir()
+    (journal / "2020-01-01.jsonl.1").write_text('{"n": 1}\n')
+    paths = {"rotated": str(journal), "mistyped": f"{fleet.home}/typo/pending"}
+    routes = {name: {"idempotent": True, "journal": path, "receiver": http(receiver)} for name, path in paths.items()}
+    with Hookd(fleet.home, routes) as hookd:
+        fleet.add("web1", hookd=str(hookd.state))
+        gate = fleet.run("gate", status=2)
+    problems = {store["name"]: " ".join(store["problems"]) for store in gate.stores}
+    assert "1 unrecognised" in problems["rotated"] and "2020-01-01.jsonl.1" in gate.output
+    assert "typo does not exist" in problems["mistyped"]
+
+
+def test_a_route_that_is_blocked_with_nothing_waiting_is_not_recovered(fleet, receiver, hookd):
+    receiver.reply = (500, {})
+    assert hookd.post("/notify", {"n": 1}) == 202
+    wait_for(lambda: run_module("hookd_info", state_dir=hookd.state)["routes"]["notify"]["blocked"])
+    assert run_module("journal_quarantine", path=hookd.state / "notify/journal")["moved"] == 1
+    assert "blocked by" in fleet.run("recover", status=2).problems["web1"]
+
+
 def test_a_blocked_route_is_requeued_once_and_anothers_hold_stays(fleet, receiver, hookd):
     receiver.reply = (500, {})
     assert [hookd.post("/notify", {"n": n}) for n in range(3)] == [202] * 3
