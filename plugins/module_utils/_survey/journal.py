@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import base64
 import json
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -75,9 +77,12 @@ def date_entries(reading: Reading, entry_times: EntryTimes, entry: Entry) -> Non
 
 def _payload_of(entry: JournalEntry) -> str:
     """A webhook's headers and query can hold its sender's secret, so they are left out."""
-    if entry.is_webhook:
-        return json.dumps({name: entry.fields[name] for name in ("id", "event", "body") if name in entry.fields})
-    return entry.body.decode("utf-8", "backslashreplace")
+    if not entry.is_webhook:
+        return entry.body.decode("utf-8", "backslashreplace")
+    shown: dict[str, object] = {name: entry.fields[name] for name in ("id", "event", "bytes") if name in entry.fields}
+    with suppress(KeyError, TypeError, ValueError):  # A large body is in a file of its own.
+        shown["body"] = base64.b64decode(entry.fields["base64"]).decode("utf-8", "backslashreplace")
+    return json.dumps(shown)
 
 
 def add_audit(reading: Reading, path: str) -> None:

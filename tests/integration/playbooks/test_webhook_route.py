@@ -1,5 +1,8 @@
 """An incident on a webhook route, worked with nothing but the commands that the playbooks print."""
 
+import json
+
+from ansible_collections.outage.recovery.plugins.module_utils._survey.readers import read_entry
 from tests.support.hookd import Hookd
 from tests.support.senders import github
 from tests.support.stores import http
@@ -61,3 +64,12 @@ def test_a_stalled_route_closes_the_gate_whatever_backlog_is_allowed(fleet, rece
         wait_for(lambda: hookd.gauge("route_stalled", "ci"))
         gate = fleet.run("gate", status=2, gate_max_pending=10)
     assert "1 stalled" in gate.problems["web1"] and gate.commands("Mend the receiver of the route ci") == []
+
+
+def test_a_webhooks_sample_has_its_body_and_no_credentials(tmp_path, receiver):
+    receiver.stop()
+    with Hookd(tmp_path, {"ci": {"mode": "webhook", "receiver": http(receiver)}}) as hookd:
+        assert hookd.post("/ci?key=SECRET", b"build=7", {"Authorization": "SECRET"}) == 200
+    (route,) = read_entry("route", {"path": str(hookd.state), "show_payloads": True})
+    assert json.loads(route.queued.sample.payload)["body"] == "build=7"
+    assert "SECRET" not in route.queued.sample.payload
