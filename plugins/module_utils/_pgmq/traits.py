@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .._common.times import parse_stamp
 from .._postgres.connection import Database
-from .options import open_database
-from .queues import Catalog, Queue, Table
+from .queues import Queue, Table
 from .remoulade import JOB
 from .tracking import first_failed_at
 
@@ -18,18 +17,6 @@ from .tracking import first_failed_at
 class Traits(NamedTuple):
     remoulade: bool
     has_statuses: bool  # Whether any archived message has a `status` header.
-
-
-def queue_names(params: Mapping[str, Any]) -> list[str]:
-    """It reads no message."""
-    with open_database(params) as database, database.transaction():
-        return [queue.name for queue in Catalog(database).queues]
-
-
-def queue_traits(params: Mapping[str, Any], names: Iterable[str] | None) -> dict[str, Traits]:
-    """None stands for every queue."""
-    with open_database(params) as database, database.transaction():
-        return {queue.name: traits_of(database, queue) for queue in Catalog(database).find_all(names)}
 
 
 def traits_of(database: Database, queue: Queue) -> Traits:
