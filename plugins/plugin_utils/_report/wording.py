@@ -33,7 +33,7 @@ def headline(report: Report) -> str:
     scope += (
         [f"{counted(len(report.unparsed_sources), 'inventory source')} not read"] if report.unparsed_sources else []
     )
-    caveats = [f"a backlog of {totals.now.backlog}"] if totals.now and totals.now.backlog else []
+    caveats = [f"{totals.now.backlog} in the backlog"] if totals.now and totals.now.backlog else []
     if totals.follow_up and totals.follow_up.waiting:
         caveats.append(f"{counted(totals.follow_up.waiting, 'replayed job')} not run yet")
     elif totals.now and totals.now.waiting:
