@@ -144,7 +144,7 @@ def addresses_of(listen: str) -> list[str]:
     if not (re.fullmatch(r"[0-9]{1,5}", port) and 0 < int(port) < 65536):
         return []
     try:
-        found = {info[4][0] for info in socket.getaddrinfo(host.strip("[]"), None, type=socket.SOCK_STREAM)}
+        found = {str(info[4][0]) for info in socket.getaddrinfo(host.strip("[]"), None, type=socket.SOCK_STREAM)}
     except (OSError, ValueError):
         return []
     return sorted(f"[{address}]:{int(port)}" if ":" in address else f"{address}:{int(port)}" for address in found)
