@@ -63,8 +63,8 @@ class Retrier:
         attempts.problems += filter(None, [workspace.passed_over, *workspace.warnings])
 
         cut_short = stopped == "receiver" and attempts.total <= len(new)
-        stalled = cut_short or (attempts.streak > 0 and bool(new) and not sender.succeeded)
-        if stalled:
+        fruitless = cut_short or (attempts.streak > 0 and bool(new) and not sender.succeeded)
+        if fruitless:
             self._pace.back_off()
         if any(not failures.last(bundle.key) for bundle in retried):
             self._retries.reset()
@@ -77,9 +77,9 @@ class Retrier:
 
         unreachable = attempts.last is not None and not attempts.last.reached
         # Any other entry that is left has changed a file, or waits for its retry.
-        untried = stalled or stopped not in (None, "receiver") or window == _SMALL_WINDOW
+        untried = fruitless or stopped not in (None, "receiver") or window == _SMALL_WINDOW
         self.due = 0 if untried else self._retry_at or math.inf
-        self._unreachable, self._refused = unreachable and stalled, stalled and not unreachable
+        self._unreachable, self._refused = unreachable and fruitless, fruitless and not unreachable
 
     def _refuse_hook_journal(self) -> None:
         adopted = self.journal == self._route.journal and posts_mines(self._route.receiver_options)

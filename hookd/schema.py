@@ -13,6 +13,7 @@ import yaml
 
 from ..plugins.module_utils._common.errors import RecoveryError
 from ..plugins.module_utils._common.text import key_only
+from ..plugins.module_utils._common.times import span_seconds
 
 _WORDS = {
     "str": "text (quote it)",
@@ -26,7 +27,6 @@ _WORDS = {
     "span": "a span such as 90s, 15m, 24h or 7d, or `never`",
     "text_or_json": "text, or a mapping or list to be sent as JSON",
 }
-_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
 class _Unquoted(str):
@@ -131,8 +131,8 @@ def _seconds(given: object) -> float | None:
     """0 turns off what the span is for."""
     if given is False or given in ("never", "unlimited"):
         return 0.0
-    found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) *([smhdw]?)", given.strip()) if isinstance(given, str) else None
-    return float(found[1]) * _SECONDS[found[2]] if found else None
+    text = given.strip() if isinstance(given, str) else ""
+    return span_seconds(f"{text}s" if text[-1:].isdigit() else text)
 
 
 def _as_json(given: object) -> str:

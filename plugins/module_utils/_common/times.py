@@ -8,7 +8,7 @@ from datetime import date, datetime, timedelta, timezone
 
 from .errors import RecoveryError
 
-_SPAN = re.compile(r"(\d+(?:\.\d+)?)\s*([smhdw])")
+_SPAN = re.compile(r"([0-9]{1,10}(?:\.[0-9]+)?)\s*([smhdw])")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _STAMP = re.compile(
     r"(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d)?)(?:[.,](\d+))?\s*(?:Z|UTC|([+-]\d\d):?(\d\d)?)?)?", re.IGNORECASE

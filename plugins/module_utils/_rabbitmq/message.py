@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from datetime import datetime, timezone
 from functools import lru_cache
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
-from .._common.times import format_time
+from .._common.times import format_seconds
 from . import json_text
 from .properties import Properties, decode
 
@@ -91,7 +90,7 @@ class Message:
 def stamp(seconds: float | None) -> str | None:
     if seconds is None or not 0 <= seconds < 253402300800:
         return None
-    return format_time(datetime.fromtimestamp(seconds, timezone.utc))
+    return format_seconds(seconds)
 
 
 def value_at(value: Any, path: tuple[str, ...]) -> Any:

@@ -15,7 +15,7 @@ from ansible.parsing.splitter import parse_kv
 
 from ...module_utils._common.errors import RecoveryError
 from ...module_utils._common.identity import default_operator
-from ...module_utils._common.times import now, parse_time
+from ...module_utils._common.times import span_seconds
 from ...module_utils._survey.entries import Entry
 from .._ansible import Task, plain
 
@@ -67,10 +67,8 @@ class Settings:
     def seconds(self, name: str) -> float | None:
         """A number of seconds, or a span such as 90m."""
         value = self.get(name)
-        if isinstance(value, str) and re.fullmatch(r"[\d.]+\s*[smhdw]", value.strip()):
-            then = parse_time(value, name)
-            return round((now() - then).total_seconds()) if then else None
-        return self.number(name)
+        seconds = span_seconds(value.strip()) if isinstance(value, str) else None
+        return self.number(name) if seconds is None else seconds
 
     def text(self, name: str) -> str | None:
         value = self.get(name)
