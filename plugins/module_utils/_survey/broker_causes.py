@@ -40,6 +40,7 @@ def add_unmapped(queue: QueueReading, lengths: Mapping[str, int]) -> None:
         if count:
             queue.causes[f"dead letters in {name}, which dead_letters does not name"] = count
             queue.backlog += count
+            queue.unmapped.append(name)
             queue.left_out["unmapped"] = queue.left_out.get("unmapped", 0) + count
             queue.oldest = None  # Their age is not known, and the gate takes that for too old.
 

@@ -40,6 +40,7 @@ class QueueReading(Record):
     details: dict[str, CauseDetail] = field(default_factory=dict)
     failures: list[Failure] = field(default_factory=list)
     left_out: dict[str, int] = field(default_factory=dict)  # The part of the backlog that is not replayed, by reason.
+    unmapped: list[str] = field(default_factory=list)  # On a broker, the dead-letter queues that are only counted.
     active: int = 0  # What a flush of `active-only` would find.
     archived: int = 0  # What one of `dead-only` would.
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from ...module_utils._common.errors import RecoveryError
+from ...module_utils._common.text import some
 from ...module_utils._rabbitmq.layout import dead_letter_mapping
 from ...module_utils._rabbitmq.options import FILTERS, connection_options, flush_options, info_options, replay_options
 from ...module_utils._survey.entries import Entry, only, without
 from ...module_utils._survey.queues import QueuesReading
+from .._run.commands import Advice, Commands
 from .._run.entry_checks import Options
 from .._run.settings import as_list
 from .._run.state import Store
@@ -84,3 +86,11 @@ class BrokerKind(QueueKind[QueuesReading]):
             entry = {**without(entry, "all_queues"), "queues": store.own_parts}
         options = {"track": True, **only(entry, *replay_options(), *_CONNECTION)}
         return [Replay(options, only(entry, *_SELECTION, "queues", "all_queues"))]
+
+    def advise(self, host: str, store: Store[QueuesReading], commands: Commands) -> Iterator[Advice]:
+        yield from super().advise(host, store, commands)
+        mapping = {dead: name for name, queue in store.latest.queues.items() for dead in queue.unmapped}
+        # The command's mapping would take the place of the entry's own, which can also name its queues.
+        if mapping and "dead_letters" not in store.entry_keys:
+            why = f"Recover {store.name}, and move the dead letters in {some(list(mapping), 3)} back too"
+            yield Advice("dead_letters", why, [self.replay_alone(host, store, commands, dead_letters=mapping)])

@@ -69,3 +69,18 @@ def test_one_line_and_an_entry_with_a_filter(fleet, vhost):
     }
     assert '"actor_name": "mail"' in causes["failed with: rejected"]["sample"]["payload"]
     assert ("Without the management API" in survey.output, PASSWORD in survey.everything) == (True, False)
+
+
+@on("3")
+def test_one_line_prints_the_command_for_an_unmapped_dead_letter_queue(fleet, vhost):
+    vhost.work_queue(dead="work.dlq")
+    vhost.dead_letters(map(job, range(3)), dead="work.dlq")
+    vhost.work_queue("other")
+    vhost.dead_letters([job(7)], "other")
+    fleet.add("app1", brokers=[{"url": vhost.url, "queues": ["other"]}])
+
+    survey = fleet.run("survey", amqp_url=vhost.url, queues="work")
+    fleet.env["RECOVERY_AMQP_URL"] = vhost.url
+    fleet.paste(*survey.commands("move the dead letters in 'work.dlq' back"))
+
+    assert (numbers(vhost.drain("work")), vhost.depth("work.dlq"), vhost.depth("other")) == ([0, 1, 2], 0, 0)
