@@ -98,7 +98,7 @@ rabbitmq: $(RABBITMQ)
 
 $(OLDEST_ANSIBLE)/.ready: requirements.txt
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --quiet 'ansible-core==2.16.*' -r requirements.txt
+	$(@D)/bin/pip install --quiet --quiet 'ansible-core==2.16.*' aiohttp -r requirements.txt
 	touch $@
 
 $(LINK):

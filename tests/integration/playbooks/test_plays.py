@@ -48,7 +48,8 @@ def test_each_use_of_a_role_is_a_run_of_its_own(fleet):
         {"tasks": [GATE], "serial": 1},
         status=2,
     )
-    first, closed, opened = "open so far (1 host, 1 not reached)", "CLOSED (2 hosts)", "open (2 hosts)"
+    first = "open so far (1 host, 1 not reached)"
+    closed, opened = (f"{verdict} (2 hosts), 1 in the backlog" for verdict in ("CLOSED", "open"))
     assert verdicts(run) == [closed, opened, first, first, closed, opened, first, closed]
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
@@ -178,7 +179,7 @@ def test_an_alarm_in_mid_run(vhost):
     vhost.disconnect()
     options = {"batch_size": 5, **WORK, **vhost.managed}
     with ExitStack() as stack:
-        alarm = lambda: stack.enter_context(vhost.node.alarm("disk"))  # noqa: E731
+        alarm = partial(stack.enter_context, vhost.node.alarm("disk"))
         result = interrupted(vhost, COPIES_OF_BATCH[2], action=alarm, timeout=2, **options)
         assert ("low on disk" in result["msg"], result["stopped"]) == (True, "alarm")
         assert vhost.ok("info", queues=["other"])["alarms"] == ["low on disk"]
