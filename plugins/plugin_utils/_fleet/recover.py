@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 from ...module_utils._common.text import some
 from ...module_utils._common.times import now
@@ -78,6 +78,7 @@ class Recover(Playbook):
     def advise_on_run(self, report: Report, fleet: Sequence[HostState], commands: Commands) -> Iterator[Advice]:
         stores = [store for state in fleet for store in state.stores]
         new_id = {"recovery_run_id": _next_run_id(report.run_id)} if any(s.needs_new_run_id for s in stores) else {}
+        recover = partial(commands.recover, recovery_reason=self.step.settings.reason)
         if report.is_plan:
             why = "Carry out this plan: the same command without --check" if report.ok else "Mend what failed first"
             yield Advice("carry_out", why, [])
@@ -85,19 +86,19 @@ class Recover(Playbook):
             yield from advise_to_recover(self.kinds, fleet, commands)
         elif any(state.failed or state.stopped_by for state in fleet):
             why = "Mend what failed, and run again" + (", under a new run id" if new_id else "")
-            yield Advice("run_again", why, [commands.recover(**new_id)])
+            yield Advice("run_again", why, [recover(**new_id)])
         elif any(store.stopped_at_limit for store in stores) and "recovery_limit" in commands.safeguards:
-            yield Advice("the_rest", "Send the rest, without recovery_limit", [commands.recover(recovery_limit=None)])
+            yield Advice("the_rest", "Send the rest, without recovery_limit", [recover(recovery_limit=None)])
         elif report.totals.follow_up and report.totals.follow_up.failed_again:
-            again = commands.recover(recovery_run_id=_next_run_id(report.run_id))
+            again = recover(recovery_run_id=_next_run_id(report.run_id))
             yield Advice("run_again", "Replayed jobs failed again. Mend the cause, and only then run again", [again])
         elif not report.ok:
             yield from advise_to_recover(self.kinds, fleet, commands, **new_id)
         for first in sorted({state.stopped_by for state in fleet if state.stopped_by}):
-            others = commands.recover(*(["--check"] if report.is_plan else []), limit=commands.hosts_but(first))
+            others = recover(*(["--check"] if report.is_plan else []), limit=commands.hosts_but(first))
             yield Advice("go_on", f"If the fault is only {first}'s, go on without it", [others])
         if report.totals.follow_up and report.totals.follow_up.waiting:
-            why = "Replayed jobs have not run yet. Look again when they have: one that fails again is counted there"
+            why = "Replayed jobs may still have to run. Look again later: one that fails again is counted there"
             yield Advice("look_again", why, [commands.playbook("survey")])
 
 

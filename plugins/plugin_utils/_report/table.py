@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from .._text import counted, few, one_line, span
-from .model import Report, Row, StoreReport, Sums
+from .model import Cause, Report, Row, StoreReport, Sums
 from .outage import answer
 from .wording import (
     actions,
@@ -86,7 +86,7 @@ def sections(report: Report, rows: Sequence[Row]) -> dict[str, list[str]]:
     found = {
         "Plan" if report.is_plan else "Done": said_once(rows, actions) if shows_actions else [],
         "Findings": said_once(rows, lambda row: findings(row) + ([] if shows_actions else actions(row, True))),
-        "Causes": [f"{one.count} x {one.cause}, on {few(one.where)}" for one in report.causes],
+        "Causes": [_cause(one) for one in report.causes],
         "When": _when(report),
         "Notes": notes(report),
     }
@@ -96,6 +96,11 @@ def sections(report: Report, rows: Sequence[Row]) -> dict[str, list[str]]:
         for title, lines in found.items()
         if lines
     }
+
+
+def _cause(cause: Cause) -> str:
+    left = "" if cause.left == cause.count else f" ({cause.left} left)"
+    return f"{cause.count} x {cause.cause}, on {few(cause.where)}{left}"
 
 
 def _when(report: Report) -> list[str]:

@@ -72,7 +72,7 @@ def follow_up_sentence(jobs: FollowUp) -> str:
     if jobs.unknown:
         text += f" Nothing says how {jobs.unknown} ended."
     if jobs.waiting and jobs.seconds_left is None:
-        return f"{text} Check that their workers run."
+        return f"{text} None is known to have run yet. If that lasts, check their workers."
     return f"{text} At {jobs.rate:g} a second, they need {span(jobs.seconds_left or 0)} more." if jobs.waiting else text
 
 

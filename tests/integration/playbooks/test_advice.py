@@ -96,10 +96,11 @@ def test_the_commands_for_journals_and_hosts(fleet, receiver, hookd):
     assert (run_module("journal_info", path=journal)["pending"], receiver.requests) == (4, [])
 
     del fleet.hosts["lost"]
-    limited = fleet.run("recover", status=2, limit=1)
+    limited = fleet.run("recover", status=2, limit=1, reason="the receiver was down")
     plan, dummy = commands(survey, "recover")
     assert (fleet.paste(plan, "recover-check").account["delivered"], len(receiver.requests)) == (3, 1)
-    fleet.paste(*commands(limited, "the_rest"))
+    rest = fleet.paste(*commands(limited, "the_rest"), "recover")
+    assert rest.report["reason"] == "the receiver was down"
     assert len(receiver.requests) == 4
 
     run_module("hookd_route", state_dir=hookd.state, state="held", owner="recover")

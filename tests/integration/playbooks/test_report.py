@@ -104,6 +104,7 @@ def test_an_outage_from_the_first_look_to_its_end(fleet, billing, receiver, brow
 
     done = fleet.run("recover", payloads=True, operator="oncall", reason="ticket 7")
     assert (causes(done)[bug]["left"], causes(done)[bug]["timeline"]["counts"]) == (0, by_minute(broken))
+    assert any(bug in line and line.endswith("(0 left)") for line in done.output.splitlines())
     assert causes(done)[bug]["sample"]["error"] == "Timeout in lock for order 2"
     assert json.loads(causes(done)[bug]["sample"]["payload"])["actor_name"] == "charge"
     assert done.report["outage"]["state"] == "unconfirmed"
