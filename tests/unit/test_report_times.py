@@ -42,8 +42,8 @@ def test_counts_stay_exact_and_bounded_however_they_are_merged_and_drawn(some, o
     assert len(whole["counts"]) <= MOST_STEPS
     axis = Axis.covering([timeline_of(some), timeline_of(others)], SECONDS)
     lane = axis.lane(whole)
-    assert sum(bar.items for bar in lane.bars) + lane.outside == len(some + others)
-    assert all(0 <= bar.left <= bar.left + bar.width < 100.1 for bar in lane.bars)
+    assert sum(one.items for one in lane.bars) + lane.outside == len(some + others)
+    assert all(0 <= one.left <= one.left + one.width < 100.1 for one in lane.bars)
     assert len(axis.ticks()) <= 5
 
 

@@ -95,6 +95,7 @@ class _Mover:
 
     @contextmanager
     def _audited(self, what: str, params: dict[str, Any]) -> Iterator[tuple[Workspace, Audit]]:
+        # pylint: disable=contextmanager-generator-missing-cleanup
         audit = Audit(self.path, what, params)
         try:
             with locked(self.path, params["lock_timeout"]) as workspace:

@@ -51,7 +51,7 @@ def _series(summary: Summary, entry: Entry) -> Iterator[tuple[str, Series, Entry
         for error, series in summary.by_cause.items():
             yield error_label(error), series, error_selection(error, entry)
         return
-    field, groups = next(iter(summary.groups.items()))
+    (field, groups), *dummy = summary.groups.items()
     for value, series in groups.items():
         is_actor = field == "actor_name" and value != OTHER and value == series.sample["actor_name"]
         yield f"{field}: {value}", series, {"actor_names": [value]} if is_actor else None

@@ -33,7 +33,8 @@ def survey(playbook: Playbook, tags: list[str] | None = None) -> dict[str, Any]:
     state.kinds = [kind.name for kind in playbook.kinds.values() if tags is None or kind.tags[0] in tags]
     step.join_run(state)
     try:
-        state.lists_stores = any([kind.entries for kind in playbook.kinds.values()])  # noqa: C419 # Checks them all.
+        entries = [kind.entries for kind in playbook.kinds.values()]  # Reading them checks them, so read all.
+        state.lists_stores = any(entries)
         places = [name for kind in playbook.kinds.values() for name in (kind.variable, *kind.shortcuts)]
         state.typed = typed_variables(step, [*places, "recovery_report_dir"])
         state.safeguards = read_safeguards(step, {key for kind in playbook.kinds.values() for key in kind.secret_keys})

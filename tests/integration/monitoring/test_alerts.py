@@ -16,8 +16,8 @@ RUN = {"fleet": "", "playbook": "survey"}
 MINUTES = 90
 
 
-def metrics(*hosts, run=RUN, **more):
-    return render_metrics(report(*hosts, **more), run, ["database"], reads_all=True)
+def metrics(*hosts, run=None, **more):
+    return render_metrics(report(*hosts, **more), run or RUN, ["database"], reads_all=True)
 
 
 def on_host(**counts):

@@ -16,8 +16,8 @@ RUN = {"fleet": "", "playbook": "survey"}
 ODD = 'a"} 1\n\\n é\udcff ```\n# <b>*x*</b> <!channel> <@U1> <https://example.com|here> {{ 7*7 }}\\'
 
 
-def metrics(given, run=RUN, reads_all=True):
-    return render_metrics(given, run, ["database"], reads_all)
+def metrics(given, run=None, reads_all=True):
+    return render_metrics(given, run or RUN, ["database"], reads_all)
 
 
 @pytest.mark.parametrize(
