@@ -15,7 +15,9 @@ from ansible_collections.outage.recovery.plugins.module_utils._survey.queues imp
 from ansible_collections.outage.recovery.plugins.module_utils._survey.reading import Reading
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet import waits
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.flush import Flush
+from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.gate import Gate
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.notifying import notify
+from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.playbook import Playbook
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.recover import Recover
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.summary import summarise
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.variables import refuse_idle_shortcuts
@@ -166,3 +168,14 @@ def test_a_quarantine_is_not_clear(playbook):
     report = judged(playbook(), store)
     assert (report.ok, report.clear, state_of(report.hosts[0])) == (True, False, "quarantined")
     assert headline(report) == "recover: done (1 host), 2 quarantined"
+
+
+@pytest.mark.parametrize("kind", [Playbook, Gate, Flush])
+@pytest.mark.parametrize(
+    ("found", "clear"),
+    [({}, True), ({"backlog": 500}, False), ({"quarantined": 1}, False), ({"stopped_by_recover": True}, False)],
+)
+def test_clear_means_that_nothing_is_stuck_whatever_the_limits(playbook, kind, found, clear):
+    report = reports.report(reports.row("web1", reports.store(**found)))
+    playbook(kind=kind).judge(report)
+    assert (report.ok, report.clear, state_of(report.hosts[0]) == "ok") == (True, clear, clear)

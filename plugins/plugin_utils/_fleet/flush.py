@@ -168,7 +168,7 @@ class Flush(Playbook):
 
     def judge(self, report: Report) -> None:
         super().judge(report)
-        report.clear, report.lists_actions = report.ok and not report.is_plan, True
+        report.lists_actions = True
 
     def advise(self, report: Report, fleet: Sequence[HostState], commands: Commands) -> Iterator[Advice]:
         for row, store in report.stores():

@@ -78,7 +78,6 @@ class Gate(Playbook):
 
     def judge(self, report: Report) -> None:
         report.ok &= not report.unparsed_sources
-        report.clear = report.ok and not report.not_reached
         super().judge(report)
         report.verdict += " so far" if report.ok and report.not_reached else ""
 

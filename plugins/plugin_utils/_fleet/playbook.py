@@ -11,6 +11,7 @@ from ...module_utils._survey.reading import Reading
 from .._kinds.kind import StoreKind
 from .._kinds.registry import KINDS
 from .._report.model import Report
+from .._report.wording import is_clear
 from .._run.commands import Advice, Commands
 from .._run.outcome_counts import OutcomeCounts
 from .._run.state import HostState, Store
@@ -74,6 +75,8 @@ class Playbook:
         report.verdict = self.verdicts[not report.ok]
         if report.is_plan:
             report.verdict = "plan only" if report.ok else "plan only, and INCOMPLETE"
+        saw_all = not (report.not_reached or report.unparsed_sources or report.totals.unknown)
+        report.clear = report.ok and not report.is_plan and saw_all and all(map(is_clear, report.rows))
 
     def advise(self, report: Report, fleet: Sequence[HostState], commands: Commands) -> Iterator[Advice]:
         """The most pressing first."""

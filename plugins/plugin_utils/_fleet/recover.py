@@ -62,6 +62,7 @@ class Recover(Playbook):
     def judge(self, report: Report) -> None:
         super().judge(report)
         report.lists_actions = self._only_resolves
+        report.clear = False  # Unlike in a survey, replayed jobs must have run, and new arrivals do not count.
         if not report.ok or report.is_plan:
             return
         jobs = report.totals.follow_up

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 
 from .._text import one_line
 from .model import Report
-from .table import cells, eventful_rows, sections, table_footnotes
+from .table import aligned, cells, eventful_rows, sections, table_footnotes
 from .wording import headline
 
 MOST_CHARACTERS = 3900  # Slack splits a message of more than 4,000.
@@ -53,10 +53,7 @@ def _footnotes(report: Report, rows: int) -> list[str]:
 
 
 def _table(table: Sequence[Sequence[str]]) -> Iterator[str]:
-    table = [[_clipped(name, _LONGEST_NAME), *rest] for name, *rest in table]
-    name_width, *widths = (max(map(len, column)) for column in zip(*table))
-    for name, *numbers, state in table:
-        yield "  ".join([name.ljust(name_width), *map(str.rjust, numbers, widths), state]).rstrip()
+    return aligned([[_clipped(name, _LONGEST_NAME), *rest] for name, *rest in table])
 
 
 def _advice(report: Report) -> Iterator[str]:

@@ -104,7 +104,7 @@ def _of_state(state: StoreState, has_queues: bool) -> Iterator[Sample]:
     yield Sample("oldest_age_seconds", _age(state.backlog, state.age))
     yield Sample("stalled", state.stalled)
     yield Sample("blocked", state.uncertain)
-    yield Sample("held", bool(state.held_by or state.stopped_by_recover))
+    yield Sample("held", state.is_held)
     yield Sample("quarantined", state.quarantined + state.damaged)
     yield Sample("unrecognised_files", state.unrecognised)
     yield Sample("faults", len(state.faults))

@@ -43,6 +43,10 @@ class StoreState(Counts):
     unrecognised_files: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
 
+    @property
+    def is_held(self) -> bool:
+        return bool(self.held_by) or self.stopped_by_recover
+
 
 @dataclass
 class StoreReport:

@@ -52,7 +52,7 @@ def _of_store(store: StoreReport) -> list[str]:
     found = {
         "stuck": _stuck(store),
         "blocked": now.uncertain,
-        "held": now.held_by or now.stopped_by_recover,
+        "held": now.is_held,
         "stalled": now.stalled,
         "poison": now.poison,
         "quarantined": now.quarantined or now.damaged,

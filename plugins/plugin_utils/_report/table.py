@@ -28,7 +28,7 @@ _MOST_ADVICE = 5
 
 def render_table(report: Report) -> str:
     rows = eventful_rows(report)
-    lines = [headline(report), "", *_aligned(cells(report, rows)), *table_footnotes(report, rows)]
+    lines = [headline(report), "", *aligned(cells(report, rows)), *table_footnotes(report, rows)]
     for title, texts in sections(report, rows).items():
         lines += ["", f"{title}:", *(f"  {text}" for text in texts)]
     if report.next:
@@ -118,7 +118,7 @@ def _backlog(stores: Sequence[StoreReport]) -> str:
     return count if len(known) == len(stores) else f"{count}+?"
 
 
-def _aligned(table: Sequence[Sequence[str]]) -> Iterator[str]:
+def aligned(table: Sequence[Sequence[str]]) -> Iterator[str]:
     table = [[one_line(cell) for cell in line] for line in table]
     widths = [max(map(len, column)) for column in zip(*table)]
     for name, *numbers, state in table:

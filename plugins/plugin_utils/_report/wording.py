@@ -134,7 +134,7 @@ def flags(row: Row) -> list[str]:
     known = [(store, store.now) for store in row.stores if store.now]
     raised = {
         "blocked": any(store.account.get("uncertain") if store.account else now.uncertain for store, now in known),
-        "held": any(now.held_by for dummy, now in known),
+        "held": any(now.is_held for dummy, now in known),
         **{name: any(getattr(now, name) for dummy, now in known) for name in ("stalled", "poison", "unrecognised")},
         "faulty": any(now.faults for dummy, now in known),
     }
@@ -146,6 +146,11 @@ def state_of(row: Row) -> str:
     if row.stores and all(store.now and store.now.absent for store in row.stores):
         words.append("absent")
     return ", ".join(words or (["waiting"] if is_waiting(row) else set_aside(row))) or "ok"
+
+
+def is_clear(row: Row) -> bool:
+    """Whatever limits the gate allows."""
+    return not (flags(row) or set_aside(row) or (row.now and row.now.backlog))
 
 
 def set_aside(row: Row) -> list[str]:
