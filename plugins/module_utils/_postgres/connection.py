@@ -194,7 +194,7 @@ def connection_string(options: Mapping[str, Any], connect_timeout: float | None 
         )
     keywords = {"fallback_application_name": "outage.recovery", **_parse_dsn(options.get("dsn") or "")}
     keywords.update({name: options[option] for option, name in LIBPQ_NAMES.items() if options.get(option)})
-    keywords.update(options.get("connect_params") or {})
+    keywords.update({name: one for name, one in (options.get("connect_params") or {}).items() if one is not None})
     keywords["client_encoding"] = "UTF8"
     if connect_timeout is not None:
         keywords["connect_timeout"] = math.ceil(connect_timeout)
@@ -220,7 +220,7 @@ def _parse_dsn(dsn: str) -> dict[str, Any]:
     raise RecoveryError(
         "dsn is not a valid connection string. Write it as postgresql://user@host:5432/database or as "
         "'host=... dbname=...', with spaces between the keywords and a value for each. In a URI, percent-encode "
-        "@, / and % in the password, or use login_password."
+        "@, / and % in the password and in query values, or use login_password."
     )
 
 

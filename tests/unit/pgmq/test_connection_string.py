@@ -79,3 +79,9 @@ def test_unusual_but_valid_dsns(dsn):
 def test_options_that_name_no_database_are_refused(options, words):
     with pytest.raises(RecoveryError, match=words):
         connection_string(options)
+
+
+def test_a_null_in_connect_params_takes_nothing_from_the_dsn():
+    options = {"dsn": "postgresql://db/app?sslmode=verify-full", "connect_params": {"sslmode": None, "dbname": None}}
+    keywords = conninfo_to_dict(connection_string(options))
+    assert (keywords["dbname"], keywords["sslmode"]) == ("app", "verify-full")
