@@ -118,6 +118,7 @@ def test_a_pgmq_route_brings_psycopg(hookd, events):
     (python,) = hookd.host.run("ls /opt/hookd/venv-*/bin/python").split()
     assert python in hookd.show("ExecStart")
     assert hookd.host.run(f"runuser -u hookd -- {python} -c 'import psycopg; print(psycopg.pq.__impl__)'") == "binary\n"
+    assert "amqp" not in hookd.host.run("ls /opt/hookd/venv-*/lib/*/site-packages").split()
 
 
 def test_a_hookd_that_held_its_own_port_is_moved_behind_the_socket_and_to_tls(hookd, receiver):

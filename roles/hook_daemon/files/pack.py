@@ -50,9 +50,13 @@ def wheel_files(directory: str | None) -> dict[str, Path]:
 
 
 def requirements(psycopg: bool) -> list[str]:
-    files = ["hookd/requirements.txt", *(["requirements.txt"] if psycopg else [])]
-    lines = (line for file in files for line in (COLLECTION / file).read_text(encoding="utf-8").splitlines())
-    return sorted(filter(None, (line.partition("#")[0].strip() for line in lines)))
+    for_pgmq = [line for line in _listed("requirements.txt") if psycopg and line.startswith("psycopg")]
+    return sorted(_listed("hookd/requirements.txt") + for_pgmq)
+
+
+def _listed(file: str) -> list[str]:
+    lines = (COLLECTION / file).read_text(encoding="utf-8").splitlines()
+    return list(filter(None, (line.partition("#")[0].strip() for line in lines)))
 
 
 def bundle(directory: Path, options: dict[str, Any]) -> dict[str, Any]:
