@@ -45,8 +45,12 @@ failures:
   description: Maps each host that fails the run to the reason.
   type: dict
   returned: from the step V(report)
+table:
+  description: The summary that the role prints.
+  type: str
+  returned: from the step V(report)
 files:
-  description: The paths of the reports, under C(json), C(xml) and C(html).
+  description: The paths of the reports, under C(json), C(xml), C(html), C(md) and C(prom).
   type: dict
   returned: from the step V(report)
 """

@@ -69,7 +69,7 @@ remaining:
   returned: once the backup is found, also on failure
   sample: 0
 run_id:
-  description: The flush's id.
+  description: The id of the run that made the backup.
   type: str
   returned: once the backup is found, also on failure
   sample: incident-4711-digests

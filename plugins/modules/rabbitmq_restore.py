@@ -90,7 +90,7 @@ uncertain:
   returned: once connected, also on failure
   sample: 0
 run_id:
-  description: The run's id, or null.
+  description: The id of the flush that made the backup.
   type: str
   returned: once connected, also on failure
   sample: incident-4711

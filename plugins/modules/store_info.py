@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: store_info
-short_description: Read all of a host's stores in one call
+short_description: Read a host's journals, ledgers, routes and databases in one call
 version_added: 1.0.0
 author: The outage.recovery maintainers (!UNKNOWN)
 extends_documentation_fragment:

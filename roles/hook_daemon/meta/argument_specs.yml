@@ -125,6 +125,6 @@ argument_specs:
         description:
           - Absolute path of a directory of wheels B(on the controller). They are copied to the host, and pip uses no index.
           - Fill it with C(pip download) from the collection's C(hookd/requirements.txt), and for a C(pgmq) receiver
-            its C(requirements.txt) too. Other wheels there give a new virtual environment and a restart.
+            with C(psycopg[binary]) too. Other wheels there give a new virtual environment and a restart.
           - Left out, pip on the host uses the index that it is configured for, once for each set of requirements.
         type: str
