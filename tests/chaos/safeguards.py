@@ -20,9 +20,7 @@ SAFEGUARDS = {
         "fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_RDLCK)",
         "return False",
     ),
-    "adoption": Safeguard(
-        "journal", "plugins/module_utils/_journal/files.py", "return Kind.OURS", "return Kind.THEIRS"
-    ),
+    "adoption": Safeguard("journal", "plugins/module_utils/_journal/names.py", "claim-[0-9a-f]{12}", "claim-unseen"),
     "dispatching": Safeguard(
         "ledger", "plugins/module_utils/_ledger/ledger.py", "moved_to(UNCERTAIN)", "moved_to(QUEUED)"
     ),

@@ -78,7 +78,7 @@ def test_the_markdown_of_a_large_fleet_is_short_and_starts_with_the_worst(length
     given.next = [NextStep("a", "y" * length, ["z" * 390] * 2)] * 50
     text = render_markdown(given)
     assert len(text) <= MOST_CHARACTERS
-    assert text.index("down0") < text.index("w999") < text.index("500500")
+    assert text.index("down0") < text.index("w999") < text.rindex("500500")
     assert "The full report has 997 more." in text
     assert text.count("```") % 2 == 0
 

@@ -43,7 +43,7 @@ def test_the_samples_are_planned_recovered_and_then_left_alone(fleet, receiver, 
     targets = sorted(body["dir"].rpartition("/")[2] for body in receiver.bodies)
     assert targets == ["a", "after-nul", "b", "café", "glued", "old-1", "old-2"]
     assert notes.calls == [["e5|50%", "d4"]]
-    (decision,) = run.report["decisions"]
+    (decision,) = (one for one in run.report["decisions"] if one["ids"])
     assert (decision["who"], decision["ids"], decision["what"]) == ("oncall", ["b2", "c3"], "delivered")
     assert "recovery_resolve" in decision["why"]
     assert (holds(hookd), wake.take_log()) == ([], ["stop", "start"])

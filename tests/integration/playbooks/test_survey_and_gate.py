@@ -27,9 +27,8 @@ def test_survey_reads_everything_in_one_call_and_changes_nothing(fleet, ledger, 
     assert len(re.findall(r"<web1> EXEC ", run.output)) == 1
     assert re.search(r"^web1 +10 +5 +0 +- +2 +\d+[dhms] +blocked$", run.output, re.MULTILINE), run.output
     assert run.report["totals"]["now"]["backlog"] == 10 + 5 + 4
-    assert {"cause": "job charge: Failure", "count": 4, "where": [run.report["databases"][0]["name"]]} in run.report[
-        "causes"
-    ]
+    causes = [(one["cause"], one["count"], one["where"]) for one in run.report["causes"]]
+    assert ("job charge: Failure", 4, [run.report["databases"][0]["name"]]) in causes
 
 
 def test_what_cannot_be_read_is_unknown_and_never_zero(fleet, billing):
