@@ -92,6 +92,7 @@ def test_new_code_restarts_it_and_leaves_no_stale_file(hookd, tmp_path):
     collection = tmp_path / "ansible_collections/outage/recovery"
     for part in ("hookd", "meta", "playbooks", "plugins", "roles"):
         shutil.copytree(CHECKOUT / part, collection / part)
+    shutil.copy(CHECKOUT / "requirements.txt", collection)
     (collection / "hookd/only_in_one_version.py").touch()
     other_version = {"ANSIBLE_COLLECTIONS_PATH": str(tmp_path)}
     find = "find /opt/hookd -name only_in_one_version.py"
