@@ -98,7 +98,7 @@ def run() -> list[Figure]:
             "journal: concurrency 16 / one at a time, speed",
             seconds[1] / seconds[16],
             "x",
-            at_least=10,
+            at_least=14,
             detail=f"{seconds[16]:.2f} s and {seconds[1]:.1f} s",
         ),
         Figure(

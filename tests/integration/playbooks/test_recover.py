@@ -222,7 +222,7 @@ def test_progress_is_shown_while_one_call_runs(fleet, receiver):
     play = [{"hosts": "all", "gather_facts": False, "tasks": [task, later]}]
     (fleet.home / "play.yml").write_text(json.dumps(play))
     with fleet.start(fleet.command(fleet.home / "play.yml")) as process:
-        line = next((line for line in process.stdout if " left, " in line), "")
+        line = next((line for line in process.stdout if " 1 done, " in line), "")
         shown.set()
         output = process.communicate()[0]
     assert line.startswith("web1: journal_replay: 1 done, 2 left, 0."), output
