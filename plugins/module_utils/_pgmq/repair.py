@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -172,11 +173,15 @@ class _Repair:
 
     def _vacuum(self, queue: Queue) -> None:
         bloat.vacuum(self._database, queue.live)
-        with self._database.transaction():
-            if find_problem(self._database, queue, BLOAT):
+        # Before PostgreSQL 15, the statistics lag behind a VACUUM by half a second or more.
+        for dummy in range(15):
+            with self._database.transaction():
+                if not find_problem(self._database, queue, BLOAT):
+                    return
                 holder = bloat.oldest_holder(self._database, 0)
-                raise RecoveryError(
-                    f"VACUUM left the dead tuples, because {holder} can still see them. End it, and run again."
-                    if holder
-                    else "Another VACUUM or a change of the table is under way. Run again when it has ended."
-                )
+            time.sleep(0.2)
+        raise RecoveryError(
+            f"VACUUM left the dead tuples, because {holder} can still see them. End it, and run again."
+            if holder
+            else "Another VACUUM or a change of the table is under way. Run again when it has ended."
+        )
