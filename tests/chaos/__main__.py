@@ -10,6 +10,7 @@ import sys
 import tempfile
 import threading
 import time
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -41,6 +42,14 @@ def show_progress(trials, finished):
         print(f"[{time.monotonic() - started:4.0f} s] kills: {kills}", file=sys.stderr, flush=True)
 
 
+def run_trial(trial, kills):
+    try:
+        return trial.run(kills)
+    except Exception:
+        traceback.print_exc()  # At once: the other trials may go on for a long time.
+        raise
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
@@ -59,7 +68,7 @@ def main():
         threads.submit(show_progress, trials, finished)
         per_share = arguments.kills / sum(trial.share for trial in trials.values())
         try:
-            results = list(threads.map(lambda trial: trial.run(math.ceil(per_share * trial.share)), trials.values()))
+            results = list(threads.map(lambda one: run_trial(one, math.ceil(per_share * one.share)), trials.values()))
         finally:
             finished.set()
 

@@ -4,6 +4,7 @@ Beside them a plain consumer keeps failing into a dead-letter queue, which is re
 The count is in the database, written in the same transaction in which a job fails or runs.
 """
 
+import time
 from collections import Counter
 from contextlib import suppress
 from itertools import count
@@ -86,10 +87,15 @@ class PgmqTrial(Trial):
         self.faults["database restarts"] += 1
 
     def until_done(self, module, **options):
-        for dummy in range(500):
+        """Jobs keep failing, so on a busy machine a task that is always killed may never catch up."""
+        for dummy in range(20):
             if self.risk(module, **options):
                 return
-        raise AssertionError(f"{module} never succeeds: {self.module(module, **options)}")
+        for dummy in range(200):  # The server still crashes.
+            if not (result := self.module(module, **options)).get("failed"):
+                return
+            time.sleep(0.2)
+        raise AssertionError(f"{module} never succeeds: {result}")
 
     def step(self):
         luck, run_id = self.random.random(), f"run-{next(self.runs)}"

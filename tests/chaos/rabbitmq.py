@@ -21,6 +21,8 @@ REPEATS_FOR_A_RESTART = 20 * BATCH
 
 
 class RabbitmqTrial(Trial):
+    share = 0.5  # The broker's faults take time, too.
+
     def set_up(self):
         self.node = self.stack.enter_context(Node("4"))
         self.host = VirtualHost(self.node)
