@@ -15,6 +15,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -180,10 +181,10 @@ def keep(version, owner):
 
     (home / "keeper.pid").write_text(str(os.getpid()))
     signal.signal(signal.SIGTERM, lambda *dummy: sys.exit())
-    owner_ended = os.pidfd_open(owner)
     mapper, server = start(erlang / "epmd"), start(scripts / "rabbitmq-server")
     try:
-        while not select.select([owner_ended], [], [], 0.2)[0]:
+        while Path(f"/proc/{owner}/exe").exists():  # A process that has ended has none, even before it is reaped.
+            time.sleep(0.2)
             if server.poll() is not None:
                 server = start(scripts / "rabbitmq-server")
     finally:
