@@ -8,6 +8,8 @@ RABBITMQ := .cache/rabbitmq-4/.ready .cache/workers/.ready
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 export PYTHONPATH := $(CURDIR):$(CURDIR)/.collections
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.collections
+# The tests start the modules and hookd thousands of times. Without cached bytecode, each start compiles them.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: matrix chaos fuzz demo hookd setup test lint sanity pytest pytest-oldest bench molecule sandbox system-packages remoulade rabbitmq
 
