@@ -67,16 +67,28 @@ class PgmqTrial(Trial):
             CREATE TABLE orders (id text); CREATE TABLE shipped (id text)""")
         self.database.sql(FAIL_JOBS)
         self.database.sql(SEND_ORDERS)
-        self.repeat(lambda own: self.try_sql(SEND_ORDERS), 0.5)
+        self.produce(SEND_ORDERS)
         self.repeat(lambda own: self.try_sql(CONSUME_ORDERS.format(failing=0.5)), 0.2)
         self.failed = {"dsn": self.database.dsn, "queues": ["work"], "status": ["Failure"], "assume_status": True}
         self.runs = count()
-        self.repeat(lambda own: self.try_sql(FAIL_JOBS), 0.5)
+        self.produce(FAIL_JOBS)
         self.repeat(lambda own: self.try_sql(WORK), 0.2)
         self.repeat(self.crash, 15)
         rival = self.new_launcher()
         replay = {**self.failed, "batch_size": 2, "limit": 10}
         self.repeat(lambda own: self.launch("plugins.modules.pgmq_replay", replay, launcher=rival), 2)
+
+    def produce(self, statement):
+        """Add work in the background, but only while kills go on: else a slow task leaves the next one more to do."""
+        kills_before = 0
+
+        def add(own):
+            nonlocal kills_before
+            if self.kills > kills_before:
+                kills_before = self.kills
+                self.try_sql(statement)
+
+        self.repeat(add, 0.5)
 
     def try_sql(self, statement):
         with suppress(psycopg.OperationalError):
