@@ -6,6 +6,7 @@ import json
 import sys
 import tempfile
 from pathlib import Path
+from statistics import mean
 
 from benchmarks.harness import Cost, Figure, measure, progress
 from tests.support.fleet import Fleet
@@ -32,15 +33,20 @@ def run() -> list[Figure]:
             pings.append(_ping(fleet))
             by_hosts.append(_survey(fleet, entry))
             by_controller.append(_survey(fleet, {**entry, "run_on": "controller"}))
-        progress(f"{MANY_HOSTS} hosts")
-        many = _survey(large, {**entry, "run_on": "controller"})
-    ping, few = min(pings), min(by_controller)
+            if turn == ROUNDS // 2:  # In the middle, since a machine's speed drifts over these minutes.
+                progress(f"{MANY_HOSTS} hosts")
+                many = _survey(large, {**entry, "run_on": "controller"})
+    ping, few = _mean(pings), _mean(by_controller)
     return [
-        _against_ping(f"survey / ping, {HOSTS} hosts that each read the database", min(by_hosts), ping),
+        _against_ping(f"survey / ping, {HOSTS} hosts that each read the database", _mean(by_hosts), ping),
         _against_ping("the same, with `run_on: controller`", few, ping),
         _growth("time", many.seconds, few.seconds, "s"),
         _growth("memory", many.megabytes, few.megabytes, "MB"),
     ]
+
+
+def _mean(costs: list[Cost]) -> Cost:
+    return Cost(*map(mean, zip(*costs)))
 
 
 def _against_ping(name: str, survey: Cost, ping: Cost) -> Figure:
