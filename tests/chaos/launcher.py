@@ -12,7 +12,7 @@ import signal
 import sys
 import traceback
 
-from ansible.module_utils.testing import patch_module_args
+from tests.support.crash import give_arguments
 
 PACKAGE = "ansible_collections.outage.recovery"
 
@@ -25,8 +25,8 @@ def child(program, params, output):
             os.dup2(os.open(params[-1], os.O_WRONLY | os.O_APPEND | os.O_CREAT), 2)
             print(json.dumps({"failed": True, "crash": f"hookd exited with {program.main()}"}), flush=True)
         else:
-            with patch_module_args({**params, "_ansible_no_log": True}):
-                program.main()
+            give_arguments(params)
+            program.main()
     except SystemExit:
         sys.stdout.flush()
     except BaseException:

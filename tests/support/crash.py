@@ -4,14 +4,13 @@ Counting up from 1 until the module finishes therefore kills it at every step th
 """
 
 import importlib
+import io
 import json
 import os
 import signal
 import sys
 import traceback
 import warnings
-
-from ansible.module_utils.testing import patch_module_args
 
 from ansible_collections.outage.recovery.plugins.module_utils._journal import claim
 
@@ -29,6 +28,12 @@ def die_at(step):
     return watch
 
 
+def give_arguments(params):
+    """For a module that runs next in this process. Every version of Ansible reads them from standard input."""
+    arguments = json.dumps({"ANSIBLE_MODULE_ARGS": {**params, "_ansible_no_log": True}}, default=str)
+    sys.argv, sys.stdin = sys.argv[:1], io.TextIOWrapper(io.BytesIO(arguments.encode()))
+
+
 def run_forked(name, /, *, kill_at=None, **params):
     """The module's result, or None if it was killed."""
     module = importlib.import_module(f"ansible_collections.outage.recovery.plugins.modules.{name}")
@@ -40,9 +45,9 @@ def run_forked(name, /, *, kill_at=None, **params):
         sys.stdout = os.fdopen(writing, "w")
         try:
             claim._OPEN_GRACE = 0  # No writer races with these runs, and there are hundreds of them.
-            with patch_module_args(json.loads(json.dumps({**params, "_ansible_no_log": True}, default=str))):
-                sys.setprofile(die_at(kill_at) if kill_at else None)
-                module.main()
+            give_arguments(params)
+            sys.setprofile(die_at(kill_at) if kill_at else None)
+            module.main()
         except SystemExit:
             sys.stdout.flush()
         finally:

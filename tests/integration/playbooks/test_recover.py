@@ -16,6 +16,8 @@ from tests.support.waiting import wait_for
 
 # Before that release it only fails one task, and the play goes on.
 CTRL_C_ENDS_THE_PLAY = ansible_version() >= (2, 19, 4)
+# Its worker then has a session of its own, so it finishes its step.
+WORKER_OUTLIVES_ANSIBLE = ansible_version() >= (2, 19)
 
 
 def holds(hookd):
@@ -93,7 +95,7 @@ def test_the_run_after_an_interruption_puts_the_host_back_to_work(fleet, receive
         process.communicate()
     assert wake.take_log() == ["stop"]
     answer.set()
-    if how == "SIGKILL":  # Ansible's worker has a session of its own, so it lives on and finishes its step.
+    if how == "SIGKILL" and WORKER_OUTLIVES_ANSIBLE:
         wait_for(lambda: wake.log == ["start"])
     else:
         wait_for(lambda: not run_module("ledger_info", path=ledger)["locked_by"])
