@@ -14,10 +14,11 @@ from tests.support.receiver import MINED
 from tests.support.stores import Recorder, copy_sample, http, read_ledger, shell
 from tests.support.waiting import wait_for
 
+ANSIBLE_VERSION = ansible_version()
 # Before that release it only fails one task, and the play goes on.
-CTRL_C_ENDS_THE_PLAY = ansible_version() >= (2, 19, 4)
-# Its worker then has a session of its own, so it finishes its step.
-WORKER_OUTLIVES_ANSIBLE = ansible_version() >= (2, 19)
+CTRL_C_ENDS_THE_PLAY = ANSIBLE_VERSION >= (2, 19, 4)
+# From that release a worker has a session of its own, so it finishes its step.
+WORKER_OUTLIVES_ANSIBLE = ANSIBLE_VERSION >= (2, 19)
 
 
 def holds(hookd):
