@@ -16,7 +16,6 @@ from tests.support.queues import Queue
 from tests.support.stores import doubtful, queued, shell, write_ledger
 
 HOSTS, MANY_HOSTS = 100, 1000
-ROUNDS = 2
 
 
 def run() -> list[Figure]:
@@ -27,25 +26,26 @@ def run() -> list[Figure]:
         Queue(database, "billing").fail_many(100, attempts=3)
         entry = {"dsn": database.dsn, "queues": ["billing"]}
         fleet, large = (_fleet(Path(scratch, str(size)), size, hookd.state) for size in (HOSTS, MANY_HOSTS))
-        pings, by_hosts, by_controller = [], [], []
-        for turn in range(1, ROUNDS + 1):
-            progress(f"{HOSTS} hosts, round {turn} of {ROUNDS}")
-            pings.append(_ping(fleet))
-            by_hosts.append(_survey(fleet, entry))
-            by_controller.append(_survey(fleet, {**entry, "run_on": "controller"}))
-            if turn == ROUNDS // 2:  # In the middle, since a machine's speed drifts over these minutes.
-                progress(f"{MANY_HOSTS} hosts")
-                many = _survey(large, {**entry, "run_on": "controller"})
-    ping, few = _mean(pings), _mean(by_controller)
+        # The small fleet runs before and after the large one, since a machine's speed drifts over these minutes.
+        before = _round(fleet, entry)
+        progress(f"{MANY_HOSTS} hosts")
+        many = _survey(large, {**entry, "run_on": "controller"})
+        after = _round(fleet, entry)
+    ping, by_hosts, few = map(_mean, zip(before, after))
     return [
-        _against_ping(f"survey / ping, {HOSTS} hosts that each read the database", _mean(by_hosts), ping),
+        _against_ping(f"survey / ping, {HOSTS} hosts that each read the database", by_hosts, ping),
         _against_ping("the same, with `run_on: controller`", few, ping),
         _growth("time", many.seconds, few.seconds, "s"),
         _growth("memory", many.megabytes, few.megabytes, "MB"),
     ]
 
 
-def _mean(costs: list[Cost]) -> Cost:
+def _round(fleet: Fleet, entry: dict[str, object]) -> tuple[Cost, Cost, Cost]:
+    progress(f"{HOSTS} hosts: ping, a survey by the hosts, and one by the controller")
+    return _ping(fleet), _survey(fleet, entry), _survey(fleet, {**entry, "run_on": "controller"})
+
+
+def _mean(costs: tuple[Cost, ...]) -> Cost:
     return Cost(*map(mean, zip(*costs)))
 
 
