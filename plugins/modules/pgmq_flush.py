@@ -26,9 +26,17 @@ options:
     type: str
     choices:
       active-only: The queues, with their delayed and in-flight messages.
-      dead-only: The archives.
+      dead-only: The archives, successes included, and the queues of O(dead_letters).
       all: Both.
     default: all
+  dead_letters:
+    description:
+      - Maps each dead-letter queue to the queue that it serves. If O(queues) has either of the two, the messages on
+        the dead-letter queue are flushed with the archives.
+      - To the filters, a dead letter has the status V(Failure) and was archived when it was enqueued. O(msg_ids)
+        selects dead letters only on a queue that is in O(queues).
+    type: dict
+    version_added: 1.2.0
   keep_in_flight:
     description: Spare the messages that a worker has read and whose visibility time-out has not passed.
     type: bool
@@ -71,7 +79,7 @@ RETURN = r"""
 found:
   description:
     - Messages that this task selected.
-    - It is the sum of RV(flushed_active), RV(flushed_archived), RV(excluded) and RV(remaining).
+    - It is the sum of RV(flushed_active), RV(flushed_dead), RV(flushed_archived), RV(excluded) and RV(remaining).
   type: int
   returned: once the queues are known, also on failure
   sample: 123
@@ -80,6 +88,12 @@ flushed_active:
   type: int
   returned: once the queues are known, also on failure
   sample: 80
+flushed_dead:
+  description: Messages that this task removed as O(dead_letters).
+  type: int
+  returned: once the queues are known, also on failure
+  sample: 0
+  version_added: 1.2.0
 flushed_archived:
   description: Messages that this task removed from archives. A job has one for each attempt.
   type: int
@@ -117,7 +131,8 @@ from ..module_utils._pgmq.options import NEVER_BLANK, flush_options
 
 
 def main() -> None:
-    run_pgmq_module(flush, flush_options(), (*NEVER_BLANK, "run_id", "target", "keep_in_flight", "backup"))
+    never_blank = (*NEVER_BLANK, "run_id", "target", "dead_letters", "keep_in_flight", "backup")
+    run_pgmq_module(flush, flush_options(), never_blank)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+WITHOUT_ERROR = "no error recorded"  # As `error_match`, it selects the jobs whose cause is null.
 _FOLDED = (
     r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}",
     r"[[:alnum:]._+-]+@[[:alnum:].-]*[[:alnum:]]",
@@ -33,7 +34,7 @@ def cause(error_gist: str) -> str:
 def matches(error: str) -> str:
     """Takes `error_match` and its `regex_of` as `error_regex`. A cause matches itself, even with brackets in it."""
     return f"""({error} ~ %(error_regex)s OR (
-        SELECT cause = %(error_match)s OR cause ~ %(error_regex)s
+        SELECT coalesce(cause, '{WITHOUT_ERROR}') = %(error_match)s OR cause ~ %(error_regex)s
         FROM (SELECT {cause(gist(error))} AS cause OFFSET 0) folded))"""
 
 

@@ -7,10 +7,19 @@ from typing import NamedTuple
 from .._common.errors import RecoveryError
 from .queues import Table
 
+ERROR_HEADER = "headers.error"
+_ERROR_IN_PAYLOAD = "message #>> '{error,message}', message ->> 'error', message ->> 'last_error'"
+
 
 class Field(NamedTuple):
     in_headers: bool
     keys: list[str]
+    or_error_in_payload: bool = False
+
+    @classmethod
+    def of_error(cls, path: str) -> Field:
+        """Dead letters often have their error in the payload, so the default path falls back to that on a queue."""
+        return cls.parse(path, "error_path")._replace(or_error_in_payload=path == ERROR_HEADER)
 
     @classmethod
     def parse(cls, text: str, option: str) -> Field:
@@ -21,7 +30,9 @@ class Field(NamedTuple):
 
     def sql(self, table: Table, parameter: str) -> str:
         """The field as text. Pass `keys` as that parameter."""
-        return f"({table.headers if self.in_headers else 'message'} #>> %({parameter})s::text[])"
+        text = f"({table.headers if self.in_headers else 'message'} #>> %({parameter})s::text[])"
+        on_queue = "archived_at" not in table.columns
+        return f"coalesce({text}, {_ERROR_IN_PAYLOAD})" if self.or_error_in_payload and on_queue else text
 
 
 def keys_of(path: str, option: str) -> list[str]:

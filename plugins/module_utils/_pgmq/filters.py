@@ -21,8 +21,8 @@ _CONDITIONS = {
     "message_ids": NAMED,
     "actor_names": "message ->> 'actor_name' = ANY(%(actor_names)s::text[])",
     "msg_ids": "msg_id = ANY(%(msg_ids)s::bigint[])",
-    "archived_after": "archived_at >= %(archived_after)s::timestamptz",
-    "archived_before": "archived_at < %(archived_before)s::timestamptz",
+    "archived_after": "{archived_at} >= %(archived_after)s::timestamptz",
+    "archived_before": "{archived_at} < %(archived_before)s::timestamptz",
     "enqueued_after": "enqueued_at >= %(enqueued_after)s::timestamptz",
     "enqueued_before": "enqueued_at < %(enqueued_before)s::timestamptz",
     "min_reads": "read_ct >= %(min_reads)s",
@@ -63,6 +63,8 @@ def condition(filters: Mapping[str, Any], table: Table, unknown_outcome: str) ->
     """SQL that is true for the rows of `table` that pass. It takes `parameters(filters)`."""
     parts = {
         "headers": table.headers,
+        # A dead letter was enqueued when it failed.
+        "archived_at": "archived_at" if "archived_at" in table.columns else "enqueued_at",
         "unknown_outcome": unknown_outcome if UNKNOWN_OUTCOME in filters.get("status", ()) else "false",
     }
     if "error_match" in filters:
@@ -80,4 +82,4 @@ def parameters(filters: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _error_field(filters: Mapping[str, Any]) -> Field:
-    return Field.parse(filters["error_path"], "error_path")
+    return Field.of_error(filters["error_path"])

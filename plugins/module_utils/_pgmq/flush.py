@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import uuid
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from .._common.errors import RecoveryError
@@ -20,9 +22,9 @@ from .options import open_database
 from .queues import Queue, Table
 from .rights import check_rights
 from .schema import turn
-from .scope import request_of
+from .scope import Scope, request_of
 
-ACTIVE, ARCHIVED = "flushed_active", "flushed_archived"
+ACTIVE, DEAD, ARCHIVED = "flushed_active", "flushed_dead", "flushed_archived"
 
 
 def flush(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
@@ -33,6 +35,10 @@ def flush(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
             "Say `target: dead-only`."
         )
     request = request_of(params, "target", "keep_in_flight", "backup")
+    if params["dead_letters"]:
+        if not all(isinstance(name, str) and name.strip() for pair in params["dead_letters"].items() for name in pair):
+            raise RecoveryError("dead_letters must map each dead-letter queue to the name of the queue that it serves.")
+        request["dead_letters"] = {dead.lower(): queue.lower() for dead, queue in params["dead_letters"].items()}
     with open_database(params) as database:
         return Flush(database, params, check_mode).execute(request)
 
@@ -42,7 +48,7 @@ class Flush(Operation):
 
     def __init__(self, database: Database, params: Mapping[str, Any], check_mode: bool) -> None:
         super().__init__(database, params, check_mode)
-        self._flushed_active = 0
+        self._flushed: Counter[str] = Counter()  # From the queues themselves.
         self._gone_active = 0
 
     def prepare(self) -> None:
@@ -55,12 +61,14 @@ class Flush(Operation):
     def plan(self) -> None:
         if self.params["target"] != "active-only":
             self.check_statuses()
+        how = self.params["keep_in_flight"], self.params["batch_size"]
         if self.params["target"] != "dead-only":
-            self._live.load(self.database, self.scope, self.params["keep_in_flight"], self.params["batch_size"])
+            self._live.load(self.database, self.scope, *how, dead=False)
         if self.params["target"] != "active-only":
+            self._live.load(self.database, self._dead_letter_scope(), *how, dead=True)
             self.batches.select(count_only=self.check_mode, leaving=self._live.conditions)
         selected = self._live.size + self.batches.remaining.messages
-        self.check_selection(self.run.count(ACTIVE, ARCHIVED) + selected, "messages", self.batches.found.jobs)
+        self.check_selection(self.run.count(ACTIVE, DEAD, ARCHIVED) + selected, "messages", self.batches.found.jobs)
         tables = [chunk.queue.live for chunk in self._live.chunks]
         tables += [queue.archive for queue in self.scope.searched if queue in self.batches.selection.touched]
         with self.database.transaction():
@@ -73,7 +81,8 @@ class Flush(Operation):
                 self.run.id = f"flush-{now():%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}"
 
     def pretend(self) -> None:
-        self._flushed_active = self._live.size
+        for chunk in self._live.chunks:
+            self._flushed[DEAD if chunk.dead else ACTIVE] += chunk.size
         self.batches.count_as_taken(self.batches.remaining)
 
     def apply(self) -> None:
@@ -88,12 +97,13 @@ class Flush(Operation):
             self.run.finish(self.database)
 
     def result(self) -> dict[str, Any]:
-        batches, active = self.batches, self._flushed_active
+        batches, active = self.batches, sum(self._flushed.values())
         active_left = self._live.size - active - self._gone_active
         return {
             "changed": bool(active or batches.taken.messages),
             "found": self._live.size + self._live.in_flight + batches.found.messages,
-            ACTIVE: active,
+            ACTIVE: self._flushed[ACTIVE],
+            DEAD: self._flushed[DEAD],
             ARCHIVED: batches.taken.messages,
             "excluded": {
                 "in_flight": self._live.in_flight,
@@ -111,8 +121,20 @@ class Flush(Operation):
             },
         }
 
+    def _dead_letter_scope(self) -> Scope:
+        """A dead letter is a failure whatever its headers say, and a msg_id means nothing on another queue."""
+        scope, queues = self.scope, []
+        if "Failure" in scope.filters.get("status", ["Failure"]):
+            named = {queue.name.lower() for queue in scope.queues}
+            for dead, served in self.run.request.get("dead_letters", {}).items():
+                if dead in named or (self.catalog.find(served) in scope.queues and "msg_ids" not in scope.filters):
+                    queues.append(self.catalog.find(dead))
+        filters = {name: value for name, value in scope.filters.items() if name != "status"}
+        return replace(scope, queues=[queue for queue in queues if queue not in self._live.conditions], filters=filters)
+
     def _flush_queues(self) -> None:
         for chunk in self._live.chunks:
+            count = DEAD if chunk.dead else ACTIVE
             with turn(self.database):
                 self.run.refresh(self.database)
                 flushed = 0
@@ -121,8 +143,8 @@ class Flush(Operation):
                     flushed = self._delete(
                         chunk.queue, chunk.queue.live, statement, {**self.scope.parameters, **parameters}
                     )
-                    self._record(ACTIVE, flushed)
-            self._flushed_active += flushed
+                    self._record(count, flushed)
+            self._flushed[count] += flushed
             self._gone_active += chunk.size - flushed
 
     def _flush_archive_batch(self) -> None:
@@ -146,7 +168,7 @@ class Flush(Operation):
         if not self.params["backup"]:
             return self.database.execute(deletion, parameters)
         # The count so far numbers the batch, so that a restore can bring back each job's rows together.
-        place = {"run_id": self.run.id, "batch": self.run.count(ACTIVE, ARCHIVED), "queue": queue.name}
+        place = {"run_id": self.run.id, "batch": self.run.count(ACTIVE, DEAD, ARCHIVED), "queue": queue.name}
         return self.database.execute(backup.with_backup(deletion, table), {**parameters, **place})
 
     def _record(self, name: str, count: int) -> None:

@@ -18,6 +18,7 @@ class Chunk(NamedTuple):
     packed_ids: bytes
     first: datetime
     last: datetime
+    dead: bool  # Whether they go as dead letters.
 
 
 class LiveSelection:
@@ -29,7 +30,8 @@ class LiveSelection:
         self.chunks: list[Chunk] = []
         self.conditions: dict[Queue, str] = {}
 
-    def load(self, database: Database, scope: Scope, keep_in_flight: bool, chunk_size: int) -> None:
+    def load(self, database: Database, scope: Scope, keep_in_flight: bool, chunk_size: int, dead: bool) -> None:
+        """Adds the messages of `scope.queues`."""
         spared = IN_FLIGHT if keep_in_flight else "false"
         for queue in scope.queues:
             self.conditions[queue] = f"{scope.matches(queue.live)} AND NOT {spared}"
@@ -45,7 +47,7 @@ class LiveSelection:
                         self.in_flight += count
                     else:
                         self.size += count
-                        self.chunks.append(Chunk(queue, count, zlib.compress(ids.encode(), 1), first, last))
+                        self.chunks.append(Chunk(queue, count, zlib.compress(ids.encode(), 1), first, last, dead))
 
     def deletion(self, chunk: Chunk) -> tuple[str, dict[str, Any]]:
         """It tests the conditions again, as a worker may have read a message by now. Add the scope's parameters."""

@@ -11,6 +11,7 @@ from .._common.module import long_run_options
 from .._common.times import span_seconds
 from .._postgres.connection import Database, connect
 from .._postgres.options import connection_options
+from .fields import ERROR_HEADER
 from .filters import FILTERS
 
 # Options for which null or an empty string is an error, because leaving them out selects more.
@@ -44,7 +45,7 @@ def selection_options() -> dict[str, Any]:
         "enqueued_before": {"type": "raw"},
         "min_reads": {"type": "int"},
         "error_match": {"type": "str"},
-        "error_path": {"type": "str", "default": "headers.error"},
+        "error_path": {"type": "str", "default": ERROR_HEADER},
     }
 
 
@@ -60,6 +61,8 @@ def plan_options() -> dict[str, Any]:
         "delay": {"type": "float", "default": 0},
         "include_in_flight": {"type": "bool", "default": False},
         "include_side_effects": {"type": "bool", "default": False},
+        "include_successes": {"type": "bool", "default": False},
+        "keep_order": {"type": "bool", "default": True},
         "max_replays": {"type": "int"},
         "unwrap": {"type": "str"},
         "patch": {"type": "dict"},
@@ -116,6 +119,7 @@ def flush_options() -> dict[str, Any]:
         **run_options(),
         **audit_options(),
         "target": {"type": "str", "choices": ["active-only", "dead-only", "all"], "default": "all"},
+        "dead_letters": {"type": "dict"},
         "keep_in_flight": {"type": "bool", "default": False},
         "backup": {"type": "bool", "default": False},
     }

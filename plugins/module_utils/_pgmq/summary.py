@@ -77,7 +77,7 @@ def summarise_jobs(database: Database, scope: Scope, params: Mapping[str, Any]) 
     if not scope.queues:
         return {}
     fields = [Field.parse(text, "group_by") for text in params["group_by"]]
-    error, exclusions = Field.parse(params["error_path"], "error_path"), Exclusions.of(params)
+    error, exclusions = Field.of_error(params["error_path"]), Exclusions.of(params)
     live, selected = scope.source == QUEUE, "true"
     if UNKNOWN_OUTCOME not in scope.filters.get("status", [UNKNOWN_OUTCOME]):
         # They are counted whatever `status` says, or the usual filter would hide them.

@@ -7,18 +7,19 @@ from collections import Counter
 
 from .._common.errors import RecoveryError
 from .._common.text import some
+from .._pgmq.dead_letters import is_dead_letter_queue, may_serve, work_queue_of, wrapper_key
 from .._pgmq.follow_up import follow_up
 from .._pgmq.info import describe
-from .._pgmq.options import database_options, info_options
+from .._pgmq.options import database_options, info_options, open_database
+from .._pgmq.queues import Catalog
 from .._postgres.connection import connection_string
-from .database_causes import NO_STATUS, Facts, count_causes, describe_causes, drop_wide_selections
-from .database_entries import DatabaseReading, Repair, archive_options, dead_letter_options
+from .database_causes import NO_STATUS, Facts, count_causes, describe_causes
+from .database_entries import DatabaseReading, DeadLetterQueue, Repair, archive_options, dead_letter_options
 from .decisions import MOST_DECISIONS
 from .entries import SHOW_PAYLOADS, Entry, validated
 from .queues import Failure, FollowUp, QueueReading, joined
 from .reading import Decision, Reading
 
-_DEAD_SUFFIX = "_dlq"
 _CONNECT_SECONDS = 10
 _BY_ACTOR = ["actor_name", "status"]
 _NOT_IN_BACKLOG = ("on_queue",)  # Of the reasons in `excluded`.
@@ -50,7 +51,6 @@ def _read_queues(reading: DatabaseReading, entry: Entry, params: Entry) -> None:
         info["warnings"],
     )
     reading.queues = {name.lower(): _queue(facts, entry, params) for name, facts in info["queues"].items()}
-    drop_wide_selections(reading.queues)
     unfailed = sum(max(0, queue.replayable - queue.backlog) for queue in reading.queues.values())
     if unfailed:
         reading.notes.append(
@@ -58,14 +58,18 @@ def _read_queues(reading: DatabaseReading, entry: Entry, params: Entry) -> None:
             "Those that succeeded would run again, at every recover"
         )
     problems = list(info["problems"])
-    for dead, destination in _dead_letter_queues(entry, params, info).items():
-        options = dead_letter_options(entry, dead, destination)
+    reading.dead_letters = _dead_letter_queues(entry, params, info)
+    for name, dead in reading.dead_letters.items():
+        options = dead_letter_options(entry, name, dead.serves)
         dead_info = describe({**_params(options), "runs": 0}, False)
         problems += [problem for problem in dead_info["problems"] if problem not in problems]
         (facts,) = dead_info["queues"].values()
-        _add_dead_letters(reading, dead, _queue(facts, options, params), bool(destination))
+        if facts["active"] and dead.serves and not dead.mapped and "unwrap" not in entry:
+            with open_database(params) as database, database.transaction():
+                dead.unwrap = wrapper_key(database, Catalog(database).find(name))
+        _add_dead_letters(reading, name, _queue(facts, options, params), "msg_ids" not in entry)
     for name, queue in reading.queues.items():
-        if name.endswith(_DEAD_SUFFIX) or name in reading.dead_letters:  # No worker is meant to read it.
+        if is_dead_letter_queue(name) or name in reading.dead_letters:  # No worker is meant to read it.
             queue.waiting, queue.oldest_waiting, queue.stalled, queue.poison = 0, None, 0, 0
     reading.add_up(reading.queues)
     _add_problems(reading, problems)
@@ -92,14 +96,19 @@ def _require_statuses(info: Facts) -> None:
         )
 
 
-def _dead_letter_queues(entry: Entry, params: Entry, info: Facts) -> dict[str, str | None]:
-    """Each with the queue that recover moves its messages to, if the entry names one."""
-    listed = {name.lower() for name in info["queues"]}
-    names = {name + _DEAD_SUFFIX for name in listed} | {name for name in listed if name.endswith(_DEAD_SUFFIX)}
-    found = names.intersection(name.lower() for name in info["queue_names"])
+def _dead_letter_queues(entry: Entry, params: Entry, info: Facts) -> dict[str, DeadLetterQueue]:
+    """Those that the entry maps, and those of its queues that their names give away."""
+    listed, names = {name.lower() for name in info["queues"]}, [name.lower() for name in info["queue_names"]]
+    queues = {
+        name: DeadLetterQueue(work_queue_of(name, names), mapped=False)
+        for name in names
+        if (name in listed and is_dead_letter_queue(name)) or may_serve(name, listed)
+    }
+    queues.update({name: DeadLetterQueue(queue, mapped=True) for name, queue in entry.get("dead_letters", {}).items()})
     counted = listed if params["source"] == "queue" else set()
-    queues = {**dict.fromkeys(sorted(found)), **entry.get("dead_letters", {})}
-    return {dead: destination for dead, destination in queues.items() if dead not in counted}
+    return {
+        name: one for name, one in queues.items() if name not in counted and name in entry.get("only_queues", queues)
+    }
 
 
 def _queue(facts: Facts, entry: Entry, params: Entry) -> QueueReading:
@@ -131,12 +140,14 @@ def _queue(facts: Facts, entry: Entry, params: Entry) -> QueueReading:
     return queue
 
 
-def _add_dead_letters(reading: DatabaseReading, name: str, dead: QueueReading, mapped: bool) -> None:
-    if not mapped:
+def _add_dead_letters(reading: DatabaseReading, name: str, dead: QueueReading, may_be_named: bool) -> None:
+    about = reading.dead_letters[name]
+    if not about.mapped:
         dead.replayable, dead.left_out = 0, {"unmapped": dead.backlog} if dead.backlog else {}
         for detail in dead.details.values():
-            detail.selects = None
-    reading.dead_letters[name] = dead.replayable
+            if detail.selects is not None:
+                detail.selects = {**detail.selects, **about.naming(name)} if about.serves and may_be_named else None
+    about.replayable = dead.replayable
     archive = reading.queues.get(name)
     if archive:  # The entry lists it too, so its archive was judged like any other.
         dead.backlog += archive.backlog

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from .._pgmq.causes import WITHOUT_ERROR
 from .._pgmq.timeline import Series
 from .entries import Entry
 from .queues import NO_ERROR, QueueReading, error_label, error_selection, joined
@@ -28,6 +29,8 @@ def count_causes(facts: Facts, entry: Entry, params: Entry) -> dict[str, int]:
 
 
 def describe_causes(queue: QueueReading, facts: Facts, entry: Entry, params: Entry) -> dict[str, CauseDetail]:
+    """Each `selects` holds for this queue alone. On another, the same options can select another cause."""
+
     def details() -> Iterator[dict[str, CauseDetail]]:
         for series in facts["timelines"]:
             label, detail = _described(series, entry, params)
@@ -38,27 +41,23 @@ def describe_causes(queue: QueueReading, facts: Facts, entry: Entry, params: Ent
     return joined(details())
 
 
-def drop_wide_selections(queues: Mapping[str, QueueReading]) -> None:
-    """An actor's name would also select its jobs in the archives that go by error."""
-    if any(queue.failures for queue in queues.values()):
-        for detail in (detail for queue in queues.values() for detail in queue.details.values()):
-            detail.selects = None if "actor_names" in (detail.selects or ()) else detail.selects
-
-
 def _described(series: Series, entry: Entry, params: Entry) -> tuple[str | None, CauseDetail]:
     detail = CauseDetail(series.timeline, None if series.payload is None else Sample.of(series.error, series.payload))
     if series.basis == "unknown":
-        detail.selects = {"status": ["unknown_outcome"], "dead_letters": {}}
+        detail.selects = {"status": ["unknown_outcome"]}
         detail.caution = "If the workers' log says that these jobs did not run"
         return NO_STATUS, detail
     if series.basis == "error":
         (error,) = series.key
-        detail.selects = error_selection(error, entry)
+        detail.selects = error_selection(error or WITHOUT_ERROR, entry)
         return error_label(error), detail
     key = dict(zip(params["group_by"], series.key))
-    if "group_by" not in entry and entry.get("source") != "queue" and key["actor_name"] and key["status"]:
-        status = {} if params["status"] == [key["status"]] else {"status": [key["status"]]}
-        detail.selects = {"actor_names": [key["actor_name"]], **status, "dead_letters": {}}
+    if "group_by" not in entry:
+        if entry.get("source") == "queue":
+            detail.selects = error_selection(WITHOUT_ERROR, entry)
+        elif key["status"]:
+            status = {} if params["status"] == [key["status"]] else {"status": [key["status"]]}
+            detail.selects = {"actor_names": [key["actor_name"]], **status} if key["actor_name"] else None
     return _group_label(key, entry, params), detail
 
 

@@ -20,8 +20,21 @@ class Repair(Record):
 
 
 @dataclass
+class DeadLetterQueue(Record):
+    serves: str | None  # None if neither the entry nor the queue's name says.
+    mapped: bool  # Whether the entry names it. One that was only found is counted, and left alone.
+    replayable: int = 0
+    unwrap: str | None = None  # Of one that was found: where its messages have the original payload.
+
+    def naming(self, name: str) -> Entry:
+        """The options with which recover moves its messages back."""
+        return {"dead_letters": {name: self.serves}, **({"unwrap": self.unwrap} if self.unwrap else {})}
+
+
+@dataclass
 class DatabaseReading(QueuesReading):
-    dead_letters: dict[str, int] = field(default_factory=dict)  # For each dead-letter queue, what recover would move.
+    dead_letters: dict[str, DeadLetterQueue] = field(default_factory=dict)
+    unnamed: dict[str, int] = field(default_factory=dict)  # In a flush: the messages of found ones that it leaves.
     repairs: list[Repair] = field(default_factory=list)
 
 

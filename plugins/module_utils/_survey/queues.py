@@ -47,9 +47,10 @@ class QueueReading(Record):
 
 @dataclass
 class FollowUp(Record):
-    """What has become of replayed jobs. The four counts add up to the number that was replayed."""
+    """What has become of replayed jobs. The counts add up to the number that was replayed."""
 
     succeeded: int = 0
+    consumed: int = 0
     failed_again: int = 0
     waiting: int = 0
     unknown: int = 0  # They have left the queue, and nothing says how they ended.
@@ -58,6 +59,7 @@ class FollowUp(Record):
 
     def add(self, other: FollowUp) -> None:
         self.succeeded += other.succeeded
+        self.consumed += other.consumed
         self.failed_again += other.failed_again
         self.waiting += other.waiting
         self.unknown += other.unknown

@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...module_utils._common.errors import RecoveryError
 from ...module_utils._common.text import some
@@ -15,7 +15,7 @@ from ...module_utils._survey.entries import Entry, only, without
 from ...module_utils._survey.queues import QueuesReading
 from ...module_utils._survey.reading import Reading
 from .._kinds.kind import StoreKind
-from .._kinds.queues import QueueKind
+from .._kinds.queues import FLUSH_TARGETS, FlushRequest, QueueKind
 from .._report.model import Report
 from .._run.commands import Advice, Commands
 from .._run.entry_checks import check_entry
@@ -23,19 +23,12 @@ from .._run.modules import Result
 from .._run.outcome_counts import OutcomeCounts
 from .._run.settings import as_list
 from .._run.state import HostState, Store
+from .._text import counted
 from .planning import keep_named_store
 from .playbook import Playbook
 from .sharing import assign_work
 
-_TARGETS = {"active-only": ("active",), "dead-only": ("archived",), "all": ("active", "archived")}
 _FOR_RECOVER = ("recovery_limit", "recovery_canary", "recovery_replay_options")
-
-
-class Request(NamedTuple):
-    queues: list[str]  # As they were typed.
-    target: str
-    backup: bool
-    options: Entry
 
 
 class Flush(Playbook):
@@ -48,16 +41,17 @@ class Flush(Playbook):
         return self.step.settings.text("recovery_flush_undo")
 
     @cached_property
-    def _request(self) -> Request:
+    def _request(self) -> FlushRequest:
+        """With the queues as they were typed."""
         settings = self.step.settings
         queues, target = settings.get("recovery_flush_queues"), settings.get("recovery_flush_target")
-        if not queues or target not in _TARGETS:
+        if not queues or target not in FLUSH_TARGETS:
             raise RecoveryError(
                 "Say what to flush: recovery_flush_queues is a list of queues, and recovery_flush_target one of "
-                f"{', '.join(_TARGETS)}. Neither has a default. Nothing was changed."
+                f"{', '.join(FLUSH_TARGETS)}. Neither has a default. Nothing was changed."
             )
         backup = settings.switch("recovery_flush_backup", default=True)
-        return Request(as_list(queues), target, backup, settings.mapping("recovery_flush_options"))
+        return FlushRequest(as_list(queues), target, backup, settings.mapping("recovery_flush_options"))
 
     @cached_property
     def _queue_kinds(self) -> dict[str, QueueKind[Any]]:
@@ -79,10 +73,9 @@ class Flush(Playbook):
         store = super().identify(kind, index, reading)
         if reading.error or not isinstance(reading, QueuesReading) or not isinstance(kind, QueueKind):
             return store
-        queues = {} if self._undo else only(reading.queues, *self._wanted(kind))
-        backlog = sum(getattr(queue, place) for queue in queues.values() for place in _TARGETS[self._request.target])
-        kept = only(vars(reading), "time", "address", "instance", "backups", "decisions")
-        store.before = kind.reading_type(**kept, queues=queues, backlog=backlog)
+        request = None if self._undo else self._request._replace(queues=self._wanted(kind))
+        store.before = seen = kind.seen_by_flush(reading, request)
+        queues = seen.queues
         store.name, store.parts = kind.store_name(index, reading, list(queues)), sorted(queues)
         store.has_work = self._undo in reading.backups if self._undo else bool(queues)
         store.shared_as, store.selects = f"{kind.name} {reading.instance} {store.parts}", None
@@ -130,7 +123,7 @@ class Flush(Playbook):
         step, request = self.step, self._request
         args = {**request.options, "queues": store.parts, "target": request.target, "backup": request.backup}
         args.update(kind.audit_options("flush", {**kind.selection(args), **only(args, "queues", "target")}))
-        args.update(kind.flush_layout(kind.entries[store.index]))
+        args = {**kind.flush_defaults(store, request), **args, **kind.flush_layout(kind.entries[store.index])}
         if request.backup and not step.check_mode and store.before.backlog:
             # Named and shown beforehand, so that a flush that is killed can be undone as well.
             store.undo_run_id = args.setdefault("run_id", f"flush-{now():%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}")
@@ -145,12 +138,23 @@ class Flush(Playbook):
             store.actions.append("nothing was selected. If this id was used before, give a new recovery_run_id")
         if not request.backup:
             store.actions.append("no backup is kept")
+        for name, count in kind.left_by_flush(store).items():
+            store.found += count
+            store.done.excluded += count
+            store.actions.append(f"{counted(count, 'dead letter')} left on {name}, which was not named")
 
     def _restore(self, kind: QueueKind[Any], store: Store[Reading]) -> None:
-        args = {**kind.audit_options("restore", {}), "run_id": self._undo}
+        options = only(self.step.settings.mapping("recovery_flush_options"), *kind.flushing.undo_options)
+        args = {**options, **kind.audit_options("restore", {}), "run_id": self._undo}
         result = self._call(kind, store, kind.flushing.restore_module, args)
-        store.found = result.count("restored") + result.count("remaining")
         store.done.restored = result.count("restored")
+        store.done.excluded = result.count("excluded") if kind.flushing.undo_options else 0
+        store.found = store.done.total + result.count("remaining")
+        if store.done.excluded:
+            store.actions.append(
+                f"{counted(store.done.excluded, 'message')} left in the backup. The warning above says why, and names "
+                "the option that restores them: give it in recovery_flush_options"
+            )
 
     def _call(self, kind: QueueKind[Any], store: Store[Reading], module: str, args: Entry) -> Result:
         connection = without(kind.connection(kind.entries[store.index]), "run_on")
@@ -176,3 +180,22 @@ class Flush(Playbook):
                 yield Advice(
                     "undo", f"Undo the flush of {store.name}", [commands.undo(row.hosts[0], store.undo_run_id)]
                 )
+        for state in fleet:
+            for flushed in (one for one in state.stores if one.handled and not one.errors and not self._undo):
+                yield from self._advise_on_left(state.host, flushed, commands)
+
+    def _advise_on_left(self, host: str, store: Store[Any], commands: Commands) -> Iterator[Advice]:
+        kind = self._queue_kinds[store.kind]
+        for name, count in kind.left_by_flush(store).items():
+            command = commands.playbook(
+                "flush",
+                *(["--check"] if self.step.check_mode else []),
+                limit=host,
+                recovery_store=kind.store_name(store.index, store.before, [name]),
+                recovery_flush_queues=[name],
+                recovery_flush_target="dead-only",
+                recovery_flush_options=self._request.options or None,
+            )
+            yield Advice(
+                "flush_dead_letters", f"Flush {name} too, which holds {counted(count, 'dead letter')}", [command]
+            )

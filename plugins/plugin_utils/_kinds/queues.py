@@ -30,6 +30,7 @@ Q = TypeVar("Q", bound=QueuesReading)
 QUEUES = "recovery_queues"
 RUN_ON: Options = {"run_on": {"choices": ["host", "controller"]}}
 _ON_CONTROLLER = {"run_on": "controller"}
+FLUSH_TARGETS = {"active-only": ("active",), "dead-only": ("archived",), "all": ("active", "archived")}
 _MOST_CAUSES = 3  # That get a command of their own.
 _LEFT_OUT = {
     "max_replays": "max_replays is reached",
@@ -49,6 +50,14 @@ class Flushing(NamedTuple):
     module: str
     restore_module: str
     counts: tuple[str, ...]  # The results that add up to what was flushed.
+    undo_options: tuple[str, ...] = ()  # The keys of recovery_flush_options that go to `restore_module`.
+
+
+class FlushRequest(NamedTuple):
+    queues: list[str]
+    target: str
+    backup: bool
+    options: Entry
 
 
 class QueueKind(StoreKind[Q]):
@@ -97,12 +106,25 @@ class QueueKind(StoreKind[Q]):
         """As readings and checked entries spell it."""
         return typed
 
+    @abstractmethod
     def to_flush(self, entry: Entry, queues: Sequence[str]) -> Entry | None:
         """What to read for a flush: the entry without its filters. None if it has none of the queues."""
-        if "queues" not in entry:
-            return self.connection(entry)
-        listed = sorted({*entry["queues"], *entry.get("dead_letters", ())}.intersection(queues))
-        return {**self.connection(entry), "queues": listed} if listed else None
+
+    def seen_by_flush(self, reading: Q, request: FlushRequest | None) -> Q:
+        """Only the named queues, with what is to be flushed as the backlog. An undo has no request."""
+        queues = only(reading.queues, *(request.queues if request else ()))
+        places = FLUSH_TARGETS[request.target] if request else ()
+        backlog = sum(getattr(queue, place) for queue in queues.values() for place in places)
+        kept = only(vars(reading), "time", "address", "instance", "backups", "decisions")
+        return self.reading_type(**kept, queues=queues, backlog=backlog)
+
+    def flush_defaults(self, store: Store[Q], request: FlushRequest) -> Entry:
+        """Options of the flush module that make the target mean the same as on other kinds."""
+        return {}
+
+    def left_by_flush(self, store: Store[Q]) -> dict[str, int]:
+        """The named queues' dead letters that stay until their own queue is named, by that queue."""
+        return {}
 
     def flush_layout(self, entry: Entry) -> Entry:
         """What the flush module needs of an entry besides its connection."""
@@ -244,8 +266,11 @@ class QueueKind(StoreKind[Q]):
                 "they take the same messages again and again, and never finish them"
             )
             yield Advice("poison", why, [])
+        yield from self.advise_on_causes(host, store, commands)
+
+    def advise_on_causes(self, host: str, store: Store[Q], commands: Commands) -> Iterator[Advice]:
         errors: Counter[str] = Counter()
-        for queue in queues.values():
+        for queue in store.latest.queues.values():
             errors.update({failure.error: failure.count for failure in queue.failures if queue.replayable})
         # In the place of the entry's own pattern, a cause could select more than that does.
         if errors and max(errors.values()) < store.latest.backlog and "error_match" not in store.entry_keys:

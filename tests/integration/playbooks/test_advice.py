@@ -1,7 +1,7 @@
 """Every command that the playbooks print, pasted as it is: it helps, and it does nothing else.
 
-Other tests paste the rest: `undo` in test_flush.py, `go_on` in test_fleet.py, `set_aside` in test_webhook_route.py,
-and `start_hookd`, which needs systemd, in the Molecule scenario `incident`.
+Other tests paste the rest: `undo` and `flush_dead_letters` in test_flush.py, `go_on` in test_fleet.py,
+`set_aside` in test_webhook_route.py, and `start_hookd`, which needs systemd, in the Molecule scenario `incident`.
 """
 
 import json
@@ -19,7 +19,7 @@ from tests.support.worker import worker
 
 PASTED_HERE = {"resolve", "dismiss", "release", "quarantine", "recover", "finish", "ping", "look_again"}
 PASTED_HERE |= {"repair", "replay_cause", "unknown_outcome", "run_again", "the_rest", "dead_letters"}
-PASTED_ELSEWHERE = {"undo", "go_on", "set_aside", "start_hookd"}
+PASTED_ELSEWHERE = {"undo", "go_on", "set_aside", "start_hookd", "flush_dead_letters"}
 
 
 def test_no_advice_has_a_command_that_is_never_pasted():
@@ -145,6 +145,36 @@ def test_one_line_without_an_inventory_leads_to_commands_that_work(fleet, billin
     fleet.env["RECOVERY_DSN"] = dsn
     fleet.paste(*commands(narrowed, "dead_letters"))
     assert (orders.depth(), dead.depth(), billing.depth()) == (1, 0, 0)
+
+
+def test_a_dsn_alone_gives_a_command_for_each_cause_of_the_dead_letters_that_it_finds(fleet, billing):
+    orders, mail, orders_dead, mail_dead = (
+        Queue(billing.database, name) for name in ("orders", "mail", "orders_dlq", "mail-dead-letters")
+    )
+    billing.fail_many(1)
+    for number in (1, 2):
+        orders_dead.send({"order": number}, {"error": f"Order {number} timed out"})
+    orders_dead.send({"order": 3})
+    mail_dead.send({"payload": {"to": "a"}, "error": "Order 9 timed out", "failed_at": 1})
+    mail_dead.send({"payload": {"to": "b"}, "error": {"message": "No [such] mailbox"}})
+    line = f"ansible-playbook -i localhost, outage.recovery.survey -e recovery_dsn={billing.database.dsn}"
+    survey = fleet.paste(line, "survey")
+    causes = {cause["cause"]: cause for cause in survey.report["causes"]}
+    printed = commands(survey, "replay_cause")
+
+    for label, expected in {
+        "failed, with no error recorded": ([{"order": 3}], [], []),
+        "failed with: No [such] mailbox": ([], [{"to": "b"}], []),
+        "failed with: Order <n> timed out": ([{"order": 1}, {"order": 2}], [{"to": "a"}], []),
+        "job charge: Failure": ([], [], ["job-1"]),
+    }.items():
+        assert label in survey.output and causes[label]["count"] == sum(map(len, expected))
+        (replay,) = causes[label]["replays"]
+        for command in replay["commands"]:
+            assert command in printed
+            fleet.paste(command)
+        assert (orders.column("message"), mail.column("message"), billing.work()) == expected
+        orders.work(None), mail.work(None)
 
 
 def test_the_command_after_a_failed_canary_works_once_the_worker_does(fleet, billing):

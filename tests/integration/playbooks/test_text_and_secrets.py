@@ -85,7 +85,7 @@ recovery_journals: [{{path: {vaulted(str(journal))}, receiver: "{{{{ palace }}}}
 recovery_databases:
   - dsn: {vaulted(billing.database.dsn + "?password=SECRET-dsn")}
     queues: "{{{{ ['billing'] }}}}"
-    all_statuses: "{{{{ 1 == 2 }}}}"
+    include_successes: "{{{{ 1 == 2 }}}}"
     run_on: controller
 recovery_rate: "{{{{ 50 * 2 }}}}"
 recovery_reason: {vaulted("the provider was down")}

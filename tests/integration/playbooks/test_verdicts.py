@@ -171,7 +171,7 @@ def test_an_entry_finds_out_which_queues_are_plain(fleet, billing):
     assert counts(unmapped) == [5, 2]
     assert "`dead_letters: {orders_dlq: orders}`" in unmapped.output
 
-    fleet.add("web1", databases=[{**entry, "all_statuses": True}])
+    fleet.add("web1", databases=[{**entry, "include_successes": True}])
     everything = fleet.run("survey")
     assert counts(everything) == [5, 4]
     assert "Those that succeeded would run again" in everything.output
