@@ -24,11 +24,14 @@ import trustme
 from tests.support.waiting import free_port, wait_for
 
 ROOT = Path(__file__).resolve().parents[2]
-CONDA = ROOT / ".cache/rabbitmq-4"
-# For each major version: where its start script is, and where its Erlang is.
+# For each major version: the conda environment that has it, or None for Debian's. `make matrix` names another 3.
+_PREFIXES = {"3": os.environ.get("RABBITMQ_3_PREFIX"), "4": ROOT / ".cache/rabbitmq-4"}
+# Where its start script is, and where its Erlang is.
 INSTALLED = {
-    "3": (Path("/usr/lib/rabbitmq/bin"), Path("/usr/lib/erlang/bin")),
-    "4": (CONDA / "lib/rabbitmq/sbin", CONDA / "lib/erlang/bin"),
+    version: (Path(prefix, "lib/rabbitmq/sbin"), Path(prefix, "lib/erlang/bin"))
+    if prefix
+    else (Path("/usr/lib/rabbitmq/bin"), Path("/usr/lib/erlang/bin"))
+    for version, prefix in _PREFIXES.items()
 }
 USER, PASSWORD = "admin", "admin-s3cret"
 CONFIG = """
@@ -46,14 +49,17 @@ default_user = {user}
 default_pass = {password}
 collect_statistics_interval = {statistics}
 """
+COOKIE = "only-for-tests-on-loopback"
 
 
 class Node:
-    def __init__(self, version, owner=None, statistics_ms=500):
-        self.version = version
+    def __init__(self, version, owner=None, statistics_ms=500, name="rabbit", peers=(), mapper=None):
+        """The nodes of a cluster have the names of all as `peers`, and one port `mapper`."""
+        self.version, self.name = version, name
+        self._peers, self._mapper = peers, mapper
         self._owner = owner or os.getpid()
         self._statistics_ms = statistics_ms
-        self.home = Path(tempfile.gettempdir(), f"outage-recovery-rabbitmq-{version}-{self._owner}")
+        self.home = Path(tempfile.gettempdir(), f"outage-recovery-{name}mq-{version}-{self._owner}")
 
     def __enter__(self):
         return self.start()
@@ -63,20 +69,23 @@ class Node:
         wait_for(lambda: not self.home.exists())
 
     def start(self):
+        self.launch()
+        with self.in_use(fcntl.LOCK_SH):
+            self.wait_until_up()
+        return self
+
+    def launch(self):
         if not (INSTALLED[self.version][0] / "rabbitmq-server").exists():
             raise RuntimeError(f"RabbitMQ {self.version} is not installed. Run `make system-packages rabbitmq`.")
         self.home.mkdir(mode=0o700, exist_ok=True)
         with self.locked("start", fcntl.LOCK_EX):
             if not (self.home / "ports.json").exists():
                 self._configure()
-                keeper = [sys.executable, "-m", __name__, self.version, str(self._owner)]
+                keeper = [sys.executable, "-m", __name__, self.version, str(self._owner), self.name]
                 with open(self.home / "output", "w") as log:
                     subprocess.run(keeper, cwd=ROOT, stdin=subprocess.DEVNULL, stdout=log, stderr=log, check=True)
         self.ports = json.loads((self.home / "ports.json").read_text())
         self.management_url = f"http://127.0.0.1:{self.ports['http']}"
-        with self.in_use(fcntl.LOCK_SH):
-            self.wait_until_up()
-        return self
 
     @contextmanager
     def in_use(self, mode):
@@ -109,23 +118,31 @@ class Node:
     def call(self, expression):
         """Call `module function [arguments]` inside the node, which is far quicker than rabbitmqctl."""
         address = f"127.0.0.1:{self.ports['distribution']}"
-        cookie = (self.home / ".erlang.cookie").read_text().strip()
-        command = [INSTALLED[self.version][1] / "erl_call", "-address", address, "-R", "-c", cookie, "-a", expression]
+        command = [INSTALLED[self.version][1] / "erl_call", "-address", address, "-R", "-c", COOKIE, "-a", expression]
         return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
     @contextmanager
     def alarm(self, resource="memory"):
-        name = f"{{resource_limit, {resource}, 'rabbit@localhost'}}"
+        name = f"{{resource_limit, {resource}, '{self.name}@localhost'}}"
         self.call(f"rabbit_alarm set_alarm [{{{name}, []}}]")
         try:
             yield
         finally:
             self.call(f"rabbit_alarm clear_alarm [{name}]")
 
-    def restart(self, crash):
+    def stop(self, crash=True):
+        """It stays down until `revive`."""
+        (self.home / "down").touch()
         pid = int((self.home / "pid").read_text())
         os.kill(pid, signal.SIGKILL if crash else signal.SIGTERM)
-        wait_for(lambda: not Path(f"/proc/{pid}").exists())
+        wait_for(lambda: not Path(f"/proc/{pid}/exe").exists())
+
+    def revive(self):
+        (self.home / "down").unlink(missing_ok=True)
+
+    def restart(self, crash):
+        self.stop(crash)
+        self.revive()
         self.wait_until_up()
 
     def wait_until_up(self):
@@ -143,18 +160,50 @@ class Node:
         ports = {}
         while len(set(ports.values())) < 5:
             ports = {name: free_port() for name in ("amqp", "tls", "http", "distribution", "mapper")}
+        ports["mapper"] = self._mapper or ports["mapper"]
+        (self.home / ".erlang.cookie").write_text(COOKIE)
+        (self.home / ".erlang.cookie").chmod(0o400)
         authority = trustme.CA()
         authority.cert_pem.write_to_path(self.home / "ca.pem")
         authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(self.home / "server.pem")
         authority.issue_cert("client").private_key_and_cert_chain_pem.write_to_path(self.home / "client.pem")
         settings = {"home": self.home, "user": USER, "password": PASSWORD, "statistics": self._statistics_ms}
-        (self.home / "rabbitmq.conf").write_text(CONFIG.format(**ports, **settings))
+        peers = [f"cluster_formation.classic_config.nodes.{n} = {peer}@localhost\n" for n, peer in enumerate(self._peers)]
+        (self.home / "rabbitmq.conf").write_text(CONFIG.format(**ports, **settings) + "".join(peers))
         (self.home / "plugins").write_text("[rabbitmq_management,rabbitmq_shovel].")
         (self.home / "ports.json").write_text(json.dumps(ports))
 
 
-def keep(version, owner):
-    home = Node(version, owner).home
+class NodeCluster:
+    """Three nodes. A queue lives on, or is led from, the node through which it was declared."""
+
+    def __init__(self, version="4"):
+        names, mapper = ("one", "two", "three"), free_port()
+        self.nodes = [Node(version, name=name, peers=names, mapper=mapper) for name in names]
+
+    def __enter__(self):
+        with ExitStack() as stack:
+            for node in self.nodes:
+                node.launch()
+                stack.push(node)
+            self.heal()
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *exc_info):
+        self._stack.close()
+
+    def heal(self):
+        for node in self.nodes:
+            node.revive()
+        for node in self.nodes:
+            node.wait_until_up()
+        for node in self.nodes:
+            wait_for(lambda node=node: node.call("rabbit_nodes list_running []").count("@localhost") == 3)
+
+
+def keep(version, owner, name):
+    home = Node(version, owner, name=name).home
     scripts, erlang = INSTALLED[version]
     ports = json.loads((home / "ports.json").read_text())
     environment = {
@@ -169,7 +218,7 @@ def keep(version, owner):
         "RABBITMQ_MNESIA_BASE": str(home / "data"),
         "RABBITMQ_LOG_BASE": str(home / "log"),
         "RABBITMQ_PID_FILE": str(home / "pid"),
-        "RABBITMQ_NODENAME": "rabbit@localhost",
+        "RABBITMQ_NODENAME": f"{name}@localhost",
         "RABBITMQ_DIST_PORT": str(ports["distribution"]),
         # Without the first three, idle schedulers spin.
         "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "+sbwt none +sbwtdcpu none +sbwtdio none +stbt u "
@@ -185,7 +234,7 @@ def keep(version, owner):
     try:
         while Path(f"/proc/{owner}/exe").exists():  # A process that has ended has none, even before it is reaped.
             time.sleep(0.2)
-            if server.poll() is not None:
+            if server.poll() is not None and not (home / "down").exists():
                 server = start(scripts / "rabbitmq-server")
     finally:
         for process in (server, mapper):
@@ -197,4 +246,4 @@ def keep(version, owner):
 
 if __name__ == "__main__" and os.fork() == 0:
     os.setsid()
-    keep(sys.argv[1], int(sys.argv[2]))
+    keep(sys.argv[1], int(sys.argv[2]), sys.argv[3])
