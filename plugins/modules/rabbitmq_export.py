@@ -60,12 +60,15 @@ dest:
   sample: /var/tmp/billing.jsonl
 """
 
-from ..module_utils._rabbitmq.export import export
-from ..module_utils._rabbitmq.options import export_options, run_rabbitmq_module
+from functools import partial
+
+from ..module_utils._queues.operations import export
+from ..module_utils._rabbitmq.driver import RabbitmqDriver
+from ..module_utils._rabbitmq.options import RabbitmqExport, run_rabbitmq_module
 
 
 def main() -> None:
-    run_rabbitmq_module(export, export_options())
+    run_rabbitmq_module(partial(export, RabbitmqDriver), RabbitmqExport)
 
 
 if __name__ == "__main__":

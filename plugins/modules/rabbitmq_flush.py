@@ -117,12 +117,15 @@ run_id:
   sample: incident-4711
 """
 
-from ..module_utils._rabbitmq.flush import flush
-from ..module_utils._rabbitmq.options import flush_options, run_rabbitmq_module
+from functools import partial
+
+from ..module_utils._queues.operations import flush
+from ..module_utils._rabbitmq.driver import RabbitmqDriver
+from ..module_utils._rabbitmq.options import RabbitmqFlush, run_rabbitmq_module
 
 
 def main() -> None:
-    run_rabbitmq_module(flush, flush_options())
+    run_rabbitmq_module(partial(flush, RabbitmqDriver), RabbitmqFlush)
 
 
 if __name__ == "__main__":

@@ -113,12 +113,15 @@ broker:
   returned: success
 """
 
-from ..module_utils._rabbitmq.info import describe
-from ..module_utils._rabbitmq.options import info_options, run_rabbitmq_module
+from functools import partial
+
+from ..module_utils._queues.operations import info
+from ..module_utils._rabbitmq.driver import RabbitmqDriver
+from ..module_utils._rabbitmq.options import RabbitmqInfo, run_rabbitmq_module
 
 
 def main() -> None:
-    run_rabbitmq_module(describe, info_options())
+    run_rabbitmq_module(partial(info, RabbitmqDriver), RabbitmqInfo)
 
 
 if __name__ == "__main__":

@@ -158,12 +158,15 @@ receipt:
   returned: once the queues are known, also on failure
 """
 
-from ..module_utils._rabbitmq.options import replay_options, run_rabbitmq_module
-from ..module_utils._rabbitmq.replay import replay
+from functools import partial
+
+from ..module_utils._queues.operations import replay
+from ..module_utils._rabbitmq.driver import RabbitmqDriver
+from ..module_utils._rabbitmq.options import RabbitmqReplay, run_rabbitmq_module
 
 
 def main() -> None:
-    run_rabbitmq_module(replay, replay_options())
+    run_rabbitmq_module(partial(replay, RabbitmqDriver), RabbitmqReplay)
 
 
 if __name__ == "__main__":

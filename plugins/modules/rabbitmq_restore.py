@@ -96,12 +96,15 @@ run_id:
   sample: incident-4711
 """
 
-from ..module_utils._rabbitmq.options import restore_options, run_rabbitmq_module
-from ..module_utils._rabbitmq.restore import restore
+from functools import partial
+
+from ..module_utils._queues.operations import restore
+from ..module_utils._rabbitmq.driver import RabbitmqDriver
+from ..module_utils._rabbitmq.options import RabbitmqRestore, run_rabbitmq_module
 
 
 def main() -> None:
-    run_rabbitmq_module(restore, restore_options())
+    run_rabbitmq_module(partial(restore, RabbitmqDriver), RabbitmqRestore)
 
 
 if __name__ == "__main__":

@@ -1,135 +1,213 @@
-"""rabbitmq_replay: put dead letters back on the queue that they died in."""
+"""rabbitmq_replay: put dead letters back on the queue that they failed in, as fresh messages."""
 
 from __future__ import annotations
 
-from functools import lru_cache
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from .._common.errors import RecoveryError
-from . import json_text, plan
-from .canary import Canary
-from .capacity import missing_destination
-from .filters import Filters, resolve_times
-from .follow_up import receipt_of
-from .layout import DEAD, DeadLetters, Layout
-from .message import Message
-from .options import Params
-from .rewrite import Rewrite
-from .runs import request_of
-from .task import NOT_SELECTED, Decision, Send, Source, Task, start_task
+from .._queues.frameworks.celery import CELERY
+from .._queues.jobs import json_text
+from .._queues.jobs.changes import Changes
+from .._queues.jobs.filters import Filters, resolve_times
+from .._queues.jobs.repeats import SeenJobs, job_key
+from .._queues.options import seconds_of
+from .._queues.runs.follow_up import Fates
+from .._queues.runs.run import identity_of, new_run_id
+from .finding.dead_letter import DEATH_HEADERS, DeadLetter
+from .finding.finder import find_layout
+from .finding.layout import FailureQueue
+from .follow_up import MOST_TASKS, Receipt, fates_by_length, length_of, watched_queues, with_results
+from .moving.headroom import Headroom
+from .moving.scan import NEWER, NOT_SELECTED, Decision, Rules
+from .moving.sender import FRAME_OVERHEAD, Copy, Take
+from .moving.session import Session
+from .moving.transfer import BrokerTransfer, Request, Source
+from .options import RabbitmqReplay
+from .protocol.delivery import Delivery
+from .selection import Choice, Selection
+from .server.management import Statistics
+from .storage.replayed_jobs import ReplayedJobs
+from .warnings import about_unnamed
 
-_IDENTIFYING = ("all_queues", "dead_letters", "destination", "patch", "reset_retries", "max_replays")
 _DIFF_SAMPLES = 3
 
 
-def replay(params: Params, check_mode: bool) -> dict[str, Any]:
-    times = resolve_times(params)
-    with start_task(params, check_mode) as task:
-        job = _Replay(task)
-        with task.reporting(job.result):
-            task.identify(params["run_id"], request_of("replay", params, _IDENTIFYING), times)
-            job.run()
-        return job.result()
-
-
-class _Replay:
-    def __init__(self, task: Task) -> None:
-        self.task, self.params, self.broker = task, task.params, task.broker
-        self.rewrite = Rewrite(task.params)
-        self.layout = Layout.find(task.broker, task.params)
-        self.exists = lru_cache(maxsize=1000)(lambda queue: task.broker.counts(queue) is not None)
-        self.patched: dict[bytes, bytes] = {}
-
-    def run(self) -> None:
-        task, params, layout = self.task, self.params, self.layout
-        filters = Filters(params, task.run.times)
-        filtered = bool(filters) or params["max_replays"] is not None or params["patch"] is not None
-        self._check_destination()
-        task.warnings += layout.warnings(bare_is_usual=params["all_queues"])
-        sources = (
-            [] if filters.selects_nothing else [self._source(dead, filters, filtered) for dead in layout.dead_letters]
+class Replay(BrokerTransfer):
+    def __init__(self, session: Session, options: RabbitmqReplay, check_mode: bool) -> None:
+        request = Request(
+            run_id=options.run_id or (new_run_id("replay") if options.backup else None),
+            is_named=options.run_id is not None,
+            identity=identity_of(options),
+            times=resolve_times(options),
+            keeps_backup=options.backup,
+            keep_for=seconds_of(options.keep_for, "keep_for"),
+            tracked=options.track or options.max_replays is not None,
         )
-        task.claim([source.queue for source in sources])
-        if not task.resumed:
-            watched = [source.queue for source in sources] + [f"{params['destination']}{DEAD}"] * bool(
-                params["destination"]
-            )
-            task.run.dead_at_start = {name: task.run.left.get(name) or self.broker.ready(name) for name in watched}
-        sources = plan.count(task, sources, filtered)
-        canary = Canary(task)
-        canary.refuse_if_failed()
-        task.gate = canary.places
-        plan.carry_out(task, sources)
-        if not task.check_mode:
-            canary.judge()
+        super().__init__(session, options, request, Headroom(session, options.max_queue_depth, True), check_mode)
+        self._options = options
+        # A run without an id still marks its jobs, so that it does not take them again if they fail at once.
+        self._mark = request.run_id or new_run_id("replay")
+        self._changes = Changes(options, self._mark)
+        also = [options.destination] if options.destination else []
+        self._layout = find_layout(session, options, options.all_queues, samples=bool(options.cause_ids), also=also)
+        self._selection = Selection(self.broker, self._layout, options)
+        self._receipt = Receipt(self._mark, {}, {}, {}, time.time())
+        self._statistics: Mapping[str, Statistics] = {}
+        self.record.replays = True
+        self._batches_before: set[str] = set()
+        self.settle_seconds = options.canary_settle
 
-    def result(self) -> dict[str, Any]:
-        task, run = self.task, self.task.run
-        replayed = sum(task.moved.values())
-        result = {
-            **task.result(),
-            "replayed": replayed,
-            "run_replayed": run.moved,
-            "canary": run.canary,
-            "canary_detail": run.canary_detail,
-            "receipt": receipt_of(run, replayed) if replayed and not task.check_mode else None,
-        }
-        if task.excluded["other_queue"]:
-            result["warnings"].append(
-                f"{task.excluded['other_queue']} dead letters died in queues that `queues` does not name, and stay."
-            )
-        before, after = (
-            b"".join(body + b"\n" for body in side).decode() for side in (self.patched, self.patched.values())
-        )
-        if not self.patched:
-            before, after = (
-                f"dead letters to replay: {count}\n" for count in (task.remaining + replayed, task.remaining)
-            )
-        return {**result, "diff": {"before": before, "after": after}}
+    def sources(self) -> Sequence[Source]:
+        options, layout = self._options, self._layout
+        named = [found for found in layout.failures.values() if self._selection.takes_from(found)]
+        if options.destination in [found.name for found in named]:
+            raise RecoveryError(f"destination is {options.destination!r}, which messages are taken from. Name another.")
+        self.warnings += [] if options.cause_ids else about_unnamed(layout, expects_some=not options.all_queues)
+        if any(layout.counts.get(found.name, (0,))[0] for found in named):
+            self._check_rights()
+        filters = Filters(options, self.record.times)
+        is_filtered = bool(filters) or options.max_replays is not None or options.patch is not None
+        return [
+            Source(one.name, partial(self._rules, one, filters), True, is_filtered, destination=self._only_queue(one))
+            for one in ([] if filters.selects_nothing else named)
+        ]
 
-    def _check_destination(self) -> None:
-        destination = self.params["destination"]
-        if destination is None:
+    def on_counted(self) -> None:
+        """The lengths from which any growth means that a job has failed again."""
+        layout, receipt, broker = self._layout, self._receipt, self.broker
+        self._batches_before = set(self.run_log.outcomes)
+        if not self.counts.remaining and not self.run.canary:
             return
-        if destination in [dead.name for dead in self.layout.dead_letters]:
-            raise RecoveryError(f"destination is {destination!r}, which the messages are taken from. Name another.")
-        if not self.exists(destination):
-            raise missing_destination(destination)
-        if not self.broker.management:
-            self.task.warnings.append(
-                f"Without management_url, a length limit of {destination!r} cannot be seen. If it has one that drops "
-                "the oldest messages, the replay can push messages out of it."
-            )
+        queues = [self._options.destination] if self._options.destination else layout.queues
+        failures, delays = watched_queues(layout, queues)
+        receipt.failures, receipt.delays = (
+            {name: length_of(broker, name) for name in names} for names in (failures, delays)
+        )
+        if not self.resumed:
+            self.record.lengths = {**receipt.failures, **receipt.delays}
+        if broker.management:
+            self._statistics = broker.management.statistics
 
-    def _source(self, dead: DeadLetters, filters: Filters, filtered: bool) -> Source:
-        rewrite, destination, most = self.rewrite, self.params["destination"], self.params["max_replays"]
-        named = None if self.params["queues"] is None else set(self.params["queues"])
-        patches = self.params["patch"] is not None
+    def canary_fates(self) -> Fates:
+        """For the whole run, whose first jobs an earlier task may have sent."""
+        receipt, canary = self._receipt_of(set(self.run_log.outcomes)), self.run.canary
+        removed = self._removed(set(self.run_log.outcomes))
+        lengths = self.record.lengths
+        receipt.failures = {name: lengths.get(name, 0) - removed[name] for name in receipt.failures}
+        receipt.delays = {name: lengths.get(name, 0) for name in receipt.delays}
+        first = next(iter(receipt.sent), None) or self._options.destination or next(iter(self._layout.queues))
+        receipt.sent = {**dict.fromkeys(receipt.sent, 0), first: canary.sent if canary else 0}
+        receipt.keep_failures = 0
+        return with_results(self.session, receipt, lambda: fates_by_length(self.broker, receipt, self.holding))
 
-        def decide(message: Message) -> Decision:
-            if not filters.accept(message):
+    def own_result(self) -> dict[str, Any]:
+        return {**super().own_result(), "duplicates": self.duplicates}
+
+    def receipt(self) -> dict[str, Any]:
+        return asdict(self._receipt_of(set(self.run_log.outcomes) - self._batches_before))
+
+    def _receipt_of(self, batches: set[str]) -> Receipt:
+        sent = sum((Counter(self.run_log.outcomes[batch].sent) for batch in batches), Counter[str]())
+        removed, receipt = self._removed(batches), Receipt(**{**vars(self._receipt), "ended": time.time()})
+        receipt.sent = dict(sent)
+        receipt.failures = {name: length - removed[name] for name, length in receipt.failures.items()}
+        for known in filter(None, map(self._statistics.get, sent)):
+            receipt.held_dead_letters += known.held_dead_letters
+            receipt.delivered += known.delivered
+            receipt.acknowledged += known.acknowledged
+        return receipt
+
+    def _removed(self, batches: set[str]) -> Counter[str]:
+        removed: Counter[str] = Counter()
+        for outcome in map(self.run_log.outcomes.__getitem__, batches):
+            removed[outcome.queue] += outcome.removed
+        return removed
+
+    def _check_rights(self) -> None:
+        if not self.broker.may_publish():
+            raise RecoveryError("This login may not publish, so nothing was changed. Let it write to amq.default.")
+        if self._options.backup:
+            self.require_logs("a replay's backup", ", or pass `backup: false`")
+        elif missing := self.session.logs.missing_right:
+            self.warnings.append(f"{missing}, so if this task is killed, its last batch can be repeated.")
+
+    def _rules(self, source: FailureQueue, filters: Filters, sends: bool) -> Rules:
+        layout, session, receipt = self._layout, self.session, self._receipt
+        seen = SeenJobs()
+        ReplayedJobs(session.logs, source.name).load(seen, writing=False)
+        has_priorities = self.broker.traits(source.name).has_priorities
+
+        def decide(message: Delivery) -> Decision:
+            letter = session.read(message)
+            # A priority lets a job that has just failed overtake those that the run covers.
+            may_be_newer = self.resumed or (has_priorities and message.wire.priority)
+            if letter.tracking.get("run_id") == self._mark or (
+                may_be_newer and (letter.failed_at or 0) >= self.record.started + 1
+            ):
+                return NEWER
+            origin = layout.origin(letter, source)
+            key = job_key(letter, origin.queue)
+            if key is not None and seen.has(key, letter):
+                return Take(is_duplicate=True)
+            if not filters.accept(letter):
                 return NOT_SELECTED
-            origin = dead.origin(message)
-            if origin is not None and named is not None and origin not in named:
-                return "other_queue"
-            queue = destination or origin
-            if queue is None:
-                return "no_origin"
-            if dead.mapped and not self.exists(queue):
-                return "no_queue"
-            if most is not None and message.replays >= most:
-                return "max_replays"
-            user = message.properties.user_id
-            if user is not None and not self.broker.may_publish_as(user):
-                return "user_id"
-            if patches and not rewrite.can_patch(message):
-                return "not_patchable"
-            body = rewrite.body(message, queue)
-            if patches and len(self.patched) < _DIFF_SAMPLES and len(body) + len(message.body) < 1 << 16:
-                self.patched[json_text.dumps(message.payload).encode()] = json_text.dumps(
-                    json_text.loads(body)
-                ).encode()
-            return Send(queue, rewrite.properties(message), body)
+            choice = self._selection.choose(letter, origin, source)
+            copy = choice if isinstance(choice, str) else self._copy(letter, choice, sends)
+            return copy if isinstance(copy, str) else Take(copy, key, job=letter)
 
-        destinations = [destination] if destination else [name for name in dead.owners if name in self.layout.names]
-        return Source(dead.name, decide, destinations, dead=True, selective=filtered or dead.mapped)
+        def on_take(take: Take) -> None:
+            if take.job_key is not None:
+                seen.add([take.job_key])
+            if sends and take.job:
+                if session.results and take.job.framework.name == CELERY.name and len(receipt.tasks) < MOST_TASKS:
+                    receipt.tasks += filter(None, [take.job.id])
+                receipt.keep_failures += take.job.framework.keeps_failures
+                expires = None if self._options.refresh_timestamp else take.job.expires_at
+                if expires is not None and not take.job.framework.keeps_failures:
+                    receipt.expiring += 1
+                    receipt.first_expiry = min(expires, receipt.first_expiry or expires)
+
+        return Rules(decide, on_take=on_take)
+
+    def _only_queue(self, source: FailureQueue) -> str | None:
+        layout = self._layout
+        only = self._options.destination or (source.owners[0] if source.is_one_queues else None)
+        if only is None and not (layout.is_whole or source.is_taken_whole) and len(layout.queues) == 1:
+            only = next(iter(layout.queues))
+        return only if only in layout.counts else None
+
+    def _copy(self, letter: DeadLetter, choice: Choice, sends: bool) -> Copy | str | None:
+        """Text is the reason why there can be none."""
+        route, stored = self.session.routes.find(*choice), letter.stored
+        user = letter.message.properties.get("user_id")
+        if route is None:
+            return "no_rights"
+        if isinstance(user, str) and not self.broker.may_publish(user=user):
+            return "user_id"
+        shows_patch = self._options.patch is not None and len(self.edit_samples) < _DIFF_SAMPLES
+        if not sends and not shows_patch:
+            return None
+        resets = self._options.reset_retries
+        history: dict[str, Any] = {}
+        if resets and letter.deaths:
+            history["deaths"] = [f"{one.queue}: {one.reason} x {one.times}" for one in letter.deaths[:5]]
+        if choice.route and choice.route.exchange != route.exchange:
+            history["exchange"] = choice.route.exchange.decode("utf-8", "replace")
+        fields = letter.message.properties
+        if (
+            "expiration" in fields
+        ):  # The broker takes it from a dead letter too. It could run out before a worker comes.
+            history["expiration"] = fields["expiration"]
+            fields = {name: value for name, value in fields.items() if name != "expiration"}
+        fresh = self._changes.apply(letter, choice.queue, history, DEATH_HEADERS if resets else ())
+        if shows_patch and len(fresh.body) + len(stored.body) < 1 << 16:
+            self.edit_samples.append((json_text.dumps(letter.message.payload), json_text.dumps(fresh.payload)))
+        properties = stored.wire.changed(fresh.headers, fields)
+        if len(properties) > self.broker.connection.frame_max - FRAME_OVERHEAD:
+            return "too_large"
+        return Copy(choice.queue, route, properties, fresh.body)

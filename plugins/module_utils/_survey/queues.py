@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from .._common.timeline import added
+from .._queues.runs.follow_up import FATES, Fates
 from .entries import Entry
 from .reading import CauseDetail, Reading
 from .records import Record
@@ -31,11 +32,13 @@ class QueueReading(Record):
 
     backlog: int = 0
     oldest: str | None = None
+    expires_at: str | None = None
     replayable: int = 0
     waiting: int = 0
     oldest_waiting: str | None = None
     stalled: int = 0
     poison: int = 0
+    consumers: int | None = None  # None where the store cannot tell.
     causes: dict[str, int] = field(default_factory=dict)
     details: dict[str, CauseDetail] = field(default_factory=dict)
     failures: list[Failure] = field(default_factory=list)
@@ -47,22 +50,20 @@ class QueueReading(Record):
 
 @dataclass
 class FollowUp(Record):
-    """What has become of replayed jobs. The counts add up to the number that was replayed."""
+    """What has become of replayed jobs. `Fates` says what each count means."""
 
     succeeded: int = 0
     consumed: int = 0
     failed_again: int = 0
     waiting: int = 0
-    unknown: int = 0  # They have left the queue, and nothing says how they ended.
+    unknown: int = 0
+    retrying: int = 0
     rate: float | None = None  # Jobs that have left the queue, a second.
     seconds_left: float | None = None  # At that rate. None if no job has left it.
 
-    def add(self, other: FollowUp) -> None:
-        self.succeeded += other.succeeded
-        self.consumed += other.consumed
-        self.failed_again += other.failed_again
-        self.waiting += other.waiting
-        self.unknown += other.unknown
+    def add(self, other: FollowUp | Fates) -> None:
+        for name in (*FATES, "retrying"):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
 
 
 @dataclass
@@ -71,6 +72,8 @@ class QueuesReading(Reading):
     instance: str | None = None  # Equal for all hosts that reach the same server.
     queues: dict[str, QueueReading] = field(default_factory=dict)
     backups: list[str] = field(default_factory=list)  # The ids of the flushes that can be undone.
+    dead_letter_queues: dict[str, int] = field(default_factory=dict)  # On a broker, with their lengths.
+    set_aside: int = 0
     follow_up: FollowUp | None = None  # Only in the answer to an entry that has `receipts`.
 
     def add_up(self, names: Iterable[str]) -> None:
@@ -78,7 +81,7 @@ class QueuesReading(Reading):
         queues = [self.queues[name] for name in names if name in self.queues]
         for count in ("backlog", "replayable", "waiting", "stalled", "poison"):
             setattr(self, count, sum(getattr(queue, count) for queue in queues))
-        for stamp in ("oldest", "oldest_waiting"):
+        for stamp in ("oldest", "oldest_waiting", "expires_at"):
             setattr(self, stamp, min(filter(None, (getattr(queue, stamp) for queue in queues)), default=None))
         self.causes = dict(sum((Counter(queue.causes) for queue in queues), Counter[str]()))
         self.details = joined(queue.details for queue in queues)

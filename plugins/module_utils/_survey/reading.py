@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from .._common.text import printable
 from .._common.timeline import Timeline
 from .._common.times import format_time, now, parse_stamp
+from .._queues.jobs.labels import cause_id
+from .._queues.jobs.summary import Item
 from .entries import Entry
 from .records import Record
 
@@ -34,6 +36,10 @@ class CauseDetail(Record):
     selects: Entry | None = None  # Options that select this cause and no other. None if nothing can replay it alone.
     caution: str | None = None  # What must hold before a replay, as the first half of a sentence.
 
+    @classmethod
+    def of_jobs(cls, label: str, timeline: Timeline | None, sample: Sample | None, replayable: int) -> CauseDetail:
+        return cls(timeline, sample, {"cause_ids": [cause_id(label)]} if replayable else None)
+
 
 @dataclass
 class Decision(Record):
@@ -57,6 +63,7 @@ class Reading(Record):
     backlog: int = 0  # Pending entries, undelivered records, or failed jobs.
     oldest: str | None = None
     newest: str | None = None  # It is after `time` if the clock was set back.
+    expires_at: str | None = None  # When the store will delete the oldest of it.
     replayable: int | None = None  # What recover would replay, where that need not be the backlog.
     quarantined: int = 0
     damaged: int = 0
@@ -75,8 +82,10 @@ class Reading(Record):
     causes: dict[str, int] = field(default_factory=dict)
     details: dict[str, CauseDetail] = field(default_factory=dict)  # For the keys of `causes`.
     queued: CauseDetail | None = None  # When the backlog arose, if its items have no causes.
+    items: list[Item] = field(default_factory=list)  # Some of the backlog, if the entry has SHOW_PAYLOADS.
     decisions: list[Decision] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)  # What is wrong with the store itself. Each closes the gate.
+    unknown: list[str] = field(default_factory=list)  # The parts that could not be counted, each as a sentence.
     notes: list[str] = field(default_factory=list)
 
     @property

@@ -50,7 +50,11 @@ def advise_on_unknown(fleet: Sequence[HostState], commands: Commands) -> Iterato
     if lost:
         yield Advice("ping", f"See whether {few(lost)} can be reached", [commands.module(lost, "ansible.builtin.ping")])
     reached = (state for state in fleet if not state.unreachable)
-    unread = [state.host for state in reached if state.unknown or any(store.unknown for store in state.stores)]
+    unread = [
+        state.host
+        for state in reached
+        if state.unknown or any(store.unknown or store.latest.unknown for store in state.stores)
+    ]
     if unread:
         again = commands.playbook("survey", limit=",".join(unread))
         yield Advice("look_again", f"Mend what is unknown on {few(unread)}, and look again", [again])

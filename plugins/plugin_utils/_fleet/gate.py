@@ -50,7 +50,9 @@ class Gate(Playbook):
         return None if value == UNLIMITED else (settings.seconds if limit is _AGE else settings.number)(limit.variable)
 
     def _is_closed(self, state: HostState) -> bool:
-        return bool(state.unknown) or any(store.unknown or self.problems(store, state) for store in state.stores)
+        return bool(state.unknown) or any(
+            store.unknown or store.latest.unknown or self.problems(store, state) for store in state.stores
+        )
 
     def problems(self, store: Store[Reading], state: HostState) -> list[str]:
         reading = store.latest

@@ -6,12 +6,14 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import fields
 
+from ...module_utils._survey.queues import QueuesReading
 from ...module_utils._survey.reading import Reading
 from .._report.model import (
     Account,
     Cause,
     DecisionReport,
     KindLabel,
+    QueueState,
     Report,
     Row,
     StoreReport,
@@ -80,13 +82,14 @@ def _store(playbook: Playbook, store: Store[Reading], listers: list[HostState]) 
         problems = [*store.errors, f"unknown: {store.unknown}"]
     else:  # Hosts may have limits of their own.
         problems = [problem for state in listers for problem in playbook.problems(store, state)]
+        problems += [f"unknown: {part}" for part in store.latest.unknown]
     # What was set aside or resolved since is a cause of the incident all the same.
     causes = (Counter(store.before.causes) | Counter(_last_known(store).causes)) + Counter(store.causes)
     return StoreReport(
         kind=store.kind,
         name=store.name,
         path=store.path,
-        unknown=store.unknown,
+        unknown=store.unknown or "; ".join(store.latest.unknown) or None,
         before=_state(store.before),
         after=_state(store.after),
         now=_state(store.latest),
@@ -108,7 +111,12 @@ def _last_known(store: Store[Reading]) -> Reading:
 def _state(reading: Reading | None) -> StoreState | None:
     if reading is None or reading.error:
         return None
-    return StoreState(**{field.name: getattr(reading, field.name) for field in fields(StoreState)})
+    state = StoreState(
+        **{field.name: getattr(reading, field.name) for field in fields(StoreState) if field.name != "queues"}
+    )
+    for name, queue in reading.queues.items() if isinstance(reading, QueuesReading) else ():
+        state.queues[name] = QueueState(queue.backlog, queue.waiting, queue.stalled, queue.consumers)
+    return state
 
 
 def _account(playbook: Playbook, store: Store[Reading]) -> Account | None:

@@ -24,7 +24,7 @@ def symptoms(reading: Reading) -> list[str]:
     """What is wrong, and is nothing that a replay would mend."""
     found = []
     if reading.stalled:
-        found.append(f"{reading.stalled} stalled: they have been ready for longer than stalled_after, and do not move")
+        found.append(f"{reading.stalled} stalled: they are ready, and nothing takes them")
     if reading.poison:
         found.append(f"{reading.poison} poison: they are old, and workers read them again and again")
     return found + reading.faults

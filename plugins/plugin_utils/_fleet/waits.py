@@ -124,11 +124,13 @@ def follow_up(playbook: Playbook) -> None:
 
 
 def _look_at_jobs(playbook: Playbook, store: Store[Reading]) -> int:
-    """Returns how many still wait."""
+    """Returns how many still wait, for a worker or for a retry."""
     playbook.kinds[store.kind].follow_up(store)
     jobs = store.follow_up
     if jobs is None:
         return 0
-    rate = (jobs.succeeded + jobs.failed_again + jobs.unknown) / max(time.time() - (store.replay_started or 0), 0.1)
+    rate = (jobs.succeeded + jobs.consumed + jobs.failed_again + jobs.unknown) / max(
+        time.time() - (store.replay_started or 0), 0.1
+    )
     jobs.rate, jobs.seconds_left = round(rate, 2), round(jobs.waiting / rate) if rate else None
-    return jobs.waiting
+    return jobs.waiting + jobs.retrying

@@ -12,6 +12,7 @@ from typing import ClassVar, NamedTuple, TypeVar
 
 from ...module_utils._common.errors import RecoveryError
 from ...module_utils._common.text import some
+from ...module_utils._queues.jobs.exclusions import REASONS
 from ...module_utils._survey.entries import Entry, only
 from ...module_utils._survey.queues import QueuesReading, literal_pattern
 from ...module_utils._survey.reading import CauseDetail
@@ -33,11 +34,8 @@ _ON_CONTROLLER = {"run_on": "controller"}
 FLUSH_TARGETS = {"active-only": ("active",), "dead-only": ("archived",), "all": ("active", "archived")}
 _MOST_CAUSES = 3  # That get a command of their own.
 _LEFT_OUT = {
-    "max_replays": "max_replays is reached",
-    "side_effects": "a replay would repeat or cancel other work, and needs include_side_effects",
-    "not_wrapped": "nothing is at the path `unwrap`",
-    "unmapped": "dead letters are replayed only if `dead_letters` names the queue to move them to",
-    "unknown_outcome": "what was archived with no status, as after a bad deployment, is replayed only when asked",
+    **REASONS,
+    "unknown_outcome": "they were archived with no status, as after a bad deployment, and are replayed only when asked",
 }
 
 
@@ -209,6 +207,7 @@ class QueueKind(StoreKind[Q]):
             store.found = (store.found or 0) + sum(map(result.count, ("replayed", "excluded", "remaining")))
             store.receipts += [result["receipt"]] if result.get("receipt") else []
             store.actions.append(f"{result['replayed']} replayed")
+            store.excluded = dict(Counter(store.excluded) + Counter(result["excluded"]))
         if result.get("canary") == "failed":
             store.needs_new_run_id = "run_id" in args
             # The module's own words are for a task, which can go on with the same run_id.
@@ -234,8 +233,10 @@ class QueueKind(StoreKind[Q]):
         return counts
 
     def remarks(self, store: Store[Q]) -> list[str]:
-        left_out = self.left_out(store)
-        reasons = [f"{counted(count, 'job')} left out: {_LEFT_OUT.get(why, why)}" for why, count in left_out.items()]
+        left_out = self.left_out(store) | Counter(store.excluded)
+        reasons = [
+            f"{counted(count, 'job')} left out, because {_LEFT_OUT.get(why, why)}" for why, count in left_out.items()
+        ]
         return reasons + store.latest.notes
 
     def left_out(self, store: Store[Q]) -> Counter[str]:

@@ -8,7 +8,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
+from ...module_utils._common.text import printable
 from ...module_utils._common.times import parse_stamp
+from ...module_utils._queues.runs.follow_up import FATES
 from .._text import one_line
 from .model import Report, StoreReport, StoreState
 
@@ -33,6 +35,10 @@ _HELP = {
     "oldest_waiting_age_seconds": "How long the oldest message on a live queue has waited.",
     "stalled": "Items that could have moved for a long time, and have not.",
     "poison": "Old messages that workers read again and again.",
+    "queue_failed_jobs": "The failed jobs of one queue.",
+    "queue_waiting": "The messages on one live queue.",
+    "queue_stalled": "Those of them that no worker takes.",
+    "queue_consumers": "The workers of one queue, where the store can tell.",
     "blocked": "Items whose delivery is uncertain. They block the rest until a person decides.",
     "held": "1 if the store is paused, by a person or by a recover.",
     "quarantined": "Items that were set aside, or are damaged.",
@@ -113,6 +119,12 @@ def _of_state(state: StoreState, has_queues: bool) -> Iterator[Sample]:
         yield Sample("waiting", state.waiting)
         yield Sample("oldest_waiting_age_seconds", _age(state.waiting, state.waiting_age))
         yield Sample("poison", state.poison)
+    for name, queue in state.queues.items():
+        labels = {"queue": printable(name)}
+        yield Sample("queue_failed_jobs", queue.backlog, labels)
+        yield Sample("queue_waiting", queue.waiting, labels)
+        yield Sample("queue_stalled", queue.stalled, labels)
+        yield Sample("queue_consumers", queue.consumers, labels)
 
 
 def _age(count: int, age: float | None) -> float | None:
@@ -125,7 +137,7 @@ def _of_work(store: StoreReport) -> Iterator[Sample]:
     for outcome, count in (store.account or {}).items():
         if outcome != "found":  # It is their sum.
             yield Sample("items", count, {"outcome": outcome})
-    for outcome in ("succeeded", "failed_again", "waiting", "unknown") if store.follow_up else ():
+    for outcome in FATES if store.follow_up else ():
         yield Sample("replayed_jobs", getattr(store.follow_up, outcome), {"outcome": outcome})
 
 
@@ -143,4 +155,4 @@ def _render(samples: Iterable[Sample], run: Labels) -> str:
 
 
 def _escaped(label: str) -> str:
-    return label.replace("\\", "\\\\").replace('"', '\\"')
+    return label.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")

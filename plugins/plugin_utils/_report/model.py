@@ -32,6 +32,14 @@ class Counts:
 
 
 @dataclass
+class QueueState:
+    backlog: int
+    waiting: int
+    stalled: int
+    consumers: int | None
+
+
+@dataclass
 class StoreState(Counts):
     time: str = ""
     absent: bool = False
@@ -42,6 +50,7 @@ class StoreState(Counts):
     stopped_by_recover: bool = False
     unrecognised_files: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
+    queues: dict[str, QueueState] = field(default_factory=dict)
 
     @property
     def is_held(self) -> bool:

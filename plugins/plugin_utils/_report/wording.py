@@ -69,6 +69,8 @@ def follow_up_sentence(jobs: FollowUp) -> str:
     text = (
         f"Of the replayed jobs, {jobs.succeeded} succeeded, {jobs.failed_again} failed again and {jobs.waiting} wait."
     )
+    if jobs.consumed:
+        text += f" {jobs.consumed} were consumed: a worker took them, and they have not come back."
     if jobs.unknown:
         text += f" Nothing says how {jobs.unknown} ended."
     if jobs.waiting and jobs.seconds_left is None:

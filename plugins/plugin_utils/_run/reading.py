@@ -38,7 +38,7 @@ def _mask(value: Any, secrets: Secrets) -> None:
         for name, inner in vars(value).items():
             if name in ("error", "why", "detail", "payload") and inner:
                 setattr(value, name, secrets.mask(inner))
-            elif name in ("notes", "faults"):
+            elif name in ("notes", "faults", "unknown") and isinstance(inner, list):
                 setattr(value, name, [secrets.mask(text) for text in inner])
             elif name == "causes":
                 setattr(value, name, {secrets.mask(cause): count for cause, count in inner.items()})

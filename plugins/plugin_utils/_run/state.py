@@ -26,6 +26,7 @@ class Store(Record, Generic[R]):
     path: str | None = None  # The directory or file that a command would name.
     on_controller: bool = False  # It is reached from the controller, and not from the host.
     entry_keys: list[str] = field(default_factory=list)
+    mapping: Entry = field(default_factory=dict)  # The entry's `dead_letters`.
     connection: dict[str, str] = field(default_factory=dict)  # For commands: each option as a Jinja expression.
 
     # For a store that many hosts can reach.
@@ -45,6 +46,7 @@ class Store(Record, Generic[R]):
     paused: bool = False  # By this run, at any time.
     found: int | None = None  # As a module counted it, which is later than `before`.
     done: OutcomeCounts = field(default_factory=OutcomeCounts)
+    excluded: dict[str, int] = field(default_factory=dict)  # As its replays counted them, by reason.
     settled: int = 0  # Uncertain items that were resolved.
     causes: dict[str, int] = field(default_factory=dict)
     actions: list[str] = field(default_factory=list)
@@ -53,7 +55,7 @@ class Store(Record, Generic[R]):
     stopped_at_limit: bool = False
     needs_new_run_id: bool = False  # Under this run's id, its replay will never do anything again.
     undo_run_id: str | None = None
-    receipts: list[str] = field(default_factory=list)  # By which its kind finds the replayed jobs again.
+    receipts: list[Entry] = field(default_factory=list)  # By which its kind finds the replayed jobs again.
     replay_started: float | None = None
     follow_up: FollowUp | None = None
 

@@ -58,15 +58,19 @@ argument_specs:
         default: []
         version_added: 1.1.0
       recovery_amqp_url:
-        description: One more RabbitMQ broker, which is read from the controller. It needs O(recovery_queues).
+        description: One more RabbitMQ broker, which is read from the controller. It needs no inventory.
         type: raw
         version_added: 1.1.0
+      recovery_management_url:
+        description: The management API of that broker, if it is not on the standard port.
+        type: raw
+        version_added: 1.2.0
       recovery_dsn:
         description: One more PGMQ database, which is read from the controller. It needs no inventory.
         type: raw
         version_added: 1.1.0
       recovery_queues:
-        description: Their queues, as a list or with commas between them. For a database, the default is all of them.
+        description: Their queues, as a list or with commas between them. The default is all of them.
         type: raw
         version_added: 1.1.0
       recovery_report_dir:

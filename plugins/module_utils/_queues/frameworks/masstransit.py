@@ -1,0 +1,35 @@
+"""MassTransit, for .NET."""
+
+from __future__ import annotations
+
+from urllib.parse import parse_qs, unquote
+
+from ..jobs.message import Message
+from .framework import Framework, body, header, prop
+
+
+def _recognises(message: Message) -> bool:
+    return "MT-Reason" in message.headers or "MT-Fault-Message" in message.headers
+
+
+def _origin(message: Message) -> str | None:
+    """From an address such as rabbitmq://host/vhost/orders?durable=true, or queue:orders."""
+    address, dummy, query = (message.text_at((header("MT-Fault-InputAddress"),)) or "").partition("?")
+    name = address.rpartition("/")[2] if "://" in address else address.partition(":")[2]
+    return parse_qs(query).get("queue", [unquote(name)])[0] or None
+
+
+MASSTRANSIT = Framework(
+    "MassTransit",
+    _recognises,
+    job_id=(prop("message_id"), body("messageId")),
+    job_name=(header("MT-Fault-MessageType"), body("messageType", "0")),
+    failure_queues=("{}_error", "{}_skipped"),
+    origin=_origin,
+    error=(header("MT-Fault-Message"), header("MT-Reason")),
+    failed_at=(header("MT-Fault-Timestamp"),),
+    keeps_failures=True,
+    failure_headers=("MT-Fault-", "MT-Reason"),
+    # The consumer reads the count from the envelope in the body.
+    retry_marks=(header("MT-Redelivery-Count"), body("headers", "MT-Redelivery-Count")),
+)

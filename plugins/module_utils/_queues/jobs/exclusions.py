@@ -1,0 +1,77 @@
+"""Why a job that passes the filters stays where it is, and what to do about it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+
+from ..options import PlanOptions
+from . import json_text
+from .changes import unwrapped
+from .job import Job
+from .message import keys_of
+
+_SECONDS_TO_REACH_A_WORKER = 60
+# Each completes the sentence "These jobs stay, because ...".
+REASONS = {
+    "expired": "their worker would discard them as too old. `refresh_timestamp: true` renews and replays them",
+    "max_replays": "they have been replayed max_replays times. Mend or flush them",
+    "side_effects": "a replay would repeat or cancel other work. `include_side_effects: true` replays them",
+    "not_wrapped": "there is no payload in their wrapper, or at the path `unwrap`",
+    "not_patchable": "their payload is not a JSON object that `patch` fits",
+    "needs_application": "only the application's own retry command can replay them safely",
+    "other_queue": "they failed in a queue that was not named. Add it to `queues` or `dead_letters`",
+    "no_origin": "nothing says in which queue they failed. Give a `destination`",
+    "no_queue": "their queue does not exist. Start its workers, which declare it",
+    "queue_down": "their queue is not available. Start its node",
+    "queue_full": "their queue is full. Start its workers, or raise its length limit",
+    "too_large": "their headers would be larger than the broker allows",
+    "no_rights": "this login may not publish them to their queue with their routing key. See docs/rabbitmq.md#rights",
+    "user_id": "they carry another user's user_id. Use that login, or one with the tag `impersonator`",
+    "not_a_backup": "they are in a backup's queue, and outage.recovery did not put them there",
+    "unmapped": "their dead-letter queue was not named, and they may have been parked there on purpose",
+    "held_in_queue": "their quorum queue holds them until its dead-letter exchange has a queue with room for them",
+}
+
+
+def explain(excluded: Mapping[str, int]) -> list[str]:
+    return [
+        f"{count} left where they are, because {REASONS[reason]}."
+        for reason, count in excluded.items()
+        if count and reason in REASONS
+    ]
+
+
+class Exclusions:
+    def __init__(self, options: PlanOptions) -> None:
+        self._options = options
+        self._unwrap = keys_of(options.unwrap, "unwrap") if options.unwrap else None
+        self._patch = None if options.patch is None else json_text.from_option(options.patch, "patch")
+
+    def reason(self, job: Job) -> str | None:
+        options = self._options
+        if job.framework.needs_application:
+            return "needs_application"
+        if options.max_replays is not None and job.replays >= options.max_replays:
+            return "max_replays"
+        if self._unwrap:
+            inner = unwrapped(job, self._unwrap)
+            if inner is None:
+                return "not_wrapped"
+            job = inner
+        if job.is_damaged:
+            return "not_wrapped"
+        if not options.include_side_effects and job.has_side_effects:
+            return "side_effects"
+        expires = None if options.refresh_timestamp else job.expires_at
+        if expires is not None and expires < time.time() + _SECONDS_TO_REACH_A_WORKER:
+            return "expired"
+        return None if self._fits_patch(job) else "not_patchable"
+
+    def _fits_patch(self, job: Job) -> bool:
+        if self._patch is None:
+            return True
+        if not isinstance(job.payload, dict):
+            return False
+        is_list = isinstance(job.message.payload, list)
+        return not is_list or (self._patch.keys() <= job.payload.keys() and None not in self._patch.values())

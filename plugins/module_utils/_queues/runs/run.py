@@ -1,0 +1,57 @@
+"""A run: one replay or flush, however many tasks and hosts take part in it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import secrets
+from dataclasses import dataclass
+
+from ..._common.errors import RecoveryError
+from ..._common.times import now
+from ..options import FlushOptions, ReplayOptions
+
+PENDING, PASSED, FAILED, WAIVED = "pending", "passed", "failed", "waived"
+
+
+@dataclass
+class Canary:
+    size: int
+    verdict: str = PENDING
+    detail: str = ""
+    sent: int = 0
+
+
+@dataclass
+class Run:
+    """The part that the engine goes by. A driver stores it, along with its own."""
+
+    id: str | None
+    moved: int = 0
+    canary: Canary | None = None
+
+
+def digest(request: object) -> str:
+    return hashlib.sha256(json.dumps(request, sort_keys=True, default=str).encode()).hexdigest()[:20]
+
+
+def identity_of(options: ReplayOptions | FlushOptions) -> list[object]:
+    """What says which work a run is. Options that were added later count only if given, so that stored runs resume."""
+    common = [sorted(options.queues or ()), options.given_filters, options.all_queues, options.dead_letters]
+    if isinstance(options, FlushOptions):
+        return ["flush", *common, options.target, options.backup]
+    first = (options.destination, options.patch, options.reset_retries, options.max_replays)
+    names = ("unwrap", "header_patch", "refresh_timestamp", "include_side_effects")
+    later = {name: getattr(options, name) for name in names if getattr(options, name)}
+    return ["replay", *common, *first, *([later] if later else [])]
+
+
+def new_run_id(operation: str) -> str:
+    return f"{operation}-{now():%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}"
+
+
+def used_for_other_work(run_id: str | None, operator: str) -> RecoveryError:
+    return RecoveryError(
+        f"run_id {run_id!r} was used by {operator} for another operation, or with other queues, filters or changes. "
+        "Repeat those options to go on with it, or choose a new run_id."
+    )

@@ -1,0 +1,93 @@
+"""What the engine needs of a driver in order to replay, flush or restore."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from .follow_up import Fates
+from .run import Run
+
+
+class Stopped(Exception):
+    """The task ends early without a fault. The argument is the result's `stopped`."""
+
+
+class NoRoom(Exception):
+    """Nothing could move, as a queue is too long. `queue` is set if that is by the queue's own limit."""
+
+    def __init__(self, queue: str | None = None) -> None:
+        super().__init__(queue)
+        self.queue = queue
+
+
+@dataclass
+class Counts:
+    """Of one task."""
+
+    moved: int = 0
+    moved_active: int = 0  # The part of a flush that was on live queues.
+    remaining: int = 0
+    excluded: Counter[str] = field(default_factory=Counter)
+
+
+class Transfer(ABC):
+    """One task's work on one server. The engine calls `plan`, and then either `pretend` or the rest."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.counts = Counts()
+        self.warnings: list[str] = []
+        self.edit_samples: list[tuple[str, str]] = []  # A few payloads before and after a patch, for the diff.
+        self.settle_seconds = 0.0  # How long a job that has left its queue can take to turn up among the failures.
+
+    @property
+    def backup(self) -> str | None:
+        """`kept` if the run has one."""
+        return None
+
+    def own_result(self) -> dict[str, Any]:
+        """The keys of the result that only this store has. They win over the engine's."""
+        return {}
+
+    def receipt(self) -> dict[str, Any] | None:
+        """What `Driver.follow_up` needs to find the jobs that this task has replayed."""
+        return None
+
+    @abstractmethod
+    def plan(self, exactly: Callable[[int], bool]) -> None:
+        """Read the run, and count what remains. An upper bound will do, unless `exactly` says otherwise of it."""
+
+    @abstractmethod
+    def pretend(self, count: int) -> None:
+        """Count the first `count` of the remaining jobs as moved."""
+
+    @abstractmethod
+    def save_run(self) -> None: ...
+
+    @abstractmethod
+    def has_more(self) -> bool: ...
+
+    @abstractmethod
+    def move(self, allowed: Callable[[], int]) -> None:
+        """Move one batch, so that a kill loses and repeats nothing, and count it here and in the run.
+
+        Ask `allowed` for its largest size when no other task can change the run. Raises NoRoom.
+        """
+
+    @abstractmethod
+    def finish(self, stopped: str | None) -> None:
+        """After the last batch, unless one has failed."""
+
+    @abstractmethod
+    def sleep(self, seconds: float) -> None: ...
+
+    def go_on_without(self, queue: str) -> bool:
+        """That queue stays full. True if there may be jobs for other queues, and the driver will leave this one's."""
+        return False
+
+    def canary_fates(self) -> Fates:
+        raise NotImplementedError
