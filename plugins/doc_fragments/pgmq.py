@@ -37,7 +37,7 @@ options:
     type: list
     elements: str
   assume_status:
-    description: Do not check that the archives have C(status) headers.
+    description: Do not check that the archives have C(status) headers. An archive without them then has no failed jobs.
     type: bool
     default: false
   message_ids:
@@ -81,12 +81,14 @@ options:
   error_match:
     description:
       - A shell-style pattern, such as V(*timed out*), for the whole of the error at O(error_path) or of its cause.
-      - A cause as M(outage.recovery.pgmq_info) shows it selects the jobs that were counted under it.
+      - A cause as M(outage.recovery.pgmq_info) shows it selects the jobs that were counted under it, and
+        V(no error recorded) those that have no error.
     type: str
     version_added: 1.1.0
   error_path:
     description: Where a message has its error. A header such as V(headers.error), or a path in the payload such as
-      V(error.message).
+      V(error.message). With the default, a message on a live queue that lacks the header is read at C(error.message),
+      C(error) and C(last_error) of its payload.
     type: str
     default: headers.error
     version_added: 1.1.0
@@ -133,6 +135,18 @@ options:
     type: bool
     default: false
     version_added: 1.1.0
+  include_successes:
+    description: Also replay the archived jobs that succeeded or may have. Without it, a job with the status V(Success)
+      needs O(status) or an id that names it, and a job whose status does not say needs any filter.
+    type: bool
+    default: false
+    version_added: 1.2.0
+  keep_order:
+    description: With O(source=queue), move no message past an earlier one of its FIFO group that is in flight. Messages
+      without the header C(x-pgmq-group) are one group.
+    type: bool
+    default: true
+    version_added: 1.2.0
   max_replays:
     description: Leave out a job whose header C(x-recovery) counts this many replays. It turns tracking on.
     type: int

@@ -11,7 +11,6 @@ options:
     description:
       - A libpq connection string, as a URI or as keywords. The other connection options override its parts.
       - It can hold a password, so it is never logged.
-      - An empty string is an error, so that a failed lookup does not send the task to libpq's default database.
     type: str
   login_host:
     description: The server's name or address.
@@ -36,7 +35,8 @@ options:
     type: str
     choices: [allow, disable, prefer, require, verify-ca, verify-full]
   ca_cert:
-    description: A file of certificate authorities to check the server against.
+    description: A file of certificate authorities to check the server against. With it, or with libpq's C(sslrootcert),
+      O(ssl_mode) defaults to V(verify-full).
     type: path
   ssl_cert:
     description: A file with the client's certificate.
@@ -60,6 +60,8 @@ requirements:
   - psycopg 3.1 or newer on the host that runs the task, which can be the controller
 notes:
   - What the connection options leave out is left to libpq, so C(PG*) variables, service files and C(.pgpass) work.
+  - Null or an empty string for the server, the database, the role or O(ca_cert) is an error, so that a failed lookup
+    does not send the task elsewhere.
   - Set them once for all PGMQ modules with C(module_defaults) for C(group/outage.recovery.pgmq).
   - Works through PgBouncer in transaction mode.
   - The collection's C(docs/database-rights.md) lists the rights that each module needs.

@@ -43,6 +43,12 @@ options:
     description: Also write the jobs that would repeat a later step of their pipeline, or be cancelled unrun.
     type: bool
     default: false
+  keep_order:
+    description: With O(source=queue), leave out the messages behind one that a worker holds in the same FIFO group.
+      Messages without C(x-pgmq-group) are one group.
+    type: bool
+    default: true
+    version_added: 1.2.0
   limit:
     description: Write only the first this many jobs, and return C(stopped=limit).
     type: int
@@ -123,6 +129,7 @@ def main() -> None:
         **source_options(),
         "include_in_flight": {"type": "bool", "default": False},
         "include_side_effects": {"type": "bool", "default": False},
+        "keep_order": {"type": "bool", "default": True},
         "dest": {"type": "path", "required": True},
         "force": {"type": "bool", "default": False},
         "all_queues": {"type": "bool", "default": False},

@@ -39,7 +39,8 @@ options:
   originals:
     description:
       - What becomes of the rows that the lines were exported from.
-      - Left out, it is V(keep), with a warning if the lines come from an export.
+      - Left out, a line that names its original replaces it, and any other line is sent as a new message. With
+        V(replace), each line must name one.
     type: str
     choices:
       keep: They are neither looked at nor touched. Each can still run, or be replayed.
@@ -47,10 +48,22 @@ options:
         cannot be taken is not sent, and is counted in RV(excluded). M(outage.recovery.pgmq_restore) puts the
         originals back, or discards them.
   related_queues:
-    description: With O(originals=replace), narrows the search for a job's other attempts, as in
+    description: Unless O(originals=keep), narrows the search for a job's other attempts, as in
       M(outage.recovery.pgmq_replay).
     type: list
     elements: str
+  keep_order:
+    description: Do not send a line whose original is behind that of an earlier line which a worker holds, in the same
+      FIFO group. Messages without C(x-pgmq-group) are one group.
+    type: bool
+    default: true
+    version_added: 1.2.0
+  backlog_timeout:
+    description: On a queue that is partitioned by C(msg_id), the import waits for workers so that retention drops no
+      unread message. Stop with C(stopped=backlog) when they have made no room for this many seconds.
+    type: float
+    default: 30
+    version_added: 1.2.0
   delay:
     description: Seconds until workers can see an imported message.
     type: float
@@ -80,7 +93,6 @@ EXAMPLES = r"""
     dsn: postgresql://ops@db/app
     src: /var/tmp/fixed.jsonl
     queue: jobs
-    originals: replace
     run_id: incident-4711-fixed
 
 - name: Copy messages into another database, gently
@@ -105,9 +117,10 @@ imported:
   sample: 10
 excluded:
   description:
-    - Messages that this task did not send under O(originals=replace), by reason. A warning names their lines.
+    - Messages that this task did not send because their originals cannot be replaced, by reason.
+      A warning names their lines.
     - C(gone) means that the original was replayed, consumed or flushed since the export.
-    - C(in_flight) means that a worker holds it.
+    - C(in_flight) means that a worker holds it, and C(behind_in_flight) is explained at O(keep_order).
     - C(newer_attempt) means that its Remoulade job has a later attempt, or a row on a queue.
     - C(id_changed) means that the C(message_id) of a job with earlier attempts was edited.
   type: dict
@@ -124,7 +137,7 @@ run_imported:
   returned: once the database is reached, also on failure
   sample: 10
 stopped:
-  description: Null if nothing stopped the run, else V(limit) or V(deadline).
+  description: Null if nothing stopped the run, else V(limit), V(deadline) or V(backlog).
   type: str
   returned: once the database is reached, also on failure
   sample: limit
@@ -150,6 +163,8 @@ def main() -> None:
         "queue": {"type": "str"},
         "originals": {"type": "str", "choices": ["keep", "replace"]},
         "related_queues": {"type": "list", "elements": "str"},
+        "keep_order": {"type": "bool", "default": True},
+        "backlog_timeout": {"type": "float", "default": 30},
         "delay": {"type": "float", "default": 0},
         "reset_retries": {"type": "bool", "default": True},
         "refresh_timestamp": {"type": "bool", "default": False},

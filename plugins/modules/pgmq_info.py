@@ -87,7 +87,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 failed_jobs:
-  description: The sum over the queues. No job counts twice.
+  description: The sum over the queues. No job counts twice. Null if that of a queue is.
   type: int
   returned: success
   sample: 10
@@ -152,6 +152,11 @@ database:
     replica:
       description: Whether the server is a read-only replica.
       type: bool
+    behind:
+      description: Why a replica is not known to be current. Null for one that is, and for a primary. Finding out can
+        take 30 seconds beside an idle primary.
+      type: str
+      version_added: 1.2.0
     version:
       description: The server's version.
       type: str
@@ -231,6 +236,8 @@ queues:
       type: int
     failed_jobs:
       description: Those of C(jobs) whose latest attempt has the status V(Failure). With O(source=queue), all of them.
+        Null if it cannot be known, which is with RV(database.behind), or for Remoulade's jobs in an archive without
+        statuses unless O(assume_status) is true.
       type: int
     without_status:
       description: Those of C(jobs) that are Remoulade's and have no status, so that they may have failed.

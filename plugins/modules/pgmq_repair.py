@@ -44,8 +44,8 @@ options:
     default: 2
   allow_expiry:
     description:
-      - Mend V(default_partition) even if waiting messages are past the queue's retention.
-      - pg_partman's maintenance works again afterwards, and drops those messages unread.
+      - Mend V(default_partition) even if waiting or failed messages are past the queue's retention.
+      - pg_partman's maintenance works again afterwards, and drops those messages.
     type: bool
     default: false
   deadline:

@@ -28,7 +28,7 @@ description:
     redrives dead letters or parks messages. Without, they become visible where they are. A message that a worker
     holds is left, and so are the later ones of its FIFO group.
   - On a partitioned queue it has pg_partman add partitions as needed, or fails with the reason. It never fills a
-    default partition.
+    default partition, and waits for workers where a retention by C(msg_id) would drop unread messages.
 options:
   track:
     description:
@@ -55,15 +55,16 @@ options:
     description: Never bring the queue above this many messages, and wait for workers to make room.
     type: int
   backlog_timeout:
-    description: Stop with C(stopped=backlog) when the queue has stayed at O(max_queue_depth) for this many seconds.
+    description: Stop with C(stopped=backlog) when the queue has stayed at O(max_queue_depth), or as full as its
+      retention allows, for this many seconds.
     type: float
     default: 30
   canary:
     description:
       - Replay this many jobs, wait until workers have finished them and their retries, and go on only if all
-        succeeded. Otherwise the task fails with C(stopped=canary).
-      - A message that is not Remoulade's has succeeded when it has left the queue, and has not come back to the queue
-        that it was taken from or to C(<queue>_dlq).
+        succeeded or were consumed. Otherwise the task fails with C(stopped=canary).
+      - A job has succeeded when its status says so. Where workers write none, it was consumed when it has left the
+        queue, and has not come back to the queue that it was taken from or to C(<queue>_dlq).
       - With O(run_id) the verdict belongs to the run. Neither a retry nor another host gets past a failed canary
         until someone passes V(0). One that could not be judged is judged again, on the same jobs.
     type: int
@@ -72,7 +73,7 @@ options:
     type: float
     default: 300
 notes:
-  - Without O(status), archived jobs that succeeded are replayed too, with a warning.
+  - A task with no filter is refused if an archive has no statuses, since it cannot tell what failed.
   - With O(run_id), O(limit) and O(rate) count across all tasks and hosts of the run, and can be raised.
   - O(deadline) also interrupts the selection and any wait for a lock, half a second after it has come. If the
     selection had not ended, nothing is replayed, and RV(found), RV(remaining) and RV(run_replayed) are null.
@@ -151,7 +152,8 @@ excluded:
     - C(on_queue) means that the job has, or got during the run, a row on a queue.
     - C(side_effects), C(max_replays) and C(in_flight) are explained at O(include_side_effects), O(max_replays) and
       O(include_in_flight).
-    - C(behind_in_flight) means that an earlier message of its FIFO group is in flight.
+    - C(succeeded) and C(may_have_succeeded) are explained at O(include_successes), and C(behind_in_flight) at
+      O(keep_order).
     - C(not_wrapped) means that there is nothing at the path O(unwrap).
     - C(already_visible) means that a message which is to stay in place needs no change.
     - C(gone) means that something else, such as another host, took the job after it was selected.

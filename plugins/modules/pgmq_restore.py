@@ -16,8 +16,10 @@ description:
   - Puts back the rows that M(outage.recovery.pgmq_flush) removed with a backup, with their ids, times, read counts
     and headers.
   - Rows move in short transactions that hold whole jobs. It can be killed at any moment and run again.
-  - It also takes the originals that a replay kept for its C(patch). They go back to the archive or the queue that they
-    were taken from, and the patched copies stay. Those of a patch in place can only be discarded.
+  - A row that would run a second time, or that retention would drop, stays in the backup and is counted in
+    RV(excluded). Run the task again with the option that includes it, or discard the rest.
+  - It also takes the originals that an import or the C(patch) of a replay kept. Their copies were sent, so they go
+    back only with O(include_replayed). Those of a patch in place can only be discarded.
   - It ends that flush, so a retried pipeline does not remove the rows again.
 options:
   run_id:
@@ -31,9 +33,21 @@ options:
       restored: Its rows go back where they were.
       discarded: Its rows are deleted for good.
     default: restored
-notes:
-  - A message that was in flight when it was flushed runs again, even if its worker finished it.
-  - A partition that retention has dropped since is created again, and pg_partman's next maintenance drops it again.
+  include_replayed:
+    description: Also restore the jobs that have been enqueued again since the backup was made. They can run twice.
+    type: bool
+    default: false
+    version_added: 1.2.0
+  include_in_flight:
+    description: Also restore the jobs that a worker held during the flush. They run again, even if it finished them.
+    type: bool
+    default: false
+    version_added: 1.2.0
+  allow_expiry:
+    description: Also restore the rows that are past their table's retention. pg_partman's next maintenance drops them.
+    type: bool
+    default: false
+    version_added: 1.2.0
 seealso:
   - module: outage.recovery.pgmq_flush
 """
@@ -63,8 +77,17 @@ discarded:
   type: int
   returned: once the backup is found, also on failure
   sample: 0
+excluded:
+  description:
+    - Messages that stay in the backup, by reason. A reason with no messages is absent.
+    - C(replayed), C(in_flight) and C(past_retention) are explained at O(include_replayed), O(include_in_flight) and
+      O(allow_expiry).
+  type: dict
+  returned: once the backup is found, also on failure
+  sample: {replayed: 2}
+  version_added: 1.2.0
 remaining:
-  description: Messages still in the backup. It is 0 unless the task failed.
+  description: Other messages that are still in the backup. It is 0 unless the task failed.
   type: int
   returned: once the backup is found, also on failure
   sample: 0
@@ -85,6 +108,9 @@ def main() -> None:
         **audit_options(),
         "run_id": {"type": "str", "required": True},
         "state": {"type": "str", "choices": ["restored", "discarded"], "default": "restored"},
+        "include_replayed": {"type": "bool", "default": False},
+        "include_in_flight": {"type": "bool", "default": False},
+        "allow_expiry": {"type": "bool", "default": False},
     }
     run_pgmq_module(restore, options, ("run_id", "state"))
 

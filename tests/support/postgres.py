@@ -19,7 +19,7 @@ from pathlib import Path
 
 import psycopg
 
-from tests.support.waiting import free_port
+from tests.support.waiting import free_port, wait_for
 
 SUPERUSER = "postgres"
 
@@ -196,8 +196,15 @@ class Replica(Cluster):
     """A hot standby of `primary`."""
 
     def __init__(self, primary):
-        super().__init__()
+        super().__init__(settings={"wal_receiver_timeout": "6s"})  # An idle primary is heard from after half of it.
         self._source = Database(primary, "postgres").dsn
+
+    def start(self):
+        super().start()
+        wait_for(self.is_streaming)
+
+    def is_streaming(self):
+        return bool(Database(self, "postgres").sql("SELECT FROM pg_stat_wal_receiver WHERE status = 'streaming'"))
 
     def _fill_directory(self):
         self._run("pg_basebackup", "-d", self._source, "-D", "data", "-R", "--checkpoint=fast", "--no-sync")

@@ -41,16 +41,6 @@ class ArchiveSource(Source):
     def warnings(self) -> list[str]:
         selection, warnings = self._batches.selection, []
         of_all = f"of the {selection.size.jobs} selected jobs"
-        if selection.successes and "status" not in self._scope.filters:
-            warnings.append(
-                f"{selection.successes} {of_all} had succeeded, and a replay runs them again. "
-                "`status: [Failure]` selects only those that failed."
-            )
-        if selection.without_status and "status" not in self._scope.filters:
-            warnings.append(
-                f"{selection.without_status} {of_all} have no `status` header. An archive holds successes too, and "
-                "a replay runs those again. Failures that are on a queue or a dead-letter queue need `source: queue`."
-            )
         if selection.group_members:
             warnings.append(
                 f"{selection.group_members} {of_all} are members of a Remoulade group. If the other members' results "

@@ -95,15 +95,22 @@ def _trails(canary: Canary) -> dict[str, Trail]:
 def _judge(fates: Fates, size: int) -> Finding:
     of_all = f"of {size} canary jobs"
     if fates.failed:
-        return Finding(FAILED, f"{fates.failed} {of_all} did not succeed ({some(fates.failures, 5)})")
+        return Finding(FAILED, f"{fates.failed} {of_all} failed again ({some(fates.failures, 5)})")
     if unknown := fates.vanished + sum(fates.no_status.values()):
         return Finding(
             PENDING,
-            f"{unknown} {of_all} were deleted, or archived with no `status` header. Remoulade writes it only with "
-            "its PostgreSQL state backend, and only for an actor that the worker knows",
+            f"the outcome of {unknown} {of_all} is unknown: they were removed, or archived with no `status` header. "
+            "Remoulade writes it only with its PostgreSQL state backend, and only for an actor that the worker knows",
         )
     if fates.unread == size:
         return Finding(PENDING, f"no worker has read any {of_all}", worth_waiting=True)
-    if fates.unread or fates.read:
-        return Finding(PENDING, f"{fates.unread + fates.read} {of_all} are still on a queue", worth_waiting=True)
-    return Finding(PASSED, f"all {size} canary jobs succeeded")
+    if fates.unread or fates.read or fates.retrying:
+        counts = {"are still waiting": fates.unread + fates.read, "failed again and wait for a retry": fates.retrying}
+        detail = ", and ".join(f"{count} {of_all} {what}" for what, count in counts.items() if count)
+        return Finding(PENDING, detail, worth_waiting=True)
+    if not fates.consumed:
+        return Finding(PASSED, f"all {size} canary jobs succeeded")
+    consumed = "were consumed: workers took them, and they have not come back"
+    if not fates.succeeded:
+        return Finding(PASSED, f"all {size} canary jobs {consumed}")
+    return Finding(PASSED, f"{fates.succeeded} {of_all} succeeded, and {fates.consumed} {consumed}")

@@ -5,6 +5,7 @@ producer that drew a lower one may commit later. So it rises to a mark only afte
 hold such an id has ended. A transaction that never ends makes the looks slower, never wrong.
 
 A restore puts rows back under their old ids, below any floor. So after one, the looks start from the bottom again.
+For a role that may not read whether there was one, each look does.
 """
 
 from __future__ import annotations
@@ -89,12 +90,12 @@ class ConcurrentEnqueues:
         self._archived_since = selection.taken_at
         self._ours: deque[datetime] = deque(maxlen=8)
         self._prune_at = _MOST_KEYS
-        self._restored = 0
+        self._restored: int | None = 0
 
     def look(self) -> None:
         """Call it inside a transaction that is not a snapshot. The rows that this transaction enqueued do not count."""
         restored = restored_so_far(self._database)
-        if restored != self._restored:
+        if restored is None or restored != self._restored:
             self._restored = restored
             self._watches = {number: Watch(watch.queue) for number, watch in self._watches.items()}
         now, locks = self._database.row(_TRANSACTIONS)

@@ -9,7 +9,7 @@ from typing import Any
 from .._postgres.connection import Database
 from . import remoulade
 from .changes import UNWRAPPED, Changes
-from .filters import UNKNOWN_OUTCOME
+from .filters import UNKNOWN_OUTCOME, names_outcomes, narrows
 from .jobs import IN_FLIGHT, Columns, jobs_sql, key_of, rows_of
 from .options import require_at_least
 from .queues import Queue, Table
@@ -17,7 +17,20 @@ from .scope import QUEUE, Scope, request_of
 from .tracking import replays
 from .traits import any_rare_row
 
+_INCLUDES = ("include_in_flight", "include_side_effects", "include_successes")
 _ADVICE = {
+    "succeeded": (
+        "jobs were left in the archive, because they have succeeded. To run them again, name them by `status` or by "
+        "id, or pass `include_successes: true`."
+    ),
+    "may_have_succeeded": (
+        "jobs were left in the archive, because no `status` header says that they failed. Select them with any "
+        "filter, such as `status: [unknown_outcome]`, or pass `include_successes: true`."
+    ),
+    "behind_in_flight": (
+        "messages were left, because an earlier one of their FIFO group is in flight. Messages without x-pgmq-group "
+        "are one group. Run again later, or pass `keep_order: false` if the order does not matter."
+    ),
     "side_effects": (
         "jobs were left in the archive, because a replay would run the next step of their pipeline a second time, "
         "or Remoulade would cancel them unrun. `include_side_effects: true` replays them all the same."
@@ -31,9 +44,10 @@ def replay_request(params: Mapping[str, Any]) -> dict[str, Any]:
     """As `request_of`, with what else decides which jobs a replay takes and what it makes of them."""
     require_at_least(params, 0, "delay")
     require_at_least(params, 1, "max_replays")
-    given = {name: params[name] for name in ("include_in_flight", "include_side_effects", "max_replays", "unwrap")}
+    given = {name: params[name] for name in (*_INCLUDES, "max_replays", "unwrap")}
     given["patch"] = Changes.of(params).patch
-    return {**request_of(params, "destination"), **{name: value for name, value in given.items() if value}}
+    request = request_of(params, "destination", *(() if params["keep_order"] else ["keep_order"]))
+    return {**request, **{name: value for name, value in given.items() if value}}
 
 
 def exclusion_warnings(excluded: Mapping[str, int]) -> list[str]:
@@ -41,7 +55,8 @@ def exclusion_warnings(excluded: Mapping[str, int]) -> list[str]:
 
 
 def fifo_group(table: Table) -> str:
-    return f"({table.headers} ->> 'x-pgmq-group')"
+    """As PGMQ's FIFO reads have it. Null in a version that is too old for them."""
+    return "coalesce(headers ->> 'x-pgmq-group', '_default_fifo_group')" if "headers" in table.columns else "NULL::text"
 
 
 @dataclass(frozen=True)
@@ -51,6 +66,8 @@ class Exclusions:
     changes: Changes = field(default_factory=Changes)
     include_in_flight: bool = True
     include_side_effects: bool = True
+    include_successes: bool = True
+    keep_order: bool = True
     max_replays: int | None = None
     for_replay: bool = False
     unknown_never_ran: bool = False  # Whether a selected job without a status is one that no worker knew.
@@ -61,6 +78,8 @@ class Exclusions:
             Changes.of(params),
             params["include_in_flight"],
             params["include_side_effects"],
+            params["include_successes"],
+            params["keep_order"],
             params["max_replays"],
             for_replay=True,
             unknown_never_ran=UNKNOWN_OUTCOME in (params["status"] or ()),
@@ -95,7 +114,7 @@ class Exclusions:
         if self.max_replays and scope.per_job:
             joins.append(f"({_replayed_enough(scope)}) enough (spent) ON spent = key")
             reasons.append("WHEN spent IS NOT NULL THEN 'max_replays'")
-        ordered = live and not self.include_in_flight and not self.changes.in_place
+        ordered = live and self.keep_order and not self.include_in_flight and not self.changes.in_place
         if ordered:
             held = "held (held_queue, held_group, held_id) ON (held_queue, held_group) = (queue, fifo_group)"
             joins.append(f"({self._held_groups(scope)}) {held}")
@@ -117,6 +136,11 @@ class Exclusions:
     def reason(self, scope: Scope, table: Table, composed: bool = False) -> str:
         """SQL for the reason that a row gives by itself, or null."""
         tests = {}
+        if scope.source != QUEUE and not self.include_successes and not names_outcomes(scope.filters):
+            status = f"{table.headers} ->> 'status'"
+            tests["succeeded"] = f"lower({status}) IN ('success', 'succeeded')"
+            if not narrows(scope.filters):
+                tests["may_have_succeeded"] = f"coalesce({status}, '') NOT IN ('Failure', 'Skipped', 'Canceled')"
         if composed and not self.include_side_effects:
             tests["side_effects"] = self._has_side_effects(table)
         if self.max_replays:

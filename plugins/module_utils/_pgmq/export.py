@@ -91,6 +91,7 @@ class _Lines:
         self._exclusions = Exclusions(
             include_in_flight=params["include_in_flight"],
             include_side_effects=params["include_side_effects"],
+            keep_order=params["keep_order"],
             for_replay=True,
             unknown_never_ran=UNKNOWN_OUTCOME in (params["status"] or ()),
         )

@@ -44,6 +44,7 @@ class Line(NamedTuple):
     original: Original | None
     job: str | None  # The message_id of a Remoulade message.
     has_headers: bool  # Other than a `status` that is an outcome, which is not sent.
+    exported: bool  # Whether it has any of the keys that name an original, apart from `queue`.
 
 
 class BadLine(RecoveryError):
@@ -156,6 +157,7 @@ def _checked(number: int, text: str, fields: dict[str, Any]) -> Line:
         _original(fields),
         job.decode() if isinstance(job, bytes) else job if isinstance(job, str) else None,
         bool(headers.keys() - outcome) if isinstance(headers, dict) else headers is not None,
+        any(fields.get(key) is not None for key in ("msg_id", "enqueued_at", "archived_at")),
     )
 
 

@@ -32,6 +32,7 @@ _CONDITIONS = {
 }
 FILTERS = tuple(_CONDITIONS)
 ARCHIVE_FILTERS = ("archived_after", "archived_before")
+NAMING_FILTERS = ("status", "message_ids", "msg_ids")
 _WINDOWS = (ARCHIVE_FILTERS, ("enqueued_after", "enqueued_before"))
 _JSON_FILTERS = ("match", "header_match")
 
@@ -48,6 +49,16 @@ def filters_as_typed(params: Mapping[str, Any]) -> dict[str, Any]:
     if "error_match" in typed:
         typed["error_path"] = params["error_path"]
     return typed
+
+
+def names_outcomes(typed: Mapping[str, Any]) -> bool:
+    """Whether the filters ask for jobs by their status or their id, and so mean them however they ended."""
+    return "status" in typed.get("header_match", ()) or any(name in typed for name in NAMING_FILTERS)
+
+
+def narrows(typed: Mapping[str, Any]) -> bool:
+    """`match: {}` and `min_reads: 0` are filters that every job passes."""
+    return any(typed.get(name, 0) not in (0, {}) for name in FILTERS)
 
 
 def resolve_times(typed: Mapping[str, Any]) -> dict[str, Any]:

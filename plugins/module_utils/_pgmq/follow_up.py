@@ -1,7 +1,8 @@
 """What became of the jobs that a replay put back. The canary and `recover` both ask here.
 
-A Remoulade job is followed through its retries, and its last status decides. Any other message has succeeded when it
-has left the queue, unless it has come back as a dead letter or the queue's workers write statuses.
+A Remoulade job is followed through its retries, and its last status decides. Any other message was consumed
+when it has left the queue, unless it has come back as a dead letter, something shows that no worker took it, or the
+queue's workers write statuses.
 """
 
 from __future__ import annotations
@@ -17,17 +18,24 @@ from .options import open_database
 from .queues import Catalog, Queue
 from .receipt import Receipt, Trail, fingerprint
 from .remoulade import JOB, RETRIES
+from .schema import may_read
 from .traits import has_statuses
 
 # archived_at, and a dead letter's enqueued_at, are when the worker's transaction began.
 _NOT_LONG_BEFORE = "%(since)s - interval '1 hour'"
+_COLUMNS = f"msg_id, {JOB} AS job, {fingerprint('message')} AS fingerprint, enqueued_at, {RETRIES} AS retries"
+_FLUSHED = f"""
+    UNION ALL SELECT {_COLUMNS}, NULL, 'removed' FROM outage_recovery.backups
+    WHERE run_id IN (SELECT run_id FROM outage_recovery.runs WHERE kind = 'flush' AND cutoff >= %(since)s)
+        AND queue = %(queue)s AND archived_at IS NULL AND msg_id BETWEEN %(low)s AND %(high)s"""
 
 
 class FollowUp(NamedTuple):
     """They add up to the replay's `replayed`."""
 
-    succeeded: int
-    failed_again: int
+    succeeded: int  # Its status says so.
+    consumed: int  # A worker took it, it has not come back, and the queue cannot tell more.
+    failed_again: int  # Among the failures again, or in a retry.
     waiting: int
     unknown: int  # Gone from the queue with nothing to say how, or more than the receipt had room for.
 
@@ -35,11 +43,13 @@ class FollowUp(NamedTuple):
 @dataclass
 class Fates:
     unread: int = 0
-    read: int = 0  # Still on a queue, perhaps as a retry.
+    read: int = 0  # A worker has it for the first time.
+    retrying: int = 0
     succeeded: int = 0
+    consumed: int = 0
     failed: int = 0
     no_status: Counter[Queue] = field(default_factory=Counter)  # Remoulade's, by the queue they were replayed to.
-    vanished: int = 0  # Gone without a status, where one was to be expected.
+    vanished: int = 0  # Gone without a status, where one was to be expected, or not by a worker's doing.
     failures: list[str] = field(default_factory=list)  # A few, in words.
 
 
@@ -53,12 +63,14 @@ def follow_up(
         # Where other jobs get a status, one without was dropped by a worker that does not know its actor.
         dropped = sum(jobs for queue, jobs in fates.no_status.items() if has_statuses(database, queue.archives))
     unknown = sum(fates.no_status.values()) - dropped + fates.vanished + opened.unlisted
-    return FollowUp(fates.succeeded, fates.failed + dropped, fates.unread + fates.read, unknown)
+    failed_again = fates.failed + fates.retrying + dropped
+    return FollowUp(fates.succeeded, fates.consumed, failed_again, fates.unread + fates.read, unknown)
 
 
 def find_fates(database: Database, catalog: Catalog, receipt: Receipt, dead_letters: Mapping[str, str]) -> Fates:
     """Inside a snapshot."""
     fates = Fates()
+    flushes = may_read(database, "runs", "backups")
     prepare_for_scan(database)
     for name, trail in receipt.trails.items():
         target = catalog.find(name)
@@ -67,7 +79,8 @@ def find_fates(database: Database, catalog: Catalog, receipt: Receipt, dead_lett
         related = _existing(catalog, [name, *receipt.related]) if trail.remoulade else [target]
         # Both start as all messages, and end as those that left no row with an answer.
         plain, fingerprints, remoulade = trail.plain, Counter(trail.fingerprints), trail.remoulade
-        for state, is_job, count, labels, seen in database.rows(*_states(target, related, dead, trail, receipt)):
+        states = database.rows(*_states(target, related, dead, trail, receipt, flushes))
+        for state, is_job, count, labels, seen in states:
             if is_job:
                 remoulade -= count
             elif state in ("no status", "vanished"):
@@ -84,10 +97,10 @@ def find_fates(database: Database, catalog: Catalog, receipt: Receipt, dead_lett
         if returned:
             fates.failures.append(f"{returned} came back to {' or '.join(queue.name for queue in dead)}")
         fates.failed += returned
-        if plain > returned and has_statuses(database, target.archives):
-            fates.vanished += plain - returned  # Where workers write statuses, leaving the queue proves nothing.
+        if plain > returned and (has_statuses(database, target.archives) or receipt.was_purged(database, target)):
+            fates.vanished += plain - returned
         else:
-            fates.succeeded += plain - returned
+            fates.consumed += plain - returned
         fates.vanished += remoulade
     return fates
 
@@ -97,9 +110,11 @@ def _count(fates: Fates, target: Queue, state: str, count: int, labels: list[str
         fates.unread += count
     elif state == "read":
         fates.read += count
+    elif state == "retrying":
+        fates.retrying += count
     elif state == "no status":
         fates.no_status[target] += count
-    elif state == "vanished":
+    elif state in ("vanished", "removed"):
         fates.vanished += count
     elif state == "status Success":
         fates.succeeded += count
@@ -114,13 +129,17 @@ def _existing(catalog: Catalog, names: Iterable[str]) -> list[Queue]:
 
 
 def _states(
-    target: Queue, related: list[Queue], dead: list[Queue], trail: Trail, receipt: Receipt
+    target: Queue, related: list[Queue], dead: list[Queue], trail: Trail, receipt: Receipt, flushes: bool
 ) -> tuple[str, dict[str, Any]]:
     """For each state and kind of message: how many, a few ids, and the fingerprints of the plain ones."""
     attempts = " UNION ALL ".join(
-        _rows(queue, "enqueued_at >= %(since)s", "'dead letter'" if queue in dead else "'read'") for queue in related
+        _rows(queue, "enqueued_at >= %(since)s", "'dead letter'" if queue in dead else "'retrying'")
+        for queue in related
     )
-    live_state = "CASE read_ct WHEN 0 THEN 'unread' ELSE 'read' END"
+    # A released message keeps its old reads, so those say nothing of it.
+    live_state = """CASE WHEN read_ct = 0 THEN 'unread'
+        WHEN enqueued_at >= %(since)s AND (read_ct > 1 OR vt <= now()) THEN 'retrying' ELSE 'read' END"""
+    stored = _rows(target, "msg_id BETWEEN %(low)s AND %(high)s", live_state) + (_FLUSHED if flushes else "")
     statement = f"""
         WITH sent AS (
             SELECT generate_series(low, high) AS msg_id, stamp
@@ -128,7 +147,7 @@ def _states(
         ),
         found AS (
             SELECT msg_id, job, fingerprint, state
-            FROM ({_rows(target, "msg_id BETWEEN %(low)s AND %(high)s", live_state)}) stored JOIN sent USING (msg_id)
+            FROM ({stored}) stored JOIN sent USING (msg_id)
             WHERE stamp IS NULL OR stamp = enqueued_at
         ),
         replayed AS MATERIALIZED (
@@ -141,7 +160,7 @@ def _states(
             WHERE {bool(trail.remoulade)} AND job IN (SELECT job FROM replayed)
             ORDER BY job, archived_at IS NOT NULL, {LATEST_FIRST}
         )
-        SELECT CASE WHEN replayed.state IN ('unread', 'read') THEN replayed.state
+        SELECT CASE WHEN replayed.state IN ('unread', 'read', 'retrying') THEN replayed.state
                 ELSE coalesce(latest.state, replayed.state) END,
             job IS NOT NULL, count(*), (array_agg(left(coalesce(job, msg_id::text), 200) ORDER BY msg_id))[1:5],
             json_agg(fingerprint) FILTER (WHERE job IS NULL)
@@ -149,15 +168,17 @@ def _states(
     lows, highs, stamps = map(list, zip(*trail.spans))
     spans = {"lows": lows, "highs": highs, "stamps": stamps, "low": min(lows), "high": max(highs)}
     known = {"known_ids": list(trail.jobs), "known_jobs": list(trail.jobs.values())}
-    return statement, {**spans, **known, "since": receipt.since}
+    return statement, {**spans, **known, "since": receipt.since, "queue": target.name}
 
 
 def _rows(queue: Queue, condition: str, live_state: str) -> str:
-    common = f"msg_id, {JOB} AS job, {fingerprint('message')} AS fingerprint, enqueued_at, {RETRIES} AS retries"
+    no_status = f"CASE WHEN read_ct = 0 AND {JOB} IS NULL THEN 'removed' ELSE 'no status' END"
     return f"""
-        SELECT {common}, NULL::timestamptz AS archived_at, {live_state} AS state FROM {queue.live.sql} WHERE {condition}
+        SELECT {_COLUMNS}, NULL::timestamptz AS archived_at, {live_state} AS state
+        FROM {queue.live.sql} WHERE {condition}
         UNION ALL
-        SELECT {common}, archived_at, coalesce('status ' || left({queue.archive.headers} ->> 'status', 50), 'no status')
+        SELECT {_COLUMNS}, archived_at,
+            coalesce('status ' || left({queue.archive.headers} ->> 'status', 50), {no_status})
         FROM {queue.archive.sql} WHERE {condition} AND archived_at >= {_NOT_LONG_BEFORE}"""
 
 

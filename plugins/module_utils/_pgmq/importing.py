@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -20,7 +21,7 @@ from .ids import require_unused_ids
 from .import_file import LINES, Digest, ImportFile, as_array
 from .options import largest_batch, open_database, require_at_least
 from .originals import Originals
-from .partition_capacity import NoCapacity, PartitionCapacity
+from .partition_capacity import STAYED_FULL, NoCapacity, PartitionCapacity
 from .queues import Catalog, Queue
 from .rights import check_rights
 from .runs import Run
@@ -29,6 +30,7 @@ from .schema import turn
 _KIND = "import"
 _IMPORTED, _LINES_DONE = "imported", "lines_done"
 _LINES_NAMED = 20
+_BACKLOG_POLL = 0.1
 _NOT_STARTED = (
     "The deadline came while the file was being checked, so nothing was sent. Each task checks the whole file first: "
     "give the next one a longer deadline."
@@ -36,7 +38,7 @@ _NOT_STARTED = (
 
 
 def import_file(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
-    require_at_least(params, 0, "delay")
+    require_at_least(params, 0, "delay", "backlog_timeout")
     require_at_least(params, 1, "batch_size")
     budget = Budget.from_options(params, check_mode)
     with budget, closing(ImportFile(params["src"])) as file, open_database(params) as database:
@@ -62,8 +64,11 @@ class _Import:
             self._catalog = Catalog(database)
         self._targets: dict[str | None, Queue] = {}  # By the name in a line.
         self._capacities: dict[Queue, PartitionCapacity] = {}
-        self._originals = Originals(database, self._catalog) if params["originals"] == "replace" else None
-        self._total = self._exported = self._done = self._imported = 0
+        self._originals = (
+            Originals(database, self._catalog, params["keep_order"]) if params["originals"] != "keep" else None
+        )
+        self._full_since: float | None = None
+        self._total = self._done = self._imported = 0
         self._by_target: Counter[str] = Counter()
         self._excluded: Counter[str] = Counter()
         self._excluded_lines: list[str] = []
@@ -90,6 +95,7 @@ class _Import:
             self._stopped = self._budget.wait_turn()
             if not self._stopped:
                 self._next_batch(run)
+                self._wait_for_room()
 
     def result(self) -> dict[str, Any]:
         warnings, left = list(self._warnings), self._total - self._done
@@ -98,13 +104,11 @@ class _Import:
             more = " and more" if count > len(self._excluded_lines) else ""
             warnings.append(
                 f"{count} messages were not sent, because their originals cannot be replaced: "
-                f"{', '.join(self._excluded_lines)}{more}."
+                f"{', '.join(self._excluded_lines)}{more}. If this file is the only copy of them, as after a "
+                "flush or in another database, import those lines under a new run_id with `originals: keep`."
             )
-        if self._imported and self._exported and self._params["originals"] is None:
-            warnings.append(
-                "The originals of these messages were not touched, so each can run a second time, or may have run "
-                "since the export. `originals: replace` prevents that. `originals: keep` says that it is intended."
-            )
+        if self._stopped == "backlog":
+            warnings.append(STAYED_FULL)
         return {
             "changed": bool(self._imported),
             "found": self._total,
@@ -141,21 +145,25 @@ class _Import:
             digest.add(lines)
             file.advance(len(lines))
         self._total = file.position
+        if self._originals and not self._originals.tables:
+            self._originals = None
         return {
             "content": str(digest),
             "queue": self._params["queue"] and self._params["queue"].lower(),
-            "originals": self._params["originals"] or "keep",
+            "originals": "replace" if self._originals else "keep",
         }
 
     def _check_line(self, line: Line) -> None:
         target = self._target(line)
         self._by_target[target.name] += 1
-        self._exported += line.original is not None
         if line.has_headers and "headers" not in target.live.columns:
             raise RecoveryError(f"queue {target.name!r} has no `headers` column. Remove the headers, or upgrade PGMQ")
-        if self._originals:
+        if self._originals and (line.exported or self._params["originals"]):
             if not line.original:
-                raise RecoveryError("`originals: replace` needs the `queue`, `msg_id` and times that the export wrote")
+                raise RecoveryError(
+                    "its original cannot be found without the `queue`, `msg_id` and times that the export wrote. "
+                    "`originals: keep` sends it as a new message"
+                )
             if not self._originals.note(line.original):
                 raise RecoveryError("an earlier line has the same original. Import added messages from another file")
 
@@ -183,7 +191,7 @@ class _Import:
             raise RecoveryError(
                 f"run_id {run.id!r} was started {difference}, by {run.operator} at {format_time(run.cutoff)}, and has "
                 f"imported {run.count(_IMPORTED)} messages. Give the same file and options to go on with it. A new "
-                "run_id starts at the first line, and without `originals: replace` it sends those messages again."
+                "run_id starts at the first line, and with `originals: keep` it sends those messages again."
             )
         self._catch_up(run)
         return run
@@ -235,6 +243,7 @@ class _Import:
                 if self._done != self._file.position:  # Another host has sent these lines.
                     return
                 lines = self._fitting(lines)
+                self._full_since = None if lines else self._full_since or time.monotonic()
                 place = {"run_id": run.id, "batch": self._done}
                 verdicts = self._originals.take(lines, place) if self._originals else [None] * len(lines)
                 sending = [line for line, verdict in zip(lines, verdicts) if verdict is None]
@@ -251,6 +260,12 @@ class _Import:
         else:
             self._count(lines, verdicts)
 
+    def _wait_for_room(self) -> None:
+        if self._full_since and time.monotonic() - self._full_since >= self._params["backlog_timeout"]:
+            self._stopped = "backlog"
+        elif self._full_since:
+            self._budget.postpone(_BACKLOG_POLL)
+
     def _group(self, lines: list[Line]) -> dict[Queue, list[Line]]:
         by_name = defaultdict(list)
         for line in lines:
@@ -258,11 +273,13 @@ class _Import:
         return {self._target(some[0]): some for some in by_name.values()}
 
     def _fitting(self, lines: list[Line]) -> list[Line]:
-        """The first lines, as far as the partitions of their queues have room."""
+        """The first lines, as far as the partitions of their queues and their retention have room."""
         for target, some in self._group(lines).items():
-            room = self._capacities[target].claim(len(some))
+            capacity = self._capacities[target]
+            room = capacity.within_retention(len(some))
+            room = room and capacity.claim(room)
             if room < len(some):
-                lines = lines[:room]
+                lines = lines[: next((nth for nth, line in enumerate(lines) if line is some[room]), len(lines))]
         return lines
 
     def _enqueue(self, target: Queue, lines: list[Line]) -> None:

@@ -12,6 +12,7 @@ from .._common.errors import RecoveryError
 from .._common.text import MOST_GROUPS
 from .._common.times import format_time
 from .._postgres.connection import Database
+from .._postgres.standby import why_not_current
 from .exclusions import replay_request
 from .health import health_warnings, partition_health
 from .jobs import IN_FLIGHT
@@ -27,8 +28,8 @@ _MOST_SAMPLES = 100
 _REREADS_SHOWN = 5
 
 
-def describe(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
-    """An option that `params` lacks has its default."""
+def describe(params: dict[str, Any], check_mode: bool, known_current: bool = False) -> dict[str, Any]:
+    """An option that `params` lacks has its default. `known_current` spares a standby a second proof."""
     params = {**{name: spec.get("default") for name, spec in info_options().items()}, **params}
     require_at_least(params, 0, "samples", "runs")
     require_at_least(params, 1, "reread_threshold")
@@ -36,6 +37,7 @@ def describe(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
         raise RecoveryError(f"samples is {params['samples']}. Give at most {_MOST_SAMPLES}, and narrow the filters.")
     request, patience = replay_request(params), stalled_after(params["stalled_after"])
     with open_database(params) as database:
+        behind = None if known_current else why_not_current(database)
         with database.transaction():
             catalog = Catalog(database)
             scope = Scope.of(resolve(request, catalog, database), catalog, cutoff=None)
@@ -43,11 +45,14 @@ def describe(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
             scope.require_statuses(database)
         with database.transaction(snapshot=True):
             scope = replace(scope, statuses_since=scope.statuses_since or scope.find_statuses_since(database))
-            result: dict[str, Any] = {"database": _identify(database)}
+            result: dict[str, Any] = {"database": {**_identify(database), "behind": behind}}
             reads = params["reread_threshold"]
             queues = {queue: _describe_queue(database, scope, queue, reads, patience) for queue in scope.queues}
             for queue, summary in summarise_jobs(database, scope, params).items():
-                queues[queue].update(summary)
+                facts = queues[queue]
+                facts.update(summary)
+                if behind or (facts["without_status"] and not facts["has_statuses"] and not params["assume_status"]):
+                    facts["failed_jobs"] = None
         with database.transaction():
             result["problems"] = find_problems(database, catalog, scope.queues)
             unchecked = unchecked_warnings(database, scope.queues)
@@ -55,6 +60,9 @@ def describe(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
         result["queues"] = {queue.name: facts for queue, facts in queues.items()}
         result.update(_totals(list(queues.values())))
         result["warnings"] = [text for queue, facts in queues.items() for text in _warnings(queue, facts)] + unchecked
+        if behind:
+            result["failed_jobs"] = None
+            result["warnings"].insert(0, explain_behind(behind))
         try:
             with database.transaction():
                 result["runs"] = list_runs(database, params["runs"])
@@ -62,6 +70,13 @@ def describe(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
             result["runs"] = None
             result["warnings"].append(f"Past runs cannot be listed. {error}")
     return result
+
+
+def explain_behind(reason: str) -> str:
+    return (
+        f"The server is a standby that is not known to be current: {reason}. So how many jobs have failed is not "
+        "known. Connect to the primary."
+    )
 
 
 def _identify(database: Database) -> dict[str, Any]:
@@ -84,8 +99,10 @@ def _identify(database: Database) -> dict[str, Any]:
 
 
 def _totals(queues: list[dict[str, Any]]) -> dict[str, Any]:
+    failed = [facts["failed_jobs"] for facts in queues]
     return {
-        **{name: sum(facts[name] for facts in queues) for name in ("failed_jobs", "unknown_outcome", "replayable")},
+        "failed_jobs": None if None in failed else sum(failed),
+        **{name: sum(facts[name] for facts in queues) for name in ("unknown_outcome", "replayable")},
         "excluded": dict(sum((Counter(facts["excluded"]) for facts in queues), Counter())),
         "oldest_failed": min(filter(None, (facts["oldest_failed"] for facts in queues)), default=None),
         "causes": _merged_causes(cause for facts in queues for cause in facts["causes"]),

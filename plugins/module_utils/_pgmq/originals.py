@@ -1,4 +1,4 @@
-"""The rows that an import's lines were exported from, which `originals: replace` moves into the run's backup."""
+"""The rows that an import's lines were exported from, which it moves into the run's backup."""
 
 from __future__ import annotations
 
@@ -6,8 +6,10 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
+from .._common.errors import RecoveryError
 from .._postgres.connection import Database
 from . import backup
+from .exclusions import fifo_group
 from .export_file import Line, Original
 from .jobs import IN_FLIGHT, jobs_sql, prepare_for_scan
 from .queues import Catalog, Queue, Table
@@ -15,6 +17,7 @@ from .remoulade import JOB, RETRIES
 from .scope import Scope, resolve
 
 GONE, IN_FLIGHT_NOW, NEWER_ATTEMPT, ID_CHANGED = "gone", "in_flight", "newer_attempt", "id_changed"
+BEHIND_IN_FLIGHT = "behind_in_flight"
 _PAGE = 4096
 _LISTED = """
     unnest(%(nths)s::int[], %(ids)s::bigint[], %(enqueued)s::timestamptz[], %(jobs)s::text[], %(latest)s::boolean[])
@@ -37,7 +40,9 @@ class IdSet:
 
 
 class Originals:
-    def __init__(self, database: Database, catalog: Catalog) -> None:
+    def __init__(self, database: Database, catalog: Catalog, keep_order: bool) -> None:
+        self._keep_order = keep_order
+        self._held_groups: dict[tuple[Table, str], int] = {}  # The msg_id that the rest of a FIFO group waits for.
         self._database = database
         self._catalog = catalog
         self._queues: dict[str, Queue] = {}
@@ -74,7 +79,7 @@ class Originals:
 
         With `place`, which is the backup's `run_id` and `batch`, it is in a turn and moves the others there.
         """
-        verdicts: list[str | None] = [GONE] * len(lines)
+        verdicts: list[str | None] = [GONE if line.original else None for line in lines]
         by_table: dict[Table, dict[int, Original]] = defaultdict(dict)
         for nth, line in enumerate(lines):
             if line.original:
@@ -104,10 +109,12 @@ class Originals:
         same_row = f"{indexed} AND msg_id = listed.id AND enqueued_at = listed.enqueued"
         # Under another message_id, the job's earlier attempts would look like a job that is still to be replayed.
         verdict = f"""CASE WHEN {IN_FLIGHT if live else "false"} THEN '{IN_FLIGHT_NOW}'
+            WHEN msg_id = ANY(%(behind)s::bigint[]) THEN '{BEHIND_IN_FLIGHT}'
             WHEN NOT listed.latest THEN '{NEWER_ATTEMPT}'
             WHEN {RETRIES} <> '0' AND {JOB} <> coalesce(listed.job, '') THEN '{ID_CHANGED}' END"""
         look = f"SELECT listed.nth, {verdict} FROM {table.sql}, {_LISTED} WHERE {same_row}"
         prepare_for_scan(self._database)
+        parameters["behind"] = self._behind(table, same_row, parameters) if live and self._keep_order else []
         if place is None:
             return self._database.rows(look, parameters)
         deletion = f"DELETE FROM {table.sql} stored USING {_LISTED} WHERE {same_row} AND {verdict} IS NULL"
@@ -120,8 +127,22 @@ class Originals:
             *((nth, None) for nth, row in originals.items() if row.msg_id in taken),
         ]
 
+    def _behind(self, table: Table, same_row: str, parameters: Mapping[str, Any]) -> list[int]:
+        """The originals that would overtake the original of an earlier line, which a worker holds."""
+        statement = f"SELECT msg_id, {fifo_group(table)}, {IN_FLIGHT} FROM {table.sql}, {_LISTED} WHERE {same_row}"
+        behind = []
+        for msg_id, group, in_flight in self._database.rows(f"{statement} ORDER BY msg_id", parameters):
+            if in_flight and group is not None:
+                self._held_groups.setdefault((table, group), msg_id)
+            elif self._held_groups.get((table, group), msg_id) < msg_id:
+                behind.append(msg_id)
+        return behind
+
     def _place(self, original: Original) -> tuple[Queue, list[Table]]:
         if original.queue not in self._queues:
-            self._queues[original.queue] = self._catalog.find(original.queue)
+            try:
+                self._queues[original.queue] = self._catalog.find(original.queue)
+            except RecoveryError as error:
+                raise RecoveryError(f"{error} For a file from another database, pass `originals: keep`") from None
         queue = self._queues[original.queue]
         return queue, [queue.live] if original.archived_at is None else queue.archives

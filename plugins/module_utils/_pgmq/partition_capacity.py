@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 from datetime import timedelta
+from functools import cached_property
 from typing import Any
 
 from .._common.errors import RecoveryError
 from .._postgres.connection import Database
 from .partitions import Partitions
 from .queues import Queue
+
+STAYED_FULL = (
+    "The queue stayed as full as max_queue_depth or its retention allows. Check that its workers run and finish its "
+    "oldest message, then run again."
+)
 
 
 class NoCapacity(Exception):
@@ -29,6 +35,21 @@ class PartitionCapacity:
         self._tables = [Partitions(database, table) for table in (queue.live, queue.archive) if table.partitioned_by]
         self._can_grow = True
         self._by_id = any(partitions.by_id for partitions in self._tables)
+
+    @cached_property
+    def _retained_ids(self) -> int | None:
+        """pg_partman drops id partitions by their distance from the highest id, whether or not they were read."""
+        for partitions in self._tables:
+            if partitions.by_id and partitions.table == self.queue.live:
+                if partitions.settings_are_hidden():
+                    raise RecoveryError(
+                        f"{partitions.table} is partitioned by msg_id, and this role may not read its retention, so "
+                        "new messages could push unread ones out. Nothing was enqueued. Grant it USAGE on "
+                        "pg_partman's schema, and SELECT on part_config."
+                    )
+                settings = partitions.settings()
+                return settings.retained_ids if settings else None
+        return None
 
     @property
     def default_oid(self) -> int:
@@ -63,21 +84,21 @@ class PartitionCapacity:
                     return
             raise
 
+    def within_retention(self, wanted: int) -> int:
+        """How many of `wanted` messages can be added now. Half of the retained ids are left to producers."""
+        if self._retained_ids is None:
+            return wanted
+        live = self.queue.live
+        spread = self._database.value(f"SELECT coalesce({live.last_id} - min(msg_id) + 1, 0) FROM {live.sql}")
+        return max(0, min(wanted, max(1, self._retained_ids // 2) - int(spread)))
+
     def retention_warnings(self, adding: int) -> list[str]:
-        """pg_partman drops id partitions by their distance from the highest id, whether or not they were read."""
-        for partitions in self._tables:
-            settings = partitions.settings() if partitions.by_id and partitions.table == self.queue.live else None
-            if settings and settings.retained_ids is not None:
-                spread = self._database.value(
-                    f"SELECT coalesce({self.queue.live.last_id} - min(msg_id) + 1, 0) FROM {self.queue.live.sql}",
-                )
-                if spread + adding > settings.retained_ids:
-                    return [
-                        f"Queue {self.queue.name!r} keeps only its last {settings.retention} ids, and this replay "
-                        f"spreads its messages over {spread + adding}. pg_partman's next maintenance drops the oldest, "
-                        "read or not, unless workers keep up. Set max_queue_depth below that retention."
-                    ]
-        return []
+        if self.within_retention(adding) == adding:
+            return []
+        return [
+            f"Queue {self.queue.name!r} keeps only its last {self._retained_ids} ids, read or not. So the task stays "
+            "within half of that from the oldest waiting message, and goes on only as workers make room."
+        ]
 
     def _positions(self) -> list[tuple[Partitions, Any, Any]]:
         """For each table, the next value of its partition key, and how much beyond it to leave for producers."""

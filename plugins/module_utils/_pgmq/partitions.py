@@ -9,7 +9,7 @@ import time
 from typing import Any, NamedTuple
 
 from .._common.errors import RecoveryError
-from .._postgres.connection import Database, identifier
+from .._postgres.connection import Database, Row, identifier
 from .._postgres.errors import LOCK_NOT_AVAILABLE, DatabaseError
 from .queues import Table
 
@@ -89,18 +89,34 @@ class Partitions:
 
     def settings(self) -> Settings | None:
         """None if pg_partman does not manage the table, or this role may not read its settings."""
-        found = self._database.rows("""
-            SELECT n.nspname::text, split_part(e.extversion, '.', 1)::int
-            FROM pg_extension e JOIN pg_namespace n ON n.oid = e.extnamespace
-            JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = 'part_config'
-            WHERE e.extname = 'pg_partman' AND has_schema_privilege(n.oid, 'USAGE')
-                AND has_table_privilege(c.oid, 'SELECT')""")
+        found = self._readable_partman()
         rows = found and self._database.rows(
             f"SELECT partition_interval::text, retention FROM {identifier(found[0][0])}.part_config "
             "WHERE parent_table = %(table)s",
             {"table": str(self.table)},
         )
         return Settings(*found[0], *rows[0]) if rows else None
+
+    def settings_are_hidden(self) -> bool:
+        """Whether pg_partman is installed, and this role may not read its settings."""
+        return not self._readable_partman() and bool(
+            self._database.value("SELECT EXISTS (SELECT FROM pg_extension WHERE extname = 'pg_partman')")
+        )
+
+    def retained_from(self, highest_to_come: int | None = None) -> Any:
+        """The start of the oldest partition that pg_partman's next maintenance keeps. None if it keeps all."""
+        settings = self.settings()
+        retention = settings and (settings.retained_ids if self.by_id else settings.retention)
+        if not settings or retention is None:
+            return None
+        newest = f"greatest((SELECT max(msg_id) FROM {self.table.sql}), %(id)s::bigint)" if self.by_id else "now()"
+        edge = self._database.value(
+            f"SELECT {newest} - %(kept)s::{self.step_type}", {"kept": retention, "id": highest_to_come}
+        )
+        if edge is None:
+            return None
+        oldest = [span for span in self.spans if span.holds(edge)] or self.missing(edge, edge, settings)
+        return oldest[0].start if oldest else None
 
     def extend(self, low: Any, high: Any) -> None:
         """Outside a transaction: see to it that partitions hold `low` to `high`, or raise with the reason."""
@@ -158,6 +174,15 @@ class Partitions:
             f"SELECT {function}(%(table)s::text, %(starts)s::{self.type}[]{no_analyze})",
             {"table": str(self.table), "starts": [span.start for span in spans]},
         )
+
+    def _readable_partman(self) -> list[Row]:
+        """Its schema and major version."""
+        return self._database.rows("""
+            SELECT n.nspname::text, split_part(e.extversion, '.', 1)::int
+            FROM pg_extension e JOIN pg_namespace n ON n.oid = e.extnamespace
+            JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = 'part_config'
+            WHERE e.extname = 'pg_partman' AND has_schema_privilege(n.oid, 'USAGE')
+                AND has_table_privilege(c.oid, 'SELECT')""")
 
     def _create_missing(self, low: Any, high: Any) -> str:
         """Returns why that may not do."""

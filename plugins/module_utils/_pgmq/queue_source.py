@@ -173,7 +173,7 @@ class QueueSource(Source):
         free = []
         for msg_id in batch.ids:
             reason = reasons.get(msg_id, "in_flight") if msg_id in groups else "gone"
-            if groups.get(msg_id) is not None and not self._in_place:
+            if groups.get(msg_id) is not None and self._exclusions.keep_order and not self._in_place:
                 group = (queue, groups[msg_id])
                 if reason == "in_flight":
                     self._held_groups.setdefault(group, msg_id)

@@ -14,6 +14,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from .._postgres.connection import Database
+from .queues import Queue
+
 MOST_SPANS = MOST_FINGERPRINTS = 50_000
 
 
@@ -63,6 +66,13 @@ class Receipt:
     since: datetime | None = None
     trails: dict[str, Trail] = field(default_factory=dict)
     unlisted: int = 0  # Messages for which there was no room.
+    files: dict[str, int | None] = field(default_factory=dict)  # By queue. pgmq.purge_queue gives a table a new file.
+
+    def note_storage(self, database: Database, queue: Queue) -> None:
+        self.files[queue.name] = _file_of(database, queue)
+
+    def was_purged(self, database: Database, queue: Queue) -> bool:
+        return queue.name in self.files and self.files[queue.name] != _file_of(database, queue)
 
     def add(self, sent: Sent) -> None:
         self.since = self.since or sent.time
@@ -92,6 +102,14 @@ class Receipt:
             for name, trail in fields["trails"].items()
         }
         return cls(**{**fields, "since": datetime.fromisoformat(fields["since"]), "trails": trails})
+
+
+def _file_of(database: Database, queue: Queue) -> int | None:
+    """Of a partitioned queue it takes the default partition, since the others come and go."""
+    statement = """SELECT pg_relation_filenode(coalesce(
+        (SELECT partdefid FROM pg_partitioned_table WHERE partrelid = %(oid)s::oid), %(oid)s::oid))::bigint"""
+    file: int | None = database.value(statement, {"oid": queue.live.oid})
+    return file
 
 
 def _spans(sent: Sent) -> Iterator[Span]:

@@ -153,8 +153,8 @@ class _Repair:
         obstacle = next(filter(None, (spill.obstacle(self._params["allow_expiry"]) for spill in spills)), None)
         if not obstacle and (expired := sum(spill.past_retention() for spill in spills)):
             self._warnings.append(
-                f"{expired} rows of queue {queue.name!r} are past its retention. pg_partman's next maintenance drops "
-                "them: replay or export the ones that matter first."
+                f"{expired} rows of queue {queue.name!r} are past its retention, and pg_partman's next maintenance "
+                "drops them."
             )
         return obstacle
 

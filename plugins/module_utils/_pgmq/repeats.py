@@ -1,7 +1,7 @@
-"""The jobs that a restore runs a second time.
+"""The jobs of a flush's backup that have been enqueued again since.
 
 Flushing a waiting retry makes its job look failed, so someone may replay it: on any queue, and also during the restore.
-What is there at the start is counted once, and each batch counts, in its turn, what has a higher msg_id than that.
+What is there at the start is found once, and each batch looks, in its turn, at what has a higher msg_id than that.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from .queues import Queue
 from .remoulade import JOB
 from .runs import Run
 
-_WAITING = "FROM outage_recovery.backups WHERE run_id = %(run_id)s AND archived_at IS NULL"
+_OF_RUN = "FROM outage_recovery.backups WHERE run_id = %(run_id)s"
 _READABLE = """
 SELECT oid::bigint FROM pg_class
 WHERE oid = ANY(%(oids)s::oid[]) AND has_table_privilege(oid, 'SELECT') AND NOT row_security_active(oid)
@@ -22,7 +22,7 @@ WHERE oid = ANY(%(oids)s::oid[]) AND has_table_privilege(oid, 'SELECT') AND NOT 
 
 
 class Repeats:
-    """Counts by the queue that a message was flushed from. Made, and used, inside transactions."""
+    """Made, and used, inside transactions."""
 
     def __init__(self, database: Database, run: Run, queues: list[Queue], flushed: list[Queue]) -> None:
         """Looks in the `flushed` queues, and in those of the others that this role may read."""
@@ -35,17 +35,17 @@ class Repeats:
             self._parameters[f"id_{queue.number}"] = database.value(
                 f"""SELECT greatest(0, (SELECT max(msg_id) FROM {queue.live.sql}),
                     (SELECT max(msg_id) FROM {queue.archive.sql}),
-                    (SELECT max(msg_id) {_WAITING} AND queue = %(queue)s))""",
+                    (SELECT max(msg_id) {_OF_RUN} AND queue = %(queue)s))""",
                 {"run_id": run.id, "queue": queue.name},
             )
 
-    def at_start(self) -> dict[str, int]:
-        return self._count("<=", "true", {})
+    def at_start(self) -> set[str]:
+        return self._find("<=", "true", {})
 
-    def since_start(self, batch: int) -> dict[str, int]:
-        return self._count(">", "batch = %(batch)s", {"batch": batch})
+    def since_start(self, batch: int) -> set[str]:
+        return self._find(">", "batch = %(batch)s", {"batch": batch})
 
-    def _count(self, comparison: str, rows: str, parameters: dict[str, Any]) -> dict[str, int]:
+    def _find(self, comparison: str, rows: str, parameters: dict[str, Any]) -> set[str]:
         enqueued = " UNION ALL ".join(
             f"SELECT {JOB} FROM {table.sql} WHERE msg_id {comparison} %(id_{queue.number})s "
             f"AND enqueued_at > %(cutoff)s{' AND archived_at > %(cutoff)s' if table is queue.archive else ''}"
@@ -53,5 +53,5 @@ class Repeats:
             for table in (queue.live, queue.archive)
         )
         prepare_for_scan(self._database)
-        statement = f"SELECT queue, count(*) {_WAITING} AND {rows} AND {JOB} IN ({enqueued}) GROUP BY 1"
-        return dict(self._database.rows(statement, {**self._parameters, **parameters}))
+        statement = f"SELECT DISTINCT {JOB} {_OF_RUN} AND {rows} AND {JOB} IN ({enqueued})"
+        return {job for (job,) in self._database.rows(statement, {**self._parameters, **parameters})}

@@ -21,7 +21,7 @@ from .exclusions import Exclusions, exclusion_warnings, replay_request
 from .ids import require_unused_ids
 from .operation import Operation, check_run_options
 from .options import largest_batch, longest_pause, open_database, require_at_least
-from .partition_capacity import NoCapacity, PartitionCapacity
+from .partition_capacity import STAYED_FULL, NoCapacity, PartitionCapacity
 from .preview import SAMPLES, Preview, preview
 from .queue_source import QueueSource
 from .queues import Queue
@@ -86,6 +86,8 @@ class Replay(Operation):
 
     def plan(self) -> None:
         self.check_statuses()
+        if not self.params["include_successes"] and not self.run.stored:
+            self.scope.require_sign_of_failure(self.database)
         edits = bool(self._changes.patch or self._changes.unwrap)
         jobs_by_queue = self._source.select(count_only=self.check_mode and not edits)
         counts = self._source.counts
@@ -111,6 +113,7 @@ class Replay(Operation):
             self.warnings += check_rights(self.database, needs, self.check_mode)
             for source, jobs in filled.items():
                 self.warnings += self._capacity(source).retention_warnings(self._most_waiting(jobs))
+                self._receipt.note_storage(self.database, self._target(source))
             if edits and (picked := self._source.first_rows(SAMPLES)):
                 self._preview = preview(self.database, picked, self._changes, self._target(picked.queue))
         for target in dict.fromkeys(map(self._target, filled)):
@@ -131,7 +134,7 @@ class Replay(Operation):
         if self._stopped == "deadline" and self._full_since:
             self._stopped = "backlog"
         if self._stopped == "backlog":
-            self.warnings.append("The queue stayed at max_queue_depth. Check that its workers run, then run again.")
+            self.warnings.append(STAYED_FULL)
         self._recount()
 
     def result(self) -> dict[str, Any]:
@@ -237,7 +240,7 @@ class Replay(Operation):
         if not source or not most or self.run.finished_at:
             return None
         capacity = self._capacity(source)
-        most = self._below_depth(capacity.queue, min(most, self._remaining))
+        most = self._room_for(capacity, min(most, self._remaining))
         if most <= 0:
             return None
         trial = self.run.canary if self.run.canary and self.run.canary["verdict"] == canary.PENDING else None
@@ -273,14 +276,19 @@ class Replay(Operation):
                 return 0
         return most
 
-    def _below_depth(self, target: Queue, wanted: int) -> int:
-        most = self.params["max_queue_depth"]
+    def _room_for(self, capacity: PartitionCapacity, wanted: int) -> int:
+        """As far as max_queue_depth and the queue's retention allow."""
+        if not wanted:
+            return 0
+        target, most = capacity.queue, self.params["max_queue_depth"]
         if most is not None:
             # A release adds no row, so there the depth is what workers can see.
             rows = f"{target.live.sql} WHERE vt <= statement_timestamp()" if self._changes.in_place else target.live.sql
             depth = self.database.value(f"SELECT count(*) FROM (SELECT FROM {rows} LIMIT {most}) waiting")
             wanted = min(wanted, most - depth)
-            self._full_since = None if wanted else self._full_since or time.monotonic()
+        if not self._changes.in_place:
+            wanted = capacity.within_retention(wanted)
+        self._full_since = None if wanted else self._full_since or time.monotonic()
         return wanted
 
     def _judge_canary(self, trial: Canary) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -21,6 +20,7 @@ from .rights import check_rights
 from .runs import Run, list_runs
 from .schema import turn
 from .scope import QUEUE
+from .withheld import Withheld, withheld_warnings
 
 _OF_RUN = "FROM outage_recovery.backups WHERE run_id = %(run_id)s"
 _OF_PART = f"{_OF_RUN} AND queue = %(queue)s AND (archived_at IS NOT NULL) = %(archived)s"
@@ -57,12 +57,14 @@ class _Restore:
         self._done = self._left = 0
         self._warnings: list[str] = []
         self._repeats: Repeats | None = None
-        self._repeated: Counter[str] = Counter()
+        self._excluded: dict[str, int] = {}
+        self._last_batch = -1
         with database.transaction(snapshot=True):
             self._catalog = Catalog(database)
             self._run = self._find_run()
             statement = f"SELECT queue, archived_at IS NOT NULL, count(*) {_OF_RUN} GROUP BY 1, 2 ORDER BY 1, 2"
             self._parts = [_Part(*row) for row in database.rows(statement, self._where)]
+            self._withheld = Withheld(database, self._run, params)
         self._left = sum(part.messages for part in self._parts)
 
     def execute(self, check_mode: bool) -> None:
@@ -71,12 +73,17 @@ class _Restore:
         parts = self._parts if self._state == RESTORED else []
         if parts and self._run.kind != "flush":
             self._check_originals()
+            if self._withheld.everything:
+                self._count_excluded()
+                return
         with self._database.transaction():
             needs = [("INSERT", part.table(self._catalog.find(part.name))) for part in parts]
             self._warnings += check_rights(self._database, needs, check_mode)
             for part in parts:
                 self._require_free_ids(part)
-            if flushed := [self._catalog.find(part.name) for part in parts if not part.archived]:
+                self._withheld.mind_retention(part.name, part.table(self._catalog.find(part.name)))
+            if parts and self._run.kind == "flush" and not self._params["include_replayed"]:
+                flushed = [self._catalog.find(part.name) for part in parts]
                 self._repeats = Repeats(self._database, self._run, self._catalog.queues, flushed)
         if not check_mode:
             with turn(self._database):  # A flush that is still going would fill the backup again.
@@ -84,29 +91,31 @@ class _Restore:
                 self._run.finish(self._database)
         if self._repeats:  # After that turn, which has waited for any batch that a replay had under way.
             with self._database.transaction():
-                self._repeated.update(self._repeats.at_start())
+                self._withheld.replayed_jobs |= self._repeats.at_start()
+        if parts:
+            self._count_excluded()
         if check_mode:
-            self._done, self._left = self._left, 0
+            self._done = self._left - sum(self._excluded.values())
+            self._left -= self._done
             return
         for part in parts:
             self._add_partitions(part)
         while self._next_batch():
             pass
+        if parts:
+            self._count_excluded()
+        self._left = sum(self._excluded.values())
 
     def result(self) -> dict[str, Any]:
-        repeats = [
-            f"{count} jobs in the backup of {name!r} were enqueued again after the flush. "
-            "Restoring their messages runs them a second time."
-            for name, count in sorted(self._repeated.items())
-        ]
         return {
             "changed": bool(self._done),
             RESTORED: 0,
             DISCARDED: 0,
             self._state: self._done,
-            "remaining": self._left,
+            "excluded": self._excluded,
+            "remaining": max(0, self._left - sum(self._excluded.values())),
             "run_id": self._run.id,
-            "warnings": self._warnings + repeats,
+            "warnings": self._warnings + withheld_warnings(self._excluded),
             "diff": {"before": {"in_backup": self._done + self._left}, "after": {"in_backup": self._left}},
         }
 
@@ -127,10 +136,10 @@ class _Restore:
                 f"Run {self._run.id!r} patched messages in place, so their ids are taken. Read the originals from "
                 "outage_recovery.backups and patch them back, or free the space with `state: discarded`."
             )
-        self._warnings.append(
-            f"The originals of the {self._run.kind} {self._run.id!r} go back where they were taken from, and the "
-            "changed copies stay. Flush those that have not run yet, or the same work is there twice."
-        )
+
+    def _count_excluded(self) -> None:
+        with self._database.transaction():
+            self._excluded = self._withheld.count()
 
     def _is_open(self) -> bool:
         """Whether the backup still waits to be restored or discarded."""
@@ -175,14 +184,10 @@ class _Restore:
             while True:
                 with self._database.transaction():
                     beyond = "" if after is None else f"AND {key} >= %(after)s"
-                    statement = f"SELECT min({key}) {_OF_PART} {beyond}"
+                    statement = f"SELECT min({key}) {_OF_PART} AND {self._free} {beyond}"
                     value = self._database.value(statement, {**self._of(part), "after": after})
                 if value is not None and not partitions.covers(value, value):
                     partitions.extend(value, value)
-                    self._warnings.append(
-                        f"{table} needed a partition for {key} {value}. If that is past the queue's retention, "
-                        "pg_partman's next maintenance drops it with the restored messages."
-                    )
                 after = None if value is None else partitions.first_gap(value)
                 if after is None:
                     return
@@ -191,32 +196,38 @@ class _Restore:
         database = self._database
         with turn(database):
             self._run.refresh(database)
-            where = {**self._where, "batch": database.value(f"SELECT min(batch) {_OF_RUN}", self._where)}
-            if not self._is_open() or where["batch"] is None:
-                self._close_backup()
-                moved = 0
-            elif self._state == DISCARDED:
+            following = f"SELECT min(batch) {_OF_RUN} AND batch > %(last)s"
+            batch = database.value(following, {**self._where, "last": self._last_batch}) if self._is_open() else None
+            moved = 0
+            if self._state == DISCARDED and self._is_open():
                 self._close_backup()  # In one transaction: half a backup must never look like a whole one.
-                moved = database.execute(f"DELETE {_OF_RUN}", where)
-            else:
-                statement = f"SELECT queue, archived_at IS NOT NULL, count(*) {_OF_RUN} AND batch = %(batch)s"
-                parts = [_Part(*row) for row in database.rows(f"{statement} GROUP BY 1, 2", where)]
-                if self._repeats and not all(part.archived for part in parts):
-                    self._repeated.update(self._repeats.since_start(where["batch"]))
-                moved = sum(self._put_back(part, where["batch"]) for part in parts)
+                moved = database.execute(f"DELETE {_OF_RUN}", self._where)
+            elif batch is not None:
+                moved = self._put_back_batch(batch)
+            elif not database.value(f"SELECT EXISTS (SELECT {_OF_RUN})", self._where):
+                self._close_backup()
             if moved:
                 self._run.add(self._state, moved)
             self._run.save(database)
         self._done += moved
-        self._left = max(0, self._left - moved) if moved else 0
-        return bool(moved)
+        self._left = max(0, self._left - moved)
+        self._last_batch = self._last_batch if batch is None else batch
+        return batch is not None
+
+    def _put_back_batch(self, batch: int) -> int:
+        where, rows = {**self._where, "batch": batch}, f"{_OF_RUN} AND batch = %(batch)s"
+        if self._repeats and self._database.value(f"SELECT bool_or(archived_at IS NULL) {rows}", where):
+            self._withheld.replayed_jobs |= self._repeats.since_start(batch)
+        statement = f"SELECT queue, archived_at IS NOT NULL, count(*) {rows} AND {self._free} GROUP BY 1, 2"
+        parts = self._database.rows(statement, {**self._withheld.parameters, **where})
+        return sum(self._put_back(_Part(*part), batch) for part in parts)
 
     def _put_back(self, part: _Part, batch: int) -> int:
         table = part.table(self._catalog.find(part.name))
         columns = ", ".join(column for column in COLUMNS if column in table.columns)
         default = Partitions(self._database, table).default_oid if table.partitioned_by else None
         count: int = self._database.value(
-            f"""WITH taken AS (DELETE {_OF_PART} AND batch = %(batch)s RETURNING *),
+            f"""WITH taken AS (DELETE {_OF_PART} AND batch = %(batch)s AND {self._free} RETURNING *),
             put AS (
                 INSERT INTO {table.sql} ({columns}) OVERRIDING SYSTEM VALUE
                 SELECT {columns} FROM taken ORDER BY msg_id RETURNING tableoid AS partition
@@ -241,4 +252,9 @@ class _Restore:
             }
 
     def _of(self, part: _Part) -> dict[str, Any]:
-        return {**self._where, "queue": part.name, "archived": part.archived}
+        return {**self._withheld.parameters, **self._where, "queue": part.name, "archived": part.archived}
+
+    @property
+    def _free(self) -> str:
+        """SQL for the rows that go back."""
+        return f"{self._withheld.reason} IS NULL"

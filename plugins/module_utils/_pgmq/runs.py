@@ -158,10 +158,12 @@ def list_runs(database: Database, most: int) -> list[dict[str, Any]]:
     return listed
 
 
-def restored_so_far(database: Database) -> int:
-    """How many messages all restores have put back. 0 for a role that may not read the runs."""
-    total = "SELECT coalesce(sum((counts ->> 'restored')::bigint), 0) FROM outage_recovery.runs"
-    return int(database.value(total)) if may_read(database, "runs") else 0
+def restored_so_far(database: Database) -> int | None:
+    """How many messages all restores have put back. None for a role that may not read the runs."""
+    if may_read(database, "runs"):
+        return int(database.value("SELECT coalesce(sum((counts ->> 'restored')::bigint), 0) FROM outage_recovery.runs"))
+    exists = "SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = 'outage_recovery' AND tablename = 'runs')"
+    return None if database.value(exists) else 0
 
 
 def _comparable(request: Mapping[str, Any]) -> dict[str, Any]:

@@ -153,5 +153,18 @@ class Scope:
                 "filters, or pass `assume_status: true` to skip this check."
             )
 
+    def require_sign_of_failure(self, database: Database) -> None:
+        """Refuse to take all of an archive in which a failure looks like a success."""
+        for queue in () if self.source == QUEUE or filters.narrows(self.filters) else self.queues:
+            with database.transaction():
+                if has_statuses(database, queue.archives) or not any_row(database, queue.archives):
+                    continue
+            raise RecoveryError(
+                f"No message in the archive of {queue.name!r} has a `status` header, so the task cannot tell what "
+                "failed, and would run the successes again. Nothing was replayed. Failures that are on a queue or a "
+                "dead-letter queue need `source: queue`. To replay from the archive, select the jobs with a filter "
+                "such as `archived_after`, or pass `include_successes: true`."
+            )
+
     def _with_formers(self, queues: list[Queue]) -> list[Queue]:
         return [*queues, *(queue.former for queue in queues if queue.former and self.source == ARCHIVE)]

@@ -50,7 +50,7 @@ class Selection:
         self.size = Size()
         self.on_queue = Size()
         self.excluded: Counter[str] = Counter()  # Jobs, for every other reason.
-        self.successes = self.without_status = self.group_members = 0
+        self.group_members = 0
         self.jobs_by_queue: dict[Queue, int] = {}  # By the queue of the latest attempt, in the order of the lines.
         self.touched: set[Queue] = set()  # The queues whose archives hold a row of a selected job.
         self._scope = scope
@@ -98,21 +98,18 @@ class Selection:
         lines = "''" if count_only else f"string_agg({line}, '' ORDER BY place) FILTER (WHERE excluded IS NULL)"
         statement = f"""
             {self._exclusions.sql(database, scope, address_column, leaving, listing="address")}
-            SELECT queue, excluded, count(*), sum(attempts)::bigint, count(*) FILTER (WHERE status = 'Success'),
-                count(*) FILTER (WHERE status IS NULL), count(*) FILTER (WHERE in_group),
+            SELECT queue, excluded, count(*), sum(attempts)::bigint, count(*) FILTER (WHERE in_group),
                 json_agg(DISTINCT queues) FILTER (WHERE queues IS NOT NULL), {lines}
             FROM judged GROUP BY queue, place / {_PAGE}, excluded ORDER BY queue, place / {_PAGE}"""
         prepare_for_scan(database)
         with database.stream(statement, {**scope.parameters, **self._exclusions.parameters}) as pages:
-            for number, excluded, jobs, messages, successes, without_status, members, spread, text in pages:
+            for number, excluded, jobs, messages, members, spread, text in pages:
                 if excluded == "on_queue":
                     self.on_queue = self.on_queue.plus(Size(jobs, messages))
                 elif excluded:
                     self.excluded[excluded] += jobs
                 else:
                     self.size = self.size.plus(Size(jobs, messages))
-                    self.successes += successes
-                    self.without_status += without_status
                     self.group_members += members
                     self.touched.update(queues[each] for some in [[number], *(spread or [])] for each in some)
                     self.jobs_by_queue[queues[number]] = self.jobs_by_queue.get(queues[number], 0) + jobs

@@ -17,6 +17,7 @@ from .._postgres.connection import Database, identifier
 from .._postgres.errors import LOCK_NOT_AVAILABLE, TIMED_OUT, DatabaseError
 from .partitions import Partitions, Settings, Span
 from .queues import Queue, Table
+from .remoulade import JOB
 from .schema import turn
 
 ROWS_A_SECOND = 25_000  # What a step may attempt. It is several times below what a small server moves.
@@ -68,22 +69,20 @@ class Spill:
                 "once its maintenance works again. Let workers take them, raise the retention in part_config, "
                 "or pass `allow_expiry: true`."
             )
+        unfinished = f"coalesce({self._table.headers} ->> 'status' = 'Failure', {JOB} IS NOT NULL)"
+        if self._table != self._queue.live and not allow_expiry and (expired := self.past_retention(unfinished)):
+            return (
+                f"{expired} messages of {self._table} failed or may have, and are past its retention, so pg_partman "
+                "would drop them once its maintenance works again. Export them, or raise the retention in "
+                "part_config. To let them go, pass `allow_expiry: true`."
+            )
         return None
 
-    def past_retention(self) -> int:
+    def past_retention(self, condition: str = "true") -> int:
         """Inside a transaction: the rows whose partition pg_partman's next maintenance will drop."""
-        partitions, settings, table = self._partitions, self._settings, self._table
-        retention = settings and (settings.retained_ids if partitions.by_id else settings.retention)
-        if not settings or retention is None:
-            return 0
-        newest = f"(SELECT max(msg_id) FROM {table.sql})" if partitions.by_id else "now()"
-        edge = self._database.value(f"SELECT {newest} - %(kept)s::{partitions.step_type}", {"kept": retention})
-        if edge is None:
-            return 0
-        oldest_kept = [span for span in partitions.spans if span.holds(edge)]
-        oldest_kept = oldest_kept or partitions.missing(edge, edge, settings)
-        statement = f"SELECT count(*) FROM {table.sql} WHERE {table.partitioned_by} < %(start)s"
-        return int(self._database.value(statement, {"start": oldest_kept[0].start}))
+        start, table = self._partitions.retained_from(), self._table
+        statement = f"SELECT count(*) FROM {table.sql} WHERE {table.partitioned_by} < %(start)s AND {condition}"
+        return 0 if start is None else int(self._database.value(statement, {"start": start}))
 
     def mend(self, budget: Budget) -> bool:
         """Outside a transaction. Returns whether it got to the end before the deadline."""

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from .._common.errors import RecoveryError
 from .errors import LOCK_NOT_AVAILABLE, TIMED_OUT, DatabaseError, OutOfTime, explain, reason_of
-from .options import LIBPQ_NAMES, SECRET_KEYWORDS
+from .options import LIBPQ_NAMES, NEVER_BLANK, SECRET_KEYWORDS
 
 if TYPE_CHECKING:
     import psycopg
@@ -40,6 +40,7 @@ _LONGEST_TIMEOUT = 2**31 - 1  # Milliseconds.
 # A shorter time-out, such as the role's own, stays in force.
 _SHORTEN = """SELECT set_config(%(name)s, least(
     nullif(date_part('epoch', current_setting(%(name)s)::interval) * 1000, 0), %(most)s)::int::text, true)"""
+_IN_A_STRING = "`{}` in dsn or connect_params"
 _HOLDS_SECRET = re.compile(rf"(?:{'|'.join(SECRET_KEYWORDS)}|pwd)\s*=|://[^/@]*:.*@", re.IGNORECASE)
 
 
@@ -187,14 +188,13 @@ def connection_string(options: Mapping[str, Any], connect_timeout: float | None 
     from psycopg import ProgrammingError
     from psycopg.conninfo import make_conninfo
 
-    if options.get("dsn") is not None and not options["dsn"].strip():
-        raise RecoveryError(
-            "dsn is an empty string, which is what a failed lookup looks like, and would mean libpq's default "
-            "database. Give it a value, or leave the option out."
-        )
+    _refuse_blanks(options, NEVER_BLANK, "{}")
     keywords = {"fallback_application_name": "outage.recovery", **_parse_dsn(options.get("dsn") or "")}
     keywords.update({name: options[option] for option, name in LIBPQ_NAMES.items() if options.get(option)})
     keywords.update({name: one for name, one in (options.get("connect_params") or {}).items() if one is not None})
+    _refuse_blanks(keywords, (LIBPQ_NAMES[name] for name in NEVER_BLANK if name in LIBPQ_NAMES), _IN_A_STRING)
+    if "sslrootcert" in keywords and not keywords.get("sslmode"):
+        keywords["sslmode"] = "verify-full"  # libpq's default would go on in clear text if the server offers no TLS.
     keywords["client_encoding"] = "UTF8"
     if connect_timeout is not None:
         keywords["connect_timeout"] = math.ceil(connect_timeout)
@@ -206,6 +206,15 @@ def connection_string(options: Mapping[str, Any], connect_timeout: float | None 
         )
     except ProgrammingError as error:
         raise RecoveryError(f"connect_params: {reason_of(error)}. Use libpq's parameter names.") from None
+
+
+def _refuse_blanks(values: Mapping[str, Any], names: Iterable[str], label: str) -> None:
+    for name in names:
+        if values.get(name) is not None and not str(values[name]).strip():
+            raise RecoveryError(
+                f"{label.format(name)} is an empty string, which is what a failed lookup looks like, and would mean "
+                "libpq's default. Give it a value, or leave it out."
+            )
 
 
 def _parse_dsn(dsn: str) -> dict[str, Any]:

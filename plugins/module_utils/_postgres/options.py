@@ -22,6 +22,11 @@ LIBPQ_NAMES = {
     "ssl_cert": "sslcert",
     "ssl_key": "sslkey",
 }
+# Left out, each of these means another server, database or role, or a connection that is not verified.
+NEVER_BLANK = (
+    *("dsn", "login_host", "login_unix_socket", "login_port", "login_user", "login_db"),
+    *("ca_cert", "session_role"),
+)
 
 
 def connection_options(given: object = None) -> dict[str, Any]:

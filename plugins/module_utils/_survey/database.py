@@ -9,7 +9,7 @@ from .._common.errors import RecoveryError
 from .._common.text import some
 from .._pgmq.dead_letters import is_dead_letter_queue, may_serve, work_queue_of, wrapper_key
 from .._pgmq.follow_up import follow_up
-from .._pgmq.info import describe
+from .._pgmq.info import describe, explain_behind
 from .._pgmq.options import database_options, info_options, open_database
 from .._pgmq.queues import Catalog
 from .._postgres.connection import connection_string
@@ -43,6 +43,8 @@ def read(entry: Entry) -> list[Reading]:
 
 def _read_queues(reading: DatabaseReading, entry: Entry, params: Entry) -> None:
     info = describe(params, False)
+    if info["database"]["behind"]:
+        raise RecoveryError(explain_behind(info["database"]["behind"]))
     if entry.get("may_be_plain") and not entry.get("assume_status"):
         _require_statuses(info)
     reading.time, reading.instance, reading.notes = (
@@ -57,11 +59,14 @@ def _read_queues(reading: DatabaseReading, entry: Entry, params: Entry) -> None:
             f"the entry selects {unfailed} archived jobs that are not known to have failed. "
             "Those that succeeded would run again, at every recover"
         )
+    # An entry that names jobs, or includes successes, can still be recovered. It must not open a gate.
+    if blind := [name for name, facts in info["queues"].items() if facts["failed_jobs"] is None]:
+        reading.faults.append(_explain_blind(blind))
     problems = list(info["problems"])
     reading.dead_letters = _dead_letter_queues(entry, params, info)
     for name, dead in reading.dead_letters.items():
         options = dead_letter_options(entry, name, dead.serves)
-        dead_info = describe({**_params(options), "runs": 0}, False)
+        dead_info = describe({**_params(options), "runs": 0}, False, known_current=True)
         problems += [problem for problem in dead_info["problems"] if problem not in problems]
         (facts,) = dead_info["queues"].values()
         if facts["active"] and dead.serves and not dead.mapped and "unwrap" not in entry:
@@ -89,11 +94,15 @@ def _require_statuses(info: Facts) -> None:
         if queue["remoulade"] and queue["archived_total"] and not queue["has_statuses"]
     ]
     if blind:
-        raise RecoveryError(
-            f"The archive of {some(blind)} has Remoulade's jobs, and none has a `status` header, so failed jobs cannot "
-            "be told from the others. Remoulade writes it only with its PostgreSQL state backend. To judge only the "
-            "live queues and the dead letters, give the entry `assume_status: true`."
-        )
+        raise RecoveryError(_explain_blind(blind))
+
+
+def _explain_blind(queues: list[str]) -> str:
+    return (
+        f"The archive of {some(queues)} has Remoulade's jobs, and none has a `status` header, so failed jobs cannot "
+        "be told from the others. Remoulade writes it only with its PostgreSQL state backend. To judge only the "
+        "live queues and the dead letters, give the entry `assume_status: true`."
+    )
 
 
 def _dead_letter_queues(entry: Entry, params: Entry, info: Facts) -> dict[str, DeadLetterQueue]:
@@ -121,7 +130,7 @@ def _queue(facts: Facts, entry: Entry, params: Entry) -> QueueReading:
     oldest = [facts["oldest" if statuses else "oldest_failed"], facts["oldest_unknown_outcome"] if unknown else None]
     left_out = {why: count for why, count in facts["excluded"].items() if why not in _NOT_IN_BACKLOG}
     queue = QueueReading(
-        backlog=facts["jobs" if statuses else "failed_jobs"] + unknown,
+        backlog=(facts["jobs" if statuses else "failed_jobs"] or 0) + unknown,
         oldest=min(filter(None, oldest), default=None),
         replayable=facts["replayable"],
         waiting=facts["active"],

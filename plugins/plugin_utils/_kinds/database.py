@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from ...module_utils._common.errors import RecoveryError
 from ...module_utils._pgmq.dead_letters import may_serve
+from ...module_utils._pgmq.filters import NAMING_FILTERS
 from ...module_utils._pgmq.options import (
     database_options,
     flush_options,
@@ -30,7 +31,6 @@ from .queues import QUEUES, RUN_ON, Flushing, FlushRequest, QueueKind, Replay
 Database = Store[DatabaseReading]
 _CONNECTION = {**database_options(), **RUN_ON}
 _SURVEY_KEYS = ("stalled_after", "reread_threshold", "group_by")
-_NAMING = ("status", "message_ids", "msg_ids")  # With one of these, the operator has said which outcomes are meant.
 _FAILURES = {"status": ["Failure"], "may_be_plain": True}
 _MOST_CAUSES = 10  # That get advice. The report has the commands of all.
 _MOST_RUNS = 10_000  # How far back an undo looks for its flush.
@@ -81,7 +81,7 @@ class DatabaseKind(QueueKind[DatabaseReading]):
         if "only_queues" in entry:
             entry = self._narrowed(entry, sorted(set(map(self.queue_name, as_list(entry["only_queues"])))))
         everything = as_switch(entry.get("include_successes", False), f"{where}.include_successes")
-        if not everything and not only(entry, *_NAMING) and entry.get("source") != "queue":
+        if not everything and not only(entry, *NAMING_FILTERS) and entry.get("source") != "queue":
             entry.update(_FAILURES)
         if "status" in entry:
             entry["status"] = sorted(as_list(entry["status"]))
@@ -234,7 +234,7 @@ def _own(store: Database) -> list[str]:
 
 
 def _means_failures(target: object, options: Entry) -> bool:
-    return target == "dead-only" and not only(options, *_NAMING)
+    return target == "dead-only" and not only(options, *NAMING_FILTERS)
 
 
 def _identity_keys() -> list[str]:

@@ -35,6 +35,7 @@ _MOST_CAUSES = 3  # That get a command of their own.
 _LEFT_OUT = {
     "max_replays": "max_replays is reached",
     "side_effects": "a replay would repeat or cancel other work, and needs include_side_effects",
+    "behind_in_flight": "an earlier message of the same FIFO group is in flight, which `keep_order: false` ignores",
     "not_wrapped": "nothing is at the path `unwrap`",
     "unmapped": "dead letters are replayed only if `dead_letters` names the queue to move them to",
     "unknown_outcome": "what was archived with no status, as after a bad deployment, is replayed only when asked",

@@ -6,7 +6,7 @@ argument_specs:
     author: The outage.recovery maintainers (!UNKNOWN)
     description:
       - Flushes the named queues once in each database or broker that lists them, and prints the command that undoes it.
-      - Only the connection options and the queue names of the inventory's entries are used. Their filters are not.
+      - Only the connection options and the queue names and C(dead_letters) of the inventory's entries are used. Their filters are not.
       - It needs the C(linear) strategy, and works under C(serial). Afterwards, C(recovery_report) has C(ok),
         C(totals) and C(files).
       - C(recovery_notify) is a receiver, as for M(outage.recovery.journal_replay), that gets a summary when there is
@@ -22,7 +22,8 @@ argument_specs:
         type: list
         elements: str
       recovery_flush_target:
-        description: The live queues, their archives or dead letters, or both. Required, except for an undo.
+        description: The live queues, what the survey counts as their failures, or everything, which includes a PGMQ
+          archive's successes. Required, except for an undo.
         type: str
         choices: [active-only, dead-only, all]
       recovery_flush_backup:
@@ -31,7 +32,8 @@ argument_specs:
         default: true
       recovery_flush_options:
         description: Filters of M(outage.recovery.pgmq_flush) or M(outage.recovery.rabbitmq_flush), and their other
-          options such as C(max_count) and C(batch_size).
+          options such as C(max_count) and C(batch_size). An undo takes the C(include_replayed), C(include_in_flight)
+          and C(allow_expiry) of M(outage.recovery.pgmq_restore) here.
         type: dict
         default: {}
       recovery_flush_undo:

@@ -41,10 +41,11 @@ argument_specs:
         description:
           - PGMQ databases, each with the options of M(outage.recovery.pgmq_replay). One that many hosts list is
             handled once.
-          - C(status) defaults to V([Failure]), unless the entry names ids or has C(all_statuses=true). An archive
-            without statuses is then left alone.
-          - C(dead_letters) maps dead-letter queues to the queues that their messages are moved back to. A queue named
-            C(<listed queue>_dlq) is counted even if it is not mapped.
+          - C(status) defaults to V([Failure]), unless the entry names ids or has C(include_successes=true). An
+            archive without statuses is then left alone.
+          - C(dead_letters) maps dead-letter queues to the queues that their messages are moved back to. A queue with
+            a name such as C(<listed queue>_dlq) is counted even if it is not mapped.
+          - C(only_queues) narrows an entry to some of its queues and dead-letter queues. Printed commands use it.
           - C(stalled_after), C(reread_threshold) and C(group_by) are those of M(outage.recovery.pgmq_info).
           - C(track) defaults to V(true).
           - C(run_on=controller) connects from the controller, with Ansible's own Python, instead of from the host.

@@ -142,8 +142,7 @@ def test_every_payload_comes_back_exactly(db, export, send, path):
     sent = odd.column(f"({EXACT})::text")
     odd.work(status=None)
     assert "16 or more digits" in export(queues=[odd.name], force=True)["warnings"][0]
-    result = send()
-    assert result["imported"] == 6 and "originals: replace" in result["warnings"][0]
+    assert send(originals="keep")["imported"] == 6
     assert odd.column(f"({EXACT})::text") == sent and len(odd.archived()) == 6
 
 
@@ -258,7 +257,8 @@ def test_replace_sends_no_job_that_has_moved_on(db, export, send, replay, restor
     assert (result["imported"], result["excluded"]) == (1, {"gone": 1, "newer_attempt": 1, "id_changed": 1})
     assert billing.queued() == ["replayed", "fixed"] and billing.column("message -> 'kwargs'")[1] == {"amount": 1}
     assert send(originals="replace", run_id="i2")["imported"] == 0
-    assert restore(run_id="i1")["restored"] == 1 and billing.dump()[1] == archive
+    assert restore(run_id="i1")["excluded"] == {"replayed": 1}
+    assert restore(run_id="i1", include_replayed=True)["restored"] == 1 and billing.dump()[1] == archive
     billing.work()
     replay(status=["Failure"])
     assert billing.queued() == ["renamed", "dropped"]
@@ -289,7 +289,8 @@ def test_an_import_fills_no_default_partition(db, send, path):
 def test_dead_letters_are_corrected_and_replaced(db, billing, export, send, path):
     dead = Queue(db, "billing_dlq")
     for order in range(1, 6):
-        dead.send({"order": order, "currency": "EURO"}, {"status": "paid", "error": "bad currency"})
+        headers = {"status": "paid", "error": "bad currency", "x-pgmq-group": str(order)}
+        dead.send({"order": order, "currency": "EURO"}, headers)
     db.sql("SELECT pgmq.read('billing_dlq', 300, 1)")
     result = export(queues=["billing_dlq"], source="queue", error_match="bad*")
     assert (result["exported"], result["excluded"]) == (4, {"in_flight": 1})
@@ -300,6 +301,46 @@ def test_dead_letters_are_corrected_and_replaced(db, billing, export, send, path
     assert (result["imported"], result["excluded"]) == (2, {"in_flight": 1, "gone": 1})
     assert billing.column("message") == [{"order": order, "currency": "EUR"} for order in (4, 5)]
     assert (billing.column("headers ->> 'status'"), dead.column("msg_id")) == (["paid", "paid"], [1, 2])
+
+
+def test_an_import_takes_the_place_of_the_originals_that_it_names(billing, export, send, replay, path):
+    billing.fail_many(3)
+    export(status=["Failure"])
+    lines = lines_of(path)
+    write(path, [lines[0], {name: value for name, value in lines[1].items() if name != "enqueued_at"}])
+    assert "line 2: its original cannot be found" in send()["msg"] and billing.depth() == 0
+    write(path, [*lines[:2], {"queue": "billing", "message": job("added")}])
+    assert counts(send(check=True)) == counts(send())
+    assert (billing.queued(), billing.archived()) == (["job-1", "job-2", "added"], ["job-3"])
+    write(path, lines[:2])
+    again = send(run_id="i2")
+    assert (again["imported"], again["excluded"]) == (0, {"gone": 2}) and "originals: keep" in again["warnings"][0]
+
+
+@pytest.mark.parametrize(("keep_order", "sent"), [(True, []), (False, [2, 3])])
+def test_an_import_overtakes_no_original_that_is_in_flight(db, billing, export, send, keep_order, sent):
+    dead = Queue(db, "billing_dlq")
+    for number in (1, 2, 3):
+        dead.send(number)
+    export(queues=["billing_dlq"], source="queue")
+    db.sql("SELECT pgmq.read_grouped('billing_dlq', 300, 1)")
+    options = {"queue": "billing", "batch_size": 2, "keep_order": keep_order}
+    assert counts(send(**options, check=True)) == counts(send(**options))
+    assert (billing.column("message"), dead.depth()) == (sent, 3 - len(sent))
+
+
+@pytest.mark.partman
+def test_an_import_does_not_outrun_the_retention(db, send, path):
+    billing = Queue(db, "billing", "create_partitioned", "100", "200")
+    write(path, numbered(450))
+    ran = []
+    for dummy in range(5):
+        result = send(backlog_timeout=0)
+        db.sql("SELECT partman.run_maintenance()")
+        ran += billing.column("message")
+        billing.work()
+        assert result["stopped"] == ("backlog" if len(ran) < 450 else None)
+    assert ran == list(range(450))
 
 
 def test_a_repair_an_export_and_an_import_with_only_the_documented_rights(db, billing, export, send):

@@ -122,9 +122,9 @@ def test_restore_brings_back_the_same_rows(db, stocked, flush, restore, info):
     run_id = flush(backup=True, batch_size=2)["run_id"]
     assert stocked.dump() == ([], [])
     assert flush(backup=True)["run_id"] is None
-    dry = restore(run_id=run_id, check=True)
+    dry = restore(run_id=run_id, include_in_flight=True, check=True)
     assert (dry["changed"], dry["restored"], stocked.dump()) == (True, 8, ([], []))
-    real = restore(run_id=run_id, operator="ops", reason="too wide")
+    real = restore(run_id=run_id, include_in_flight=True, operator="ops", reason="too wide")
     assert (real["changed"], real["restored"], stocked.dump()) == (True, 8, before)
     assert not restore(run_id=run_id)["changed"]
     assert not flush(backup=True, run_id=run_id)["changed"]
@@ -145,7 +145,7 @@ def test_a_killed_restore_leaves_no_failure_without_its_success(db, billing, flu
     urgent.attempt(job("rescued", "urgent", retries=1), "Success")
     before = billing.dump(), urgent.dump()
     flush(backup=True, run_id="f1", batch_size=1)
-    trap.on_table(urgent.archive)
+    trap.on_row("outage_recovery.backups", 2)
     process = start("pgmq_restore", run_id="f1", lock_timeout=60)
     trap.sprung()
     process.send_signal(signal.SIGKILL)
@@ -156,26 +156,66 @@ def test_a_killed_restore_leaves_no_failure_without_its_success(db, billing, flu
     assert (billing.dump(), urgent.dump()) == before
 
 
-def test_restore_warns_of_a_job_that_was_replayed_meanwhile(billing, flush, replay, restore):
+def test_restore_leaves_a_job_that_was_replayed_meanwhile(billing, flush, replay, restore, info):
     billing.attempt(job("a"))
     billing.send(job("a", retries=1))
     billing.send(job("b"))
     flush(target="active-only", backup=True, run_id="f1")
     replay()
-    assert "1 jobs in the backup of 'billing' were enqueued again" in restore(run_id="f1", check=True)["warnings"][0]
+    for result in restore(run_id="f1", check=True), restore(run_id="f1"):
+        assert (result["restored"], result["excluded"], result["remaining"]) == (1, {"replayed": 1}, 0)
+        assert "include_replayed" in result["warnings"][0]
+    assert sorted(billing.work()) == ["a", "b"]
+    again = restore(run_id="f1")
+    assert (again["changed"], again["excluded"], info()["runs"][0]["backup"]) == (
+        False,
+        {"replayed": 1},
+        {"state": "kept"},
+    )
+    assert restore(run_id="f1", include_replayed=True)["restored"] == 1
+    assert (billing.queued(), info()["runs"][0]["backup"]["state"]) == (["a"], "restored")
 
 
-def test_restore_warns_of_a_job_that_was_replayed_on_another_queue(db, billing, flush, replay, restore):
+def test_restore_leaves_the_whole_of_a_job_that_a_worker_held(db, billing, flush, restore):
+    billing.attempt(job("held"))
+    billing.send(job("held", retries=1))
+    billing.send({"plain": "held"})
+    db.sql("SELECT pgmq.read('billing', 600, 2)")
+    billing.send(job("delayed"), delay=600)
+    before = billing.dump()
+    flush(backup=True, run_id="f1", batch_size=1)
+    assert restore(run_id="f1")["excluded"] == {"in_flight": 3}
+    assert (billing.queued(), billing.archived()) == (["delayed"], [])
+    assert restore(run_id="f1", include_in_flight=True)["restored"] == 3 and billing.dump() == before
+
+
+def test_dead_letters_go_with_the_archives_failures(db, billing, flush, restore):
+    dead, other = Queue(db, "graveyard"), Queue(db, "other_dlq")
+    billing.attempt(job("fine"), "Success")
+    billing.attempt(job("both"))
+    for queue in (dead, other):
+        queue.send(job("both") if queue is dead else {"n": 1})
+    before = billing.dump(), dead.dump()
+    options = {"target": "dead-only", "dead_letters": {"Graveyard": "billing", "other_dlq": "other_dlq"}}
+    assert flush(**options, status=["Success"], check=True)["flushed_dead"] == 0
+    assert flush(**options, archived_before="1h", check=True)["found"] == 0
+    for more in ({"check": True}, {"backup": True, "run_id": "f1"}):
+        result = flush(**options, status=["Failure"], **more)
+        assert (result["found"], result["flushed_dead"], result["flushed_archived"]) == (2, 1, 1)
+    assert (billing.archived(), dead.depth(), other.depth()) == (["fine"], 0, 1)
+    assert restore(run_id="f1")["restored"] == 2 and (billing.dump(), dead.dump()) == before
+
+
+def test_restore_leaves_a_job_that_was_replayed_on_another_queue(db, billing, flush, replay, restore):
     urgent = Queue(db, "urgent")
     billing.attempt(job("a"))
     urgent.send(job("a", "urgent", retries=1))
     flush(queues=["urgent"], target="active-only", backup=True, run_id="f1")
     assert replay()["replayed"] == 1
-    [warning] = restore(run_id="f1", check=True)["warnings"]
-    assert "1 jobs in the backup of 'urgent' were enqueued again" in warning
+    assert (restore(run_id="f1")["excluded"], urgent.depth()) == ({"replayed": 1}, 0)
 
 
-def test_restore_warns_of_a_job_that_is_replayed_between_its_batches(db, billing, flush, start, trap):
+def test_restore_leaves_a_job_that_is_replayed_between_its_batches(db, billing, flush, start, trap):
     billing.attempt(job("b"))
     first = billing.send(job("a"))
     billing.send(job("b", retries=1))
@@ -185,20 +225,23 @@ def test_restore_warns_of_a_job_that_is_replayed_between_its_batches(db, billing
     trap.sprung()
     billing.send(job("b"))  # As a replay does that gets the next turn.
     trap.release()
-    [warning] = finish_module(restoring)["warnings"]
-    assert "1 jobs in the backup of 'billing' were enqueued again" in warning
+    assert (finish_module(restoring)["excluded"], billing.queued()) == ({"replayed": 1}, ["a", "b"])
 
 
-@pytest.mark.parametrize("worked_on", [False, True])
+@pytest.mark.parametrize(("worked_on", "may_read_runs"), [(False, True), (True, True), (False, False)])
 def test_a_replay_leaves_out_a_job_whose_retry_is_restored_during_the_run(
-    db, billing, flush, restore, start, worked_on
+    db, billing, flush, restore, start, worked_on, may_read_runs
 ):
     urgent = Queue(db, "urgent")
     billing.fail_many(3)
     urgent.send(job("job-3", "urgent", retries=1))
     flush(queues=["urgent"], target="active-only", backup=True, run_id="f1")
     urgent.send(job("newer", "urgent"))
-    process = start("pgmq_replay", max_queue_depth=1)
+    role = f"ops_{db.name}"
+    db.sql(
+        f"CREATE ROLE {role}; GRANT USAGE ON SCHEMA pgmq TO {role}; GRANT ALL ON ALL TABLES IN SCHEMA pgmq TO {role}"
+    )
+    process = start("pgmq_replay", max_queue_depth=1, session_role="postgres" if may_read_runs else role)
     wait_for(billing.depth)
     ran = billing.work()
     wait_for(billing.depth)
@@ -245,7 +288,7 @@ def test_restore_into_a_recreated_queue_never_reuses_an_id(db, stocked, flush, r
     Queue(db, "billing")
     assert "setval" in restore(run_id="f1")["msg"]
     db.sql("SELECT setval('pgmq.q_billing_msg_id_seq', 5)")
-    assert restore(run_id="f1")["restored"] == 5 and stocked.dump() == before
+    assert restore(run_id="f1", include_in_flight=True)["restored"] == 5 and stocked.dump() == before
 
 
 def test_a_backup_that_would_drop_a_column_is_refused(db, stocked, flush):

@@ -34,15 +34,15 @@ def test_remoulade_jobs_are_followed_through_their_retries(db, billing, replay, 
         CREATE TRIGGER produce BEFORE INSERT ON pgmq.q_billing FOR EACH ROW EXECUTE FUNCTION produce()""")
     result = replay(status=["Failure"], batch_size=4, receipt=True)
     db.sql("DROP TRIGGER produce ON pgmq.q_billing")
-    assert follow(result) == FollowUp(0, 0, 6, 0)
+    assert follow(result) == FollowUp(0, 0, 0, 6, 0)
     billing.work("Success", most=1)
     billing.work("Failure", most=3)
     urgent.attempt(job("job-2", "urgent", retries=1), "Success")
     billing.work(None, most=1)
     billing.send(job("job-3", retries=1), delay=600)
-    assert follow(result) == FollowUp(succeeded=2, failed_again=2, waiting=2, unknown=0)
+    assert follow(result) == FollowUp(succeeded=2, consumed=0, failed_again=3, waiting=1, unknown=0)
     db.sql("DELETE FROM pgmq.a_billing WHERE message ->> 'message_id' = 'job-4'")
-    assert follow(result) == FollowUp(succeeded=2, failed_again=1, waiting=2, unknown=1)
+    assert follow(result) == FollowUp(succeeded=2, consumed=0, failed_again=2, waiting=1, unknown=1)
 
 
 @pytest.mark.parametrize(
@@ -60,25 +60,36 @@ def test_plain_messages_are_told_from_other_dead_letters(db, billing, dead, repl
     consumer = Consumer(db, "billing", finish, "dead", wrap)
     consumer.work(fails=lambda payload: payload["n"] == 2, most=3)
     dead.send(wrap({"n": 100}))
-    assert follow(result) == FollowUp(succeeded=2, failed_again=1, waiting=2, unknown=0)
+    assert follow(result) == FollowUp(succeeded=0, consumed=2, failed_again=1, waiting=2, unknown=0)
 
 
 def test_a_release_is_followed_to_mapped_dead_letters(db, billing, dead, replay, follow):
     for n in range(1, 5):
         billing.send({"n": n}, delay=0 if n == 2 else 600)
     result = replay(source="queue", receipt=True)
-    assert follow(result) == FollowUp(0, 0, 3, 0)
+    assert follow(result) == FollowUp(0, 0, 0, 3, 0)
     Consumer(db, "billing", dead_letters="dead").work(fails=lambda payload: payload["n"] < 3)
-    assert follow(result, {"dead": "billing"}) == FollowUp(2, 1, 0, 0)
+    assert follow(result, {"dead": "billing"}) == FollowUp(0, 2, 1, 0, 0)
+
+
+def test_what_no_worker_took_is_not_consumed(db, billing, dead, replay, flush, follow):
+    send_many(dead, 6)
+    result = replay(**REDRIVE, receipt=True)
+    Consumer(db, "billing").work(most=1)
+    db.sql("SELECT pgmq.read('billing', 600, 1); SELECT pgmq.read('billing', 0, 1); SELECT pgmq.archive('billing', 4)")
+    flush(target="active-only", msg_ids=[5], backup=True)
+    assert follow(result) == FollowUp(succeeded=0, consumed=1, failed_again=1, waiting=2, unknown=2)
+    db.sql("SELECT pgmq.purge_queue('billing')")
+    assert follow(result) == FollowUp(0, 0, 0, 0, 6)
 
 
 def test_a_receipt_is_bounded_and_errs_towards_failure(billing, dead, replay, follow):
     send_many(dead, 60_000)
     result = replay(**REDRIVE, receipt=True)
     assert len(json.dumps(result["receipt"])) < 700_000
-    billing.database.sql(f"TRUNCATE {billing.live}")
+    billing.database.sql(f"DELETE FROM {billing.live}")
     send_many(dead, 2, first=50_000)
-    assert follow(result) == FollowUp(59_998, 2, 0, 0)
+    assert follow(result) == FollowUp(0, 59_998, 2, 0, 0)
     assert replay(**REDRIVE)["receipt"] is None
 
 
@@ -96,4 +107,4 @@ def test_the_canary_of_a_plain_queue(db, billing, dead, start, replay, mended):
     result = finish_module(running)
     expected = (None, "passed", 3) if mended else ("canary", "failed", 0)
     assert (result["stopped"], result["canary"], result["replayed"]) == expected
-    assert mended or "1 came back to dead" in result["msg"]
+    assert ("all 2 canary jobs were consumed" if mended else "1 came back to dead") in result["canary_detail"]

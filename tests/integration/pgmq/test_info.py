@@ -1,5 +1,6 @@
 import pytest
 
+from ansible_collections.outage.recovery.plugins.module_utils._survey.readers import read_entry
 from tests.support.queues import Queue, job
 
 
@@ -139,3 +140,17 @@ def test_the_archive_from_before_a_conversion_counts(db, billing, info, replay, 
     assert info(status=["Failure"])["failed_jobs"] == 2
     assert replay(status=["Failure"])["replayed"] == 2 and billing.queued() == ["old", "new"]
     assert flush(target="dead-only")["flushed_archived"] == 2
+
+
+def test_remoulades_failures_are_unknown_without_statuses(db, billing, info):
+    billing.attempt(job("who-knows"), status=None)
+    assert (info()["failed_jobs"], info()["queues"]["billing"]["failed_jobs"]) == (None, None)
+    assert info(assume_status=True)["failed_jobs"] == info(source="queue")["failed_jobs"] == 0
+
+    def doubts(**entry):
+        (reading,) = read_entry("database", {"dsn": db.dsn, "queues": ["billing"], **entry})
+        return reading.error or " ".join(reading.faults)
+
+    for entry in ({"status": ["Failure"], "may_be_plain": True}, {"include_successes": True}, {"msg_ids": [1]}):
+        assert "`assume_status: true`" in doubts(**entry)
+        assert doubts(**entry, assume_status=True) == ""

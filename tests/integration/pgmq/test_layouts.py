@@ -1,6 +1,7 @@
 """Every shape that a PGMQ queue can have."""
 
 from datetime import datetime, timedelta, timezone
+from functools import partial
 
 import psycopg
 import pytest
@@ -51,7 +52,7 @@ def test_older_column_sets(db, billing, replay, flush, restore, info, dropped):
     for table in (billing.live, billing.archive):
         db.sql(f"ALTER TABLE {table} " + ", ".join(f"DROP COLUMN {column}" for column in dropped))
     assert replay(status=["Failure"], check=True)["failed"] == ("headers" in dropped)
-    round_trip(billing, replay, flush, restore, info)
+    round_trip(billing, partial(replay, include_successes="headers" in dropped), flush, restore, info)
 
 
 def test_two_spellings_are_one_queue(db, replay, info):
@@ -134,10 +135,24 @@ def test_a_queue_whose_maintenance_has_lapsed(db, replay, info):
 
 
 @partman
-def test_a_replay_that_outruns_the_retention_warns(db, replay):
-    Queue(db, "billing", "create_partitioned", "100", "150").fail_many(200)
-    assert "keeps only its last 150 ids" in replay(check=True)["warnings"][0]
-    assert replay(check=True, max_queue_depth=100)["warnings"] == []
+def test_a_replay_does_not_outrun_the_retention(db, replay):
+    billing, dead = Queue(db, "billing", "create_partitioned", "100", "200"), Queue(db, "dead")
+    dead.fail_many(450)
+    options, ran = {"queues": ["dead"], "destination": "billing", "backlog_timeout": 0, "run_id": "r1"}, []
+    assert "keeps only its last 200 ids" in replay(**options, check=True)["warnings"][0]
+    for dummy in range(5):
+        result = replay(**options)
+        db.sql("SELECT partman.run_maintenance()")
+        ran += billing.work()
+        assert (result["stopped"], result["remaining"]) == ("backlog" if len(ran) < 450 else None, 450 - len(ran))
+    assert ran == [f"job-{n}" for n in range(1, 451)]
+
+    dead.fail_many(1, prefix="late")
+    role = f"ops_{db.name}"
+    db.sql(
+        f"CREATE ROLE {role}; GRANT USAGE ON SCHEMA pgmq TO {role}; GRANT ALL ON ALL TABLES IN SCHEMA pgmq TO {role}"
+    )
+    assert "may not read its retention" in replay(queues=["dead"], destination="billing", session_role=role)["msg"]
 
 
 @partman
@@ -158,7 +173,11 @@ def test_retention_and_jobs_across_partitions(db, replay, flush, restore, info):
     before = billing.dump()
     flush(backup=True, run_id="f1")
     db.sql(f"DROP TABLE {oldest}")
-    assert "retention" in restore(run_id="f1")["warnings"][0]
+    db.sql("UPDATE partman.part_config SET retention = '36 hours' WHERE parent_table = 'pgmq.a_billing'")
+    held = restore(run_id="f1")
+    assert "fine-1" in billing.archived() and "fine-3" not in billing.archived()
+    assert held["excluded"] == {"past_retention": 3 - len(billing.archived())}
+    restore(run_id="f1", allow_expiry=True)
     assert billing.dump() == before and in_default_partitions(db) == 0
 
 

@@ -33,7 +33,8 @@ def test_a_patch_shows_in_the_diff_and_its_originals_are_kept(db, billing, repla
     assert diff["after"]["samples"] == {"dead/1": {"region": "eu", "n": 1}} and dlq.dump() == before
     assert replay(**options, patch={"region": "eu"})["backup"] == "kept"
     assert billing.column("message") == [{"region": "eu", "n": 1}]
-    assert "copies stay" in restore(run_id="r1")["warnings"][0] and dlq.dump() == before
+    assert (restore(run_id="r1")["excluded"], dlq.depth()) == ({"replayed": 1}, 0)
+    assert restore(run_id="r1", include_replayed=True)["restored"] == 1 and dlq.dump() == before
 
 
 def test_a_patch_in_place_happens_once(db, billing, replay, restore):

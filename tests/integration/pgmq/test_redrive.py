@@ -172,5 +172,23 @@ def test_mistakes_are_named(billing, dlq, replay):
     ]:
         assert words in replay(**options)["msg"]
     assert "`source: queue`" in replay(queues=["billing_dlq"])["warnings"][0]
-    billing.attempt({"n": 1}, status=None)
-    assert "runs those again" in replay(check=True)["warnings"][0]
+
+
+def test_messages_without_a_group_are_one_fifo_group(db, billing, dlq, replay, info):
+    for number, group in enumerate([None, None, "a", "_default_fifo_group"]):
+        dlq.send(number, group and {"x-pgmq-group": group})
+    assert db.sql("SELECT message FROM pgmq.read_grouped('billing_dlq', 300, 1)") == [(0,)]
+    assert db.sql("SELECT message FROM pgmq.read_grouped('billing_dlq', 0, 10)") == [(2,)]
+    expected = {"in_flight": 1, "behind_in_flight": 2}
+    assert info(**REDRIVE)["excluded"] == replay(**REDRIVE)["excluded"] == expected
+    assert billing.column("message") == [2]
+    assert replay(**REDRIVE, keep_order=False)["excluded"] == {"in_flight": 1}
+    assert billing.column("message") == [2, 1, 3]
+
+
+def test_nothing_overtakes_a_message_that_a_worker_holds_in_its_transaction(db, billing, dlq, replay):
+    send_many(dlq, 3)
+    with db.connect(autocommit=False) as worker:
+        worker.execute("SELECT pgmq.read_grouped('billing_dlq', 300, 1)")
+        assert replay(**REDRIVE, batch_size=2)["excluded"] == {"in_flight": 1, "behind_in_flight": 2}
+    assert billing.depth() == 0

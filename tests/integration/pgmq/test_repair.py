@@ -230,3 +230,13 @@ def test_a_repair_neither_pauses_for_long_nor_lets_messages_expire_unasked(db, r
     assert billing.dump() == before and db.value(SPILLED) == 0
     db.sql("SELECT partman.run_maintenance()")
     assert billing.depth() == 700 - 399
+
+
+@partman
+def test_a_repair_lets_no_failed_job_expire_unasked(db, repair):
+    billing = Queue(db, "billing", "create_partitioned", "1 day", "7 days")
+    billing.attempt(job("fine"), "Success", ago="30 days")
+    billing.attempt(job("dead"), ago="30 days")
+    assert "1 messages of pgmq.a_billing failed or may have" in repair(max_pause=PATIENT)["msg"]
+    db.sql("DELETE FROM pgmq.a_billing WHERE msg_id = 2")
+    assert len(repair(max_pause=PATIENT)["repaired"]) == 1

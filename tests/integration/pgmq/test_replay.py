@@ -87,10 +87,27 @@ def test_all_queues(billing, history, db, replay):
     assert counts(replay.func("pgmq_replay", **options, **FAILED, all_queues=True)) == (3, {"on_queue": 1}, 0)
 
 
-def test_unfiltered_replay_warns_of_successes(billing, history, replay):
-    result = replay()
-    assert counts(result)[0] == 5
-    assert "3 of the 5 selected jobs had succeeded" in result["warnings"][0]
+def test_successes_stay_unless_they_are_asked_for(billing, replay, info):
+    billing.fail_many(90, prefix="fine")
+    billing.database.sql(f"""UPDATE {billing.archive} SET headers = '{{"status": "Success"}}'""")
+    billing.fail_many(10)
+    billing.attempt(job("no-status"), status=None)
+    excluded = {"succeeded": 90, "may_have_succeeded": 1}
+    assert info()["excluded"] == excluded
+    assert counts(replay(check=True)) == counts(replay()) == (10, excluded, 0)
+    assert billing.queued() == [f"job-{n}" for n in range(1, 11)]
+    assert counts(replay(archived_after="1h", check=True)) == (1, {"succeeded": 90}, 0)
+    assert counts(replay(status=["Success"], check=True)) == (90, {}, 0)
+    assert counts(replay(message_ids=["fine-1"])) == (1, {}, 0)
+    assert counts(replay(include_successes=True)) == (90, {}, 0)
+
+
+def test_an_archive_without_statuses_needs_a_filter(billing, replay):
+    for number in (1, 2):
+        billing.attempt({"n": number}, status=None)
+    for options in ({}, {"check": True}, {"match": {}}, {"limit": 1}):
+        assert "cannot tell what failed" in replay(**options)["msg"] and billing.depth() == 0
+    assert counts(replay(match={"n": 2})) == counts(replay(include_successes=True)) == (1, {}, 0)
 
 
 def test_a_later_success_counts_beyond_the_time_filter(billing, replay):
@@ -182,7 +199,7 @@ def test_any_payload_comes_back_exactly(db, billing, replay):
         db.sql("SELECT pgmq.archive('billing', pgmq.send('billing', %s::jsonb, %s::jsonb))", pair)
     before = billing.column("(message, headers)::text", billing.archive)
     other = Queue(db, "other")
-    assert counts(replay(refresh_timestamp=True, destination="other"))[0] == len(payloads)
+    assert counts(replay(refresh_timestamp=True, destination="other", include_successes=True))[0] == len(payloads)
     assert other.column("(message, headers)::text") == before
 
 

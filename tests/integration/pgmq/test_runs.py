@@ -163,7 +163,7 @@ def test_a_failed_canary_binds_the_run_until_it_is_waived(billing, replay, start
     results += [replay(run_id="r1"), replay(run_id="r1", canary=3), replay(run_id="r1", check=True)]
     for result in results:
         assert result["failed"] and (result["stopped"], result["remaining"]) == ("canary", 3)
-        assert "1 of 2 canary jobs did not succeed ('job-2: Failure')" in result["msg"] and "canary: 0" in result["msg"]
+        assert "1 of 2 canary jobs failed again ('job-2: Failure')" in result["msg"] and "canary: 0" in result["msg"]
     assert billing.depth() == 0
     assert progress(replay(run_id="r1", canary=0)) == (3, 0, None)
     assert billing.queued() == ["job-3", "job-4", "job-5"]

@@ -49,3 +49,14 @@ def test_dead_only_takes_what_the_survey_counts_and_a_found_queue_only_by_its_na
     assert fleet.paste(*run.commands("Undo the flush"), "flush").account == {"found": 80, "restored": 80}
     assert fleet.paste(*run.commands("Flush orders_dlq too"), "flush").account == {"found": 5, "flushed": 5}
     assert (orders.dump(), mapped.dump(), found.depth()) == (before, dead, 0)
+
+
+def test_an_undo_leaves_what_a_worker_held_until_it_is_asked_for(fleet, billing):
+    send_many(billing, 2)
+    billing.database.sql("SELECT pgmq.read('billing', 600, 1)")
+    fleet.add("web1", databases=[{"dsn": billing.database.dsn, "queues": ["billing"]}])
+    (undo,) = fleet.run("flush", flush_queues=["billing"], flush_target="all").commands("Undo the flush")
+    first = fleet.paste(undo, "flush")
+    assert first.account == {"found": 2, "restored": 1, "excluded": 1} and "include_in_flight" in first.output
+    fleet.paste(undo + """ -e '{"recovery_flush_options": {"include_in_flight": true}}'""", "flush")
+    assert billing.depth() == 2

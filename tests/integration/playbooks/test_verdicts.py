@@ -7,6 +7,7 @@ import re
 import pytest
 
 from tests.support.fleet import palace
+from tests.support.postgres import Database, Replica
 from tests.support.queues import Queue, job
 from tests.support.stores import Recorder, append, http, mine, queued, shell, write_ledger
 from tests.support.worker import worker
@@ -151,6 +152,17 @@ def test_a_receiver_that_answers_503_is_waited_for_and_named_once(fleet, receive
     assert [request for request in receiver.requests if request.method == "POST"] == []
     assert run.statuses == {"web1": "ok", "web2": "failed", "web3": "failed", "web4": "failed"}
     assert run.output.count("is not healthy") == 1, run.output
+
+
+def test_the_gate_stays_closed_on_a_paused_standby(cluster, fleet, billing):
+    with Replica(cluster) as replica:
+        standby = Database(replica, billing.database.name)
+        standby.sql("SELECT pg_wal_replay_pause()")
+        billing.fail_many(500)
+        fleet.add("web1", databases=[{"dsn": standby.dsn, "queues": ["billing"]}])
+        gate = fleet.run("gate", status=2)
+    assert gate.report["totals"]["unknown"] == 1
+    assert "its replay is paused" in gate.output and not gate.report["clear"]
 
 
 def test_an_entry_finds_out_which_queues_are_plain(fleet, billing):
