@@ -11,7 +11,7 @@ from ansible import context
 
 from ansible_collections.outage.recovery.plugins.module_utils._common.errors import RecoveryError
 from ansible_collections.outage.recovery.plugins.module_utils._survey.database_entries import DatabaseReading
-from ansible_collections.outage.recovery.plugins.module_utils._survey.queues import Failure, QueueReading
+from ansible_collections.outage.recovery.plugins.module_utils._survey.queues import Failure, QueueReading, QueuesReading
 from ansible_collections.outage.recovery.plugins.module_utils._survey.reading import Reading
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet import waits
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.flush import Flush
@@ -122,10 +122,10 @@ def test_a_command_asks_for_typed_entries_that_hold_a_secret(playbook):
 
 @pytest.mark.parametrize(("own", "patterns"), [({}, ["HTTP <n>", "Down <n>"]), ({"error_match": "*503"}, [])])
 def test_advice_never_widens_the_entrys_own_filter(playbook, own, patterns):
-    recover = playbook({"recovery_databases": [{**ENTRY, **own}]})
+    recover = playbook({"recovery_brokers": [{"url": "amqp://mq/", "queues": ["billing"], **own}]})
     queue = QueueReading(backlog=3, replayable=3, failures=[Failure("HTTP <n>", 2), Failure("Down <n>", 1)])
-    kind = recover.kinds["database"]
-    store = recover.identify(kind, 0, DatabaseReading(backlog=3, instance="db", queues={"billing": queue}))
+    kind = recover.kinds["broker"]
+    store = recover.identify(kind, 0, QueuesReading(backlog=3, instance="mq", queues={"billing": queue}))
     advice = kind.advise("web1", store, Commands(recover.step, [HostState("web1", stores=[store])]))
     given = [json.loads(shlex.split(one.commands[0])[-1]) for one in advice]
     assert [one["recovery_replay_options"]["error_match"] for one in given] == patterns

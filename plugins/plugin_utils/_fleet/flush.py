@@ -73,7 +73,7 @@ class Flush(Playbook):
         store = super().identify(kind, index, reading)
         if reading.error or not isinstance(reading, QueuesReading) or not isinstance(kind, QueueKind):
             return store
-        request = None if self._undo else self._request._replace(queues=self._wanted(kind))
+        request = None if self._undo else replace(self._request, queues=self._wanted(kind))
         store.before = seen = kind.seen_by_flush(reading, request)
         queues = seen.queues
         store.name, store.parts = kind.store_name(index, reading, list(queues)), sorted(queues)

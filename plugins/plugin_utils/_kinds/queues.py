@@ -6,7 +6,7 @@ import time
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, NamedTuple, TypeVar
 
@@ -54,7 +54,8 @@ class Flushing(NamedTuple):
     undo_options: tuple[str, ...] = ()  # The keys of recovery_flush_options that go to `restore_module`.
 
 
-class FlushRequest(NamedTuple):
+@dataclass(frozen=True)
+class FlushRequest:
     queues: list[str]
     target: str
     backup: bool

@@ -56,6 +56,7 @@ def test_a_standby_is_unknown_unless_it_proves_to_be_current(cluster, db, billin
         billing.fail_many(1, prefix="delayed")
         assert "bytes behind its primary" in survey()
 
+        configure("recovery_min_apply_delay = 0")
         configure("primary_conninfo = ''")
         wait_for(lambda: not replica.is_streaming())
         assert "not streaming from a primary" in survey()

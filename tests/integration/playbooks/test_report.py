@@ -144,10 +144,11 @@ def test_the_commands_for_an_actor_and_for_a_quarantine(fleet, billing, receiver
     found = causes(survey)
     assert (survey.report["outage"]["state"], "SECRET" in survey.everything) == ("recent", False)
     assert json.loads(found["quarantined: not now"]["sample"]["payload"]) == mine("a")
-    assert found["failed, with no error recorded"]["replays"] == []
     fleet.paste(command(found["quarantined: not now"]))
     fleet.paste(command(found["job charge: Failure"]))
     assert (owners_view(journal), billing.work(), len(dead.column("msg_id"))) == ([mine("a")], ["charge-0"], 1)
+    fleet.paste(command(found["failed, with no error recorded"]))
+    assert billing.work() == ["dead"]
 
 
 def test_a_long_outage_gets_longer_steps_and_keeps_every_job(billing):
