@@ -52,6 +52,11 @@ options:
       M(outage.recovery.pgmq_replay).
     type: list
     elements: str
+  include_successes:
+    description: Also send a line whose original is archived with the status V(Success). That job runs a second time.
+    type: bool
+    default: false
+    version_added: 1.2.0
   keep_order:
     description: Do not send a line whose original is behind that of an earlier line which a worker holds, in the same
       FIFO group. Messages without C(x-pgmq-group) are one group.
@@ -122,6 +127,7 @@ excluded:
     - C(gone) means that the original was replayed, consumed or flushed since the export.
     - C(in_flight) means that a worker holds it, and C(behind_in_flight) is explained at O(keep_order).
     - C(newer_attempt) means that its Remoulade job has a later attempt, or a row on a queue.
+    - C(succeeded) is explained at O(include_successes).
     - C(id_changed) means that the C(message_id) of a job with earlier attempts was edited.
   type: dict
   returned: once the database is reached, also on failure
@@ -163,6 +169,7 @@ def main() -> None:
         "queue": {"type": "str"},
         "originals": {"type": "str", "choices": ["keep", "replace"]},
         "related_queues": {"type": "list", "elements": "str"},
+        "include_successes": {"type": "bool", "default": False},
         "keep_order": {"type": "bool", "default": True},
         "backlog_timeout": {"type": "float", "default": 30},
         "delay": {"type": "float", "default": 0},

@@ -54,6 +54,10 @@ def exclusion_warnings(excluded: Mapping[str, int]) -> list[str]:
     return [f"{excluded[reason]} {advice}" for reason, advice in _ADVICE.items() if excluded.get(reason)]
 
 
+def has_succeeded(archive: Table) -> str:
+    return f"lower({archive.headers} ->> 'status') IN ('success', 'succeeded')"
+
+
 def fifo_group(table: Table) -> str:
     """As PGMQ's FIFO reads have it. Null in a version that is too old for them."""
     return "coalesce(headers ->> 'x-pgmq-group', '_default_fifo_group')" if "headers" in table.columns else "NULL::text"
@@ -138,7 +142,7 @@ class Exclusions:
         tests = {}
         if scope.source != QUEUE and not self.include_successes and not names_outcomes(scope.filters):
             status = f"{table.headers} ->> 'status'"
-            tests["succeeded"] = f"lower({status}) IN ('success', 'succeeded')"
+            tests["succeeded"] = has_succeeded(table)
             if not narrows(scope.filters):
                 tests["may_have_succeeded"] = f"coalesce({status}, '') NOT IN ('Failure', 'Skipped', 'Canceled')"
         if composed and not self.include_side_effects:

@@ -20,7 +20,7 @@ from .export_file import BadLine, Line
 from .ids import require_unused_ids
 from .import_file import LINES, Digest, ImportFile, as_array
 from .options import largest_batch, open_database, require_at_least
-from .originals import Originals
+from .originals import GONE, SUCCEEDED, Originals
 from .partition_capacity import STAYED_FULL, NoCapacity, PartitionCapacity
 from .queues import Catalog, Queue
 from .rights import check_rights
@@ -31,6 +31,13 @@ _KIND = "import"
 _IMPORTED, _LINES_DONE = "imported", "lines_done"
 _LINES_NAMED = 20
 _BACKLOG_POLL = 0.1
+_ADVICE = {
+    GONE: (
+        "If this file is the only copy of the messages whose originals are gone, as after a flush or in another "
+        "database, import those lines under a new run_id with `originals: keep`."
+    ),
+    SUCCEEDED: "To run the jobs that succeeded again, import them under a new run_id with `include_successes: true`.",
+}
 _NOT_STARTED = (
     "The deadline came while the file was being checked, so nothing was sent. Each task checks the whole file first: "
     "give the next one a longer deadline."
@@ -65,7 +72,9 @@ class _Import:
         self._targets: dict[str | None, Queue] = {}  # By the name in a line.
         self._capacities: dict[Queue, PartitionCapacity] = {}
         self._originals = (
-            Originals(database, self._catalog, params["keep_order"]) if params["originals"] != "keep" else None
+            Originals(database, self._catalog, params["keep_order"], params["include_successes"])
+            if params["originals"] != "keep"
+            else None
         )
         self._full_since: float | None = None
         self._total = self._done = self._imported = 0
@@ -104,9 +113,9 @@ class _Import:
             more = " and more" if count > len(self._excluded_lines) else ""
             warnings.append(
                 f"{count} messages were not sent, because their originals cannot be replaced: "
-                f"{', '.join(self._excluded_lines)}{more}. If this file is the only copy of them, as after a "
-                "flush or in another database, import those lines under a new run_id with `originals: keep`."
+                f"{', '.join(self._excluded_lines)}{more}."
             )
+            warnings += [advice for reason, advice in _ADVICE.items() if reason in self._excluded]
         if self._stopped == "backlog":
             warnings.append(STAYED_FULL)
         return {

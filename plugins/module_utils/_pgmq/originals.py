@@ -9,7 +9,7 @@ from typing import Any
 from .._common.errors import RecoveryError
 from .._postgres.connection import Database
 from . import backup
-from .exclusions import fifo_group
+from .exclusions import fifo_group, has_succeeded
 from .export_file import Line, Original
 from .jobs import IN_FLIGHT, jobs_sql, prepare_for_scan
 from .queues import Catalog, Queue, Table
@@ -17,7 +17,7 @@ from .remoulade import JOB, RETRIES
 from .scope import Scope, resolve
 
 GONE, IN_FLIGHT_NOW, NEWER_ATTEMPT, ID_CHANGED = "gone", "in_flight", "newer_attempt", "id_changed"
-BEHIND_IN_FLIGHT = "behind_in_flight"
+BEHIND_IN_FLIGHT, SUCCEEDED = "behind_in_flight", "succeeded"
 _PAGE = 4096
 _LISTED = """
     unnest(%(nths)s::int[], %(ids)s::bigint[], %(enqueued)s::timestamptz[], %(jobs)s::text[], %(latest)s::boolean[])
@@ -40,7 +40,8 @@ class IdSet:
 
 
 class Originals:
-    def __init__(self, database: Database, catalog: Catalog, keep_order: bool) -> None:
+    def __init__(self, database: Database, catalog: Catalog, keep_order: bool, include_successes: bool) -> None:
+        self._include_successes = include_successes
         self._keep_order = keep_order
         self._held_groups: dict[tuple[Table, str], int] = {}  # The msg_id that the rest of a FIFO group waits for.
         self._database = database
@@ -111,6 +112,7 @@ class Originals:
         verdict = f"""CASE WHEN {IN_FLIGHT if live else "false"} THEN '{IN_FLIGHT_NOW}'
             WHEN msg_id = ANY(%(behind)s::bigint[]) THEN '{BEHIND_IN_FLIGHT}'
             WHEN NOT listed.latest THEN '{NEWER_ATTEMPT}'
+            WHEN {"false" if live or self._include_successes else has_succeeded(table)} THEN '{SUCCEEDED}'
             WHEN {RETRIES} <> '0' AND {JOB} <> coalesce(listed.job, '') THEN '{ID_CHANGED}' END"""
         look = f"SELECT listed.nth, {verdict} FROM {table.sql}, {_LISTED} WHERE {same_row}"
         prepare_for_scan(self._database)

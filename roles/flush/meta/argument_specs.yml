@@ -6,7 +6,8 @@ argument_specs:
     author: The outage.recovery maintainers (!UNKNOWN)
     description:
       - Flushes the named queues once in each database or broker that lists them, and prints the command that undoes it.
-      - Only the connection options and the queue names and C(dead_letters) of the inventory's entries are used. Their filters are not.
+      - Only the connection options and the queue names and C(dead_letters) of the inventory's entries are used.
+        Their filters are not.
       - It needs the C(linear) strategy, and works under C(serial). Afterwards, C(recovery_report) has C(ok),
         C(totals) and C(files).
       - C(recovery_notify) is a receiver, as for M(outage.recovery.journal_replay), that gets a summary when there is

@@ -314,7 +314,15 @@ def test_an_import_takes_the_place_of_the_originals_that_it_names(billing, expor
     assert (billing.queued(), billing.archived()) == (["job-1", "job-2", "added"], ["job-3"])
     write(path, lines[:2])
     again = send(run_id="i2")
-    assert (again["imported"], again["excluded"]) == (0, {"gone": 2}) and "originals: keep" in again["warnings"][0]
+    assert (again["imported"], again["excluded"]) == (0, {"gone": 2}) and "originals: keep" in again["warnings"][1]
+
+
+def test_an_import_runs_no_success_again_unasked(billing, export, send):
+    billing.attempt(job("fine"), "Success")
+    billing.attempt(job("dead"))
+    export()
+    assert (send()["excluded"], billing.queued()) == ({"succeeded": 1}, ["dead"])
+    assert (send(run_id="i2", include_successes=True)["imported"], billing.queued()) == (1, ["dead", "fine"])
 
 
 @pytest.mark.parametrize(("keep_order", "sent"), [(True, []), (False, [2, 3])])
