@@ -6,7 +6,7 @@ import time
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, NamedTuple, TypeVar
 
@@ -35,6 +35,7 @@ FLUSH_TARGETS = {"active-only": ("active",), "dead-only": ("archived",), "all": 
 _MOST_CAUSES = 3  # That get a command of their own.
 _LEFT_OUT = {
     **REASONS,
+    "behind_in_flight": "an earlier message of the same FIFO group is in flight, which `keep_order: false` ignores",
     "unknown_outcome": "they were archived with no status, as after a bad deployment, and are replayed only when asked",
 }
 
@@ -51,7 +52,8 @@ class Flushing(NamedTuple):
     undo_options: tuple[str, ...] = ()  # The keys of recovery_flush_options that go to `restore_module`.
 
 
-class FlushRequest(NamedTuple):
+@dataclass(frozen=True)
+class FlushRequest:
     queues: list[str]
     target: str
     backup: bool
