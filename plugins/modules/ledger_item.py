@@ -27,8 +27,14 @@ options:
     choices:
       queued: Have them dispatched. An id that has a record, in any state, is never queued again.
       cc: Never send them. This also takes a C(queued) id out of the queue.
-      absent: >-
-        Remove C(delivered) and C(cc) records. The ledger's owner queues an id again if its note is still listed.
+      absent: Remove C(delivered) and C(cc) records. They stay unless O(allow_resend=true).
+  allow_resend:
+    description:
+      - Lets O(state=absent) remove records. A record is all that keeps its id from being sent again, so give this only
+        for ids that the ledger's owner no longer lists, and that no task queues.
+    type: bool
+    default: false
+    version_added: 1.2.0
 """
 
 EXAMPLES = r"""
@@ -43,6 +49,12 @@ updated:
   description: Records that were added, changed or removed.
   type: int
   returned: success
+excluded:
+  description: Records that were left, by reason. C(could_be_resent) counts those that only O(allow_resend) removes.
+  type: dict
+  returned: success
+  version_added: 1.2.0
+  sample: {could_be_resent: 2}
 recovered:
   description: Interrupted records that became C(uncertain).
   type: int
@@ -72,6 +84,7 @@ def main() -> None:
         **ledger_options(),
         "ids": {"type": "list", "elements": "str", "required": True},
         "state": {"type": "str", "choices": ["queued", "cc", "absent"], "default": "queued"},
+        "allow_resend": {"type": "bool", "default": False},
     }
     run_module(set_items, options, filters=("path", "ids"))
 

@@ -18,7 +18,10 @@ description:
   - Records what became of uncertain ids, and appends who, when and why to C(<path>.audit.jsonl).
   - An id that is C(delivered), or already in the state asked for, is no change. An unknown id, or one in another
     state, is an error, and then nothing is changed.
-  - While a command that a killed run left behind is still sending an id, that id is not queued or sent again.
+  - V(requeue) and V(redeliver) send an id again only once, however often the task runs. If it fails again, it is left,
+    and RV(failed_again) has the stamp to give as O(expected_stamp).
+  - While a command that a killed run or a killed owner left behind is still sending an id, that id is not queued or
+    sent again.
   - Check mode neither probes nor sends, and counts every id as resolved.
 options:
   ids:
@@ -46,25 +49,19 @@ options:
   operator:
     description: Who decided, for the audit file. The default is the user and host that the module runs as and on.
     type: str
-  expected_attempt:
-    description:
-      - Fail unless each uncertain id is at this attempt.
-      - C(nova-wake) counts from 1 again after a V(requeue), so prefer O(expected_stamp).
-    type: int
   expected_stamp:
     description:
       - Fail unless each uncertain id has this stamp, which M(outage.recovery.ledger_info) shows as C(stamp).
-      - Give it with V(requeue) and V(redeliver). The decision then holds for that one failure, and a retried pipeline
-        does not send the id yet again.
-      - If the stamp is of this very second, the task waits for the next, so that a new failure gets another stamp.
+      - V(requeue) and V(redeliver) need it for an id that has failed again since such a decision.
     type: raw
     version_added: 1.1.0
   probe:
     description:
       - A list is a program with its arguments, to which the id is appended. Exit 0 means arrived, and exit 1 means not.
       - A string is a URL to GET, with the id in place of C({id}) or else appended. 200 means arrived, 404 not.
-      - Any other answer leaves the id uncertain. One that did not arrive is queued and so sent again, so make sure
-        that a wrong URL or a broken script does not give that answer.
+      - Any other answer leaves the id uncertain, as does exit 1 with a Python traceback.
+      - An id that did not arrive is queued. It stays uncertain if the probe confirms none of the three ids that were
+        delivered last, which is what a wrong URL or a broken script does.
       - A mapping has C(argv) or C(url), and optionally C(timeout) (30 seconds), C(headers), C(validate_certs),
         C(ca_path), C(client_cert) and C(client_key).
     type: raw
@@ -81,7 +78,7 @@ EXAMPLES = r"""
     resolution: delivered
     reason: both are in the receiver's log
 
-- name: Send one again, and only once however often this task runs
+- name: Send one again, if its latest failure is still the one that you looked into
   outage.recovery.ledger_resolve:
     path: /var/lib/wake/state
     ids: [b2]
@@ -110,6 +107,19 @@ unresolved:
   type: list
   elements: str
   returned: success
+excluded:
+  description: The part of RV(unresolved) that was left on purpose, by reason.
+  type: dict
+  returned: success
+  version_added: 1.2.0
+  sample: {failed_again: 1}
+failed_again:
+  description: The first 100 ids that were left because they have failed again since a V(requeue) or V(redeliver).
+  type: list
+  elements: dict
+  returned: success
+  version_added: 1.2.0
+  sample: [{id: b2, stamp: "2026-12-24T03:31:00Z"}]
 recovered:
   description: Interrupted records that became C(uncertain).
   type: int
@@ -145,7 +155,7 @@ from ..module_utils._ledger.resolve import resolve
 
 
 def main() -> None:
-    run_module(resolve, resolve_options(raw_params()), filters=("path", "ids", "expected_attempt", "expected_stamp"))
+    run_module(resolve, resolve_options(raw_params()), filters=("path", "ids", "expected_stamp"))
 
 
 if __name__ == "__main__":

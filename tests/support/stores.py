@@ -95,8 +95,8 @@ class Recorder:
 
     def __init__(self, directory):
         self._log = Path(directory, "calls")
-        script = "import json, sys; print(json.dumps(sys.argv[2:]), file=open(sys.argv[1], 'a'))"
-        self.receiver = {"type": "command", "argv": [sys.executable, "-S", "-c", script, os.fspath(self._log)]}
+        script = "import json, sys; print(json.dumps(sys.argv[3:]), file=open(sys.argv[1], 'a'))"
+        self.receiver = {"type": "command", "argv": [sys.executable, "-S", "-c", script, os.fspath(self._log), "--"]}
 
     @property
     def calls(self):

@@ -44,15 +44,20 @@ def stage_outage(hosts, palace, inbox, app):
     web3.disconnect()
 
 
+def stamp(row, store, name):
+    ledger = Host(row["name"]).run(f"cat {store['path']}")
+    return re.search(rf"^serve:{re.escape(name)}\|\w+%7C([^%]+)", ledger, re.MULTILINE)[1]
+
+
 def decide(report, inbox):
     """Look up each uncertain id in the receiver's log, as the runbook says."""
     seen = {request.body.get("id") or request.headers["Idempotency-Key"] for request in inbox.requests}
     return [
-        {"host": row["name"], "path": store["path"], "ids": [name], "expected_attempt": attempt}
+        {"host": row["name"], "path": store["path"], "ids": [name], "expected_stamp": stamp(row, store, name)}
         | {"resolution": "delivered" if name in seen else "requeue"}
         for row in report["hosts"]
         for store in row["stores"]
-        for name, attempt in (store["now"] or {}).get("blocked_by", {}).items()
+        for name in (store["now"] or {}).get("blocked_by", {})
     ]
 
 

@@ -17,6 +17,9 @@ class Process(NamedTuple):
     session: int
     started: float
 
+    def __str__(self) -> str:
+        return f"pid {self.pid} ({self.name})"
+
 
 def find_process(pid: int) -> Process | None:
     """None if it has ended, or is hidden from this user."""
@@ -34,6 +37,33 @@ def find_process(pid: int) -> Process | None:
 
 def all_pids() -> list[int]:
     return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+
+def arguments(pid: int) -> list[str]:
+    """Without the program's name."""
+    return _words(pid, "cmdline")[1:]
+
+
+def environment(pid: int) -> dict[str, str]:
+    """Empty for another user's process, unless this is root."""
+    return {name: value for name, dummy, value in (word.partition("=") for word in _words(pid, "environ"))}
+
+
+def _words(pid: int, file: str) -> list[str]:
+    try:
+        return Path(f"/proc/{pid}/{file}").read_bytes().decode(errors="surrogateescape").rstrip("\0").split("\0")
+    except OSError:
+        return []
+
+
+def own_ancestors() -> set[int]:
+    """With this process itself."""
+    found: set[int] = set()
+    process = find_process(os.getpid())
+    while process and process.pid not in found:
+        found.add(process.pid)
+        process = find_process(process.parent)
+    return found
 
 
 def family(leader: int) -> set[int]:

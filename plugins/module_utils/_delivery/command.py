@@ -9,16 +9,16 @@ import subprocess
 import threading
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import IO
 
 from .._common.errors import RecoveryError
-from .._common.processes import all_pids, family, find_process
+from .._common.processes import environment, family
+from .._common.text import some
 from .outcome import TIMED_OUT, Attempt, Outcome
-from .receiver import Parcel, Receiver, excerpt
+from .receiver import TRACEBACK, Parcel, Receiver, end_of_output
 from .webhook import Webhook
 
-_KEPT_OUTPUT = 280
+_KEPT_OUTPUT = 1 << 16
 _TAG = "OUTAGE_RECOVERY_SEND"
 
 
@@ -32,6 +32,10 @@ class CommandReceiver(Receiver):
         self._argv = list(argv)
 
     def send(self, parcel: Parcel, timeout: float) -> Attempt:
+        like_options = [word for word in parcel.ids if word.startswith("-")]
+        if like_options and "--" not in self._argv:  # Given `--help`, most programs do nothing and exit with 0.
+            detail = f"{self._argv[0]} could take {some(like_options)} for an option. Add `--` to its arguments"
+            return Attempt(Outcome.MISCONFIGURED, "an id starts with a dash", detail, reached=False)
         about = _variables(parcel.webhook) if parcel.webhook else {}
         try:
             # Popen closes our descriptors in the child, so one that outlives a killed run holds none of our locks.
@@ -65,20 +69,13 @@ class CommandReceiver(Receiver):
         if code == 0:
             return Attempt(Outcome.ACCEPTED, "exit 0", code=0)
         collector.join(0.1)
-        return Attempt(Outcome.UNKNOWN, f"exit {code}", excerpt(output.decode(errors="replace")), code)
+        words = output.decode(errors="replace")
+        return Attempt(Outcome.UNKNOWN, f"exit {code}", end_of_output(words), code, crashed=TRACEBACK in words)
 
 
-def running_commands() -> dict[str, int]:
-    """The pids of the commands that run now, by their parcels' tags."""
-    found = {}
-    for process in filter(None, map(find_process, all_pids())):
-        if process.session == process.pid:  # The command itself, and not a child that it left behind.
-            with suppress(OSError):
-                for variable in Path(f"/proc/{process.pid}/environ").read_bytes().split(b"\0"):
-                    name, dummy, tag = os.fsdecode(variable).partition("=")
-                    if name == _TAG and tag:
-                        found[tag] = process.pid
-    return found
+def tag_of(pid: int) -> str | None:
+    """The parcel's tag, if the process is one of our commands or descends from one."""
+    return environment(pid).get(_TAG)
 
 
 def _variables(webhook: Webhook) -> dict[str, str]:

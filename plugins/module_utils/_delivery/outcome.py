@@ -31,6 +31,7 @@ class Attempt:
     code: int = 1  # The exit code or HTTP status, where there was one.
     retry_after: float = 0.0
     reached: bool = True  # False if the receiver never saw the entry, which then is not to blame.
+    crashed: bool = False  # A command ended with a traceback, so its exit code is no answer.
 
     def __str__(self) -> str:
         return f"{self.cause} ({self.detail})" if self.detail else self.cause

@@ -46,7 +46,8 @@ class Probe:
             attempt = self._asked.send(Parcel(b"", "", (record_id,)), timeout)
             if attempt.outcome is Outcome.MISCONFIGURED:
                 raise RecoveryError(f"probe: {attempt}. Correct it and run again.")
-            return {0: True, 1: False}.get(attempt.code) if attempt.reached else None, str(attempt)
+            answered = attempt.reached and not attempt.crashed
+            return {0: True, 1: False}.get(attempt.code) if answered else None, str(attempt)
         target = self._target.replace("{id}", quote(record_id, safe="", errors="surrogateescape"))
         reply = self._asked.request("GET", target, self._headers, None, timeout)
         if isinstance(reply, Reply):

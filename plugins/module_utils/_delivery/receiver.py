@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from contextlib import suppress
@@ -11,6 +12,9 @@ from .._common.errors import RecoveryError
 from .._common.text import printable
 from .outcome import Attempt
 from .webhook import Webhook
+
+TRACEBACK = "Traceback (most recent call last)"
+_LONGEST_EXCERPT = 300
 
 
 class Parcel(NamedTuple):
@@ -55,8 +59,26 @@ def checked_timeout(given: Any, option: str) -> float:
     raise RecoveryError(f"{option} is {given!r}. Give seconds above 0, up to a day.")
 
 
-def excerpt(output: str, secrets: Iterable[str] = ()) -> str:
-    """A receiver's words as one short line, without the secrets that it may have echoed."""
+def excerpt(reply: str, secrets: Iterable[str] = ()) -> str:
+    """A receiver's words as one short line, without secrets that it echoed. Of a traceback, the error at its end."""
+    reply = _masked(reply, secrets)
+    if TRACEBACK in reply:
+        # In JSON the line breaks are escaped. The frames are indented, and the error is not.
+        last = reply.rpartition(TRACEBACK)[2].replace("\\n", "\n")
+        error = re.search(r"\n(\S.*)", last, re.DOTALL)
+        reply = error[1] if error else last[-_LONGEST_EXCERPT:]
+    return printable(" ".join(reply.split()), _LONGEST_EXCERPT)
+
+
+def end_of_output(output: str, secrets: Iterable[str] = ()) -> str:
+    """A program says last what went wrong."""
+    if TRACEBACK in output:
+        return excerpt(output, secrets)
+    line = printable(" ".join(_masked(output, secrets).split()))
+    return line if len(line) <= _LONGEST_EXCERPT else "..." + line[-_LONGEST_EXCERPT:]
+
+
+def _masked(text: str, secrets: Iterable[str]) -> str:
     for secret in secrets:
-        output = output.replace(secret, "********")
-    return printable(" ".join(output.split()), 300)
+        text = text.replace(secret, "********")
+    return text

@@ -20,9 +20,15 @@ def set_items(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
     def apply(ledger: Ledger) -> dict[str, Any]:
         wanted = None if params["state"] == "absent" else Record.new(params["state"])
         ids = [name for name in dict.fromkeys(params["ids"]) if _must_change(ledger, name, wanted)]
+        if wanted is None and ids and not params["allow_resend"]:
+            kept = (
+                f"{ledger.path} keeps its record of {some(ids)}, because an id without one is sent again if the "
+                "owner still lists it. If nothing lists or queues these ids any more, give `allow_resend: true`."
+            )
+            return {"updated": 0, "excluded": {"could_be_resent": len(ids)}, "warnings": [kept]}
         for record_id in ids:
             ledger.put(record_id, wanted)
-        return {"updated": len(ids)}
+        return {"updated": len(ids), "excluded": {"could_be_resent": 0}}
 
     return edit(params, check_mode, apply, lambda file, ledger: apply(ledger))
 

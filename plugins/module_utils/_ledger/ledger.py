@@ -86,6 +86,10 @@ class Ledger:
         id_start = _STAMP_LENGTH + len(self.key(""))
         return [to_text(stamped[id_start:]) for stamped in ordered]
 
+    def latest_ids(self, state: str, most: int) -> list[str]:
+        """The newest first."""
+        return [to_text(key[len(self.key("")) :]) for dummy, key, dummy in heapq.nlargest(most, self._in_state(state))]
+
     def telling_ids(self) -> list[str]:
         """The undelivered ids that were tried before, and the one whose turn is last. They show how the rest fare."""
         queue = [(stamp, key) for stamp, key, value in self._in_state(QUEUED) if _was_tried(value)]

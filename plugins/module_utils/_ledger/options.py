@@ -31,7 +31,6 @@ def resolve_options(raw_params: Mapping[str, Any]) -> dict[str, Any]:
         "resolution": {"type": "str", "choices": list(RESOLUTIONS), "required": True},
         "reason": {"type": "str", "required": True},
         "operator": {"type": "str"},
-        "expected_attempt": {"type": "int"},
         "expected_stamp": {"type": "raw"},
         "probe": {"type": "raw"},
         "probe_secret_headers": {"type": "dict", "no_log": True},

@@ -4,27 +4,36 @@ from __future__ import annotations
 
 import time
 from contextlib import ExitStack, closing
-from typing import Any
+from typing import Any, TypedDict
 
 from .._common.errors import RecoveryError, explain
 from .._common.identity import default_operator
+from .._common.processes import Process
 from .._common.route_marker import route_of
 from .._common.text import printable, some
 from .._delivery.outcome import Attempts, Outcome
 from .._delivery.pacing import Budget
 from .._delivery.probe import Probe
 from .._delivery.receiver import Receiver
-from .audit import Audit
-from .expectation import Expectation
+from .audit import Audit, read_resolutions
+from .expectation import SENDS_AGAIN, expected_stamp, failed_again, outlast_stamps, require_stamp
 from .ledger import Ledger
+from .probing import CheckedProbe
 from .record import CC, DELIVERED, DISPATCHING, QUEUED, UNCERTAIN, Record
-from .sending import id_parcel, id_receiver, send, still_sending
-from .store import LedgerFile, edit, open_ledger
+from .running import still_sending
+from .sending import id_parcel, id_receiver, send
+from .store import LedgerFile, edit
 
 # Each resolution, and the state in which an id needs it no more (besides `delivered`).
 RESOLUTIONS = {"delivered": DELIVERED, "requeue": QUEUED, "redeliver": DELIVERED, "dismiss": CC, "probe": QUEUED}
 _IN_DOUBT = (UNCERTAIN, DISPATCHING)
 _PROBES_SAVED_EVERY = 1.0  # Seconds.
+_MOST_LISTED = 100
+
+
+class FailedAgain(TypedDict):
+    id: str
+    stamp: str
 
 
 def resolve(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
@@ -36,9 +45,10 @@ def resolve(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
         raise RecoveryError("`resolution: probe` and the option probe go together. Give both or neither.")
 
     with ExitStack() as stack:
-        run = _Resolution(params, stack.enter_context(Budget.from_options(params, check_mode)))
+        budget = stack.enter_context(Budget.from_options(params, check_mode))
+        run = _Resolution(params, budget)
         if run.resolution == "probe":
-            run.probe = Probe(params["probe"], params["probe_secret_headers"])
+            run.probe = CheckedProbe(Probe(params["probe"], params["probe_secret_headers"]), budget)
         if run.resolution == "redeliver":
             run.receiver = stack.enter_context(closing(id_receiver(params["receiver"])))
         return edit(params, check_mode, run.rehearse, run.perform)
@@ -48,14 +58,15 @@ class _Resolution:
     def __init__(self, params: dict[str, Any], budget: Budget) -> None:
         self._params = params
         self._budget = budget
-        self._expected = Expectation.from_options(params)
+        self._expected_stamp = expected_stamp(params["expected_stamp"])
         self._on_route = route_of(params["path"]) is not None
         self._attempts = Attempts(params["max_consecutive_failures"])
         self._warnings: list[str] = []
         self._front: str | None = None
-        self._in_flight: dict[str, int] = {}
+        self._in_flight: dict[str, Process] = {}
+        self._failed_again: list[str] = []
         self.resolution: str = params["resolution"]
-        self.probe: Probe | None = None
+        self.probe: CheckedProbe | None = None
         self.receiver: Receiver | None = None
         if self._on_route and self.resolution == "redeliver":
             self.resolution = "requeue"  # Only hookd sends a route's requests.
@@ -70,8 +81,8 @@ class _Resolution:
 
     def perform(self, file: LedgerFile, ledger: Ledger) -> dict[str, Any]:
         ids = self._select(ledger)
-        if ids and self.resolution not in ("delivered", "dismiss"):
-            self._expected.outlast_stamp()
+        if self.resolution in SENDS_AGAIN or (self.probe and self._expected_stamp):
+            outlast_stamps(ledger.records[record_id] for record_id in ids)
         who = self._params["operator"] or default_operator()
         audit = Audit(file, who=who, why=self._params["reason"], resolution=self.resolution)
         try:
@@ -102,21 +113,26 @@ class _Resolution:
                     f"{ledger.path}: {some([record_id])} is {record.state}, and only an uncertain id can be resolved. "
                     "Nothing was changed. See ledger_info for the ids that block."
                 )
-            self._expected.require(ledger.path, record_id, record)
+            if self._expected_stamp:
+                require_stamp(ledger, record_id, self._expected_stamp)
+        if self.resolution in SENDS_AGAIN and not self._expected_stamp:
+            self._failed_again = failed_again(ledger, ids)
+            left = set(self._failed_again)
+            ids = [record_id for record_id in ids if record_id not in left]
         self._front = ledger.front_of_queue() if self.resolution in ("requeue", "probe") else None
         self._in_flight = still_sending(ledger, ids)
-        if self._in_flight and self.resolution in ("requeue", "redeliver"):
+        if self._in_flight and self.resolution in SENDS_AGAIN:
             raise RecoveryError(
-                f"{ledger.path}: the command that was sending {some(list(self._in_flight))} has outlived its run, as "
-                f"pid {min(self._in_flight.values())}. Nothing was changed. Let it end or kill it, then decide again."
+                f"{ledger.path}: a command that was given {some(list(self._in_flight))} still runs, as "
+                f"{min(self._in_flight.values())}, and may yet deliver. Nothing was changed. Once it has ended, find "
+                "out what it did, and decide again."
             )
         return ids
 
     def _refuse_unknown(self, ledger: Ledger, missing: list[str]) -> None:
         if missing and self._on_route:
             # hookd prunes a record once it is settled, and a retried pipeline must still pass.
-            with open_ledger(ledger.path, ledger.prefix) as file:
-                resolved = Audit(file).resolved_ids()
+            resolved = {line.id for line in read_resolutions(ledger.path)}
             missing = [record_id for record_id in missing if record_id not in resolved]
         if missing:
             raise RecoveryError(
@@ -147,7 +163,7 @@ class _Resolution:
             if stopped:
                 break
             record = ledger.records[record_id]
-            after = self._ask(self.probe, record_id, record) if self.probe else self._decided(record)
+            after = self._ask(self.probe, ledger, record_id) if self.probe else self._decided(record)
             if after:
                 decided[record_id] = after
             else:
@@ -158,10 +174,11 @@ class _Resolution:
         save()
         return stopped
 
-    def _ask(self, probe: Probe, record_id: str, record: Record) -> Record | None:
-        arrived, answer = probe.ask(record_id, min(probe.timeout, self._budget.seconds_left()))
+    def _ask(self, probe: CheckedProbe, ledger: Ledger, record_id: str) -> Record | None:
+        record = ledger.records[record_id]
+        arrived, answer = probe.ask(ledger, record_id)
         if arrived is False and record_id in self._in_flight:
-            arrived, answer = None, f"not yet, but its command still runs as pid {self._in_flight[record_id]}"
+            arrived, answer = None, f"not yet, but its command still runs as {self._in_flight[record_id]}"
         if arrived is None:
             if len(self._warnings) < 5:
                 self._warnings.append(f"The probe said neither yes nor no about {some([record_id])}: {answer}.")
@@ -197,12 +214,27 @@ class _Resolution:
         return stopped
 
     def _result(self, ledger: Ledger, ids: list[str], stopped: str | None) -> dict[str, Any]:
+        left = [FailedAgain(id=printable(name), stamp=ledger.records[name].stamp) for name in self._failed_again]
+        unresolved = [name for name in (*ids, *self._failed_again) if ledger.records[name].state in _IN_DOUBT]
         return {
             # Even a redelivery that was not taken is in the audit file.
             **({"changed": True} if self._attempts.total else {}),
             "resolved": [printable(name) for name in ids if ledger.records[name].state not in _IN_DOUBT],
-            "unresolved": [printable(name) for name in ids if ledger.records[name].state in _IN_DOUBT],
+            "unresolved": [printable(name) for name in unresolved],
+            "excluded": {"failed_again": len(left)},
+            "failed_again": left[:_MOST_LISTED],
             "causes": self._attempts.causes(),
             "stopped": stopped,
-            "warnings": self._warnings + self._attempts.warnings(),
+            "warnings": [*_about_failed_again(ledger.path, left), *self._warnings, *self._attempts.warnings()],
         }
+
+
+def _about_failed_again(path: str, left: list[FailedAgain]) -> list[str]:
+    if not left:
+        return []
+    first = left[0]
+    return [
+        f"{path}: {some([record['id'] for record in left])} failed again after an earlier decision to send again, and "
+        f"will stay uncertain. Find out what became of the send of {some([first['id']])} at {first['stamp']}. If that "
+        f'did not arrive either, give `expected_stamp: "{first["stamp"]}"`.'
+    ]

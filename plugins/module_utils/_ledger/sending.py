@@ -13,7 +13,6 @@ from typing import Any
 from .._common.errors import RecoveryError, explain
 from .._common.text import some
 from .._common.times import format_time, now
-from .._delivery.command import running_commands
 from .._delivery.options import build_receiver
 from .._delivery.outcome import Attempt, Outcome
 from .._delivery.pacing import Budget
@@ -56,7 +55,9 @@ def send(
     except OSError as error:
         raise RecoveryError(f"{explain(error, file.directory.path)} Not sent: {some(ids)}.") from error
 
-    attempt = receiver.send(parcel._replace(tag=_tag(ledger, stamp)), min(receiver.timeout, budget.seconds_left()))
+    attempt = receiver.send(
+        parcel._replace(tag=command_tag(ledger, stamp)), min(receiver.timeout, budget.seconds_left())
+    )
     budget.expect(time.monotonic() - started)
     if attempt.outcome is Outcome.ACCEPTED:
         after = {name: record.delivered() for name, record in sent.items()}
@@ -74,15 +75,7 @@ def send(
     return attempt
 
 
-def still_sending(ledger: Ledger, ids: Sequence[str]) -> dict[str, int]:
-    """The interrupted ids whose command has outlived its run, each with that command's pid."""
-    interrupted = [record_id for record_id in ids if ledger.records[record_id].number("rc") is None]
-    running = running_commands() if interrupted else {}
-    tags = {record_id: _tag(ledger, ledger.records[record_id].stamp) for record_id in interrupted if running}
-    return {record_id: running[tag] for record_id, tag in tags.items() if tag in running}
-
-
-def _tag(ledger: Ledger, stamp: str) -> str:
+def command_tag(ledger: Ledger, stamp: str) -> str:
     """An interrupted record keeps the stamp of its `dispatching`, so nothing more has to be stored."""
     return _digest(os.path.realpath(ledger.path), stamp)
 

@@ -11,6 +11,7 @@ from typing import TypeVar
 from ...module_utils._common.errors import RecoveryError
 from ...module_utils._common.route_marker import LEDGER
 from ...module_utils._common.text import some
+from ...module_utils._ledger.expectation import SENDS_AGAIN
 from ...module_utils._ledger.options import dispatch_options, resolve_options
 from ...module_utils._survey.entries import Entry, only, without
 from ...module_utils._survey.ledger import Doubt, LedgerReading
@@ -27,7 +28,6 @@ L = TypeVar("L", bound=LedgerReading)
 LEDGERS, HOOKD, RESOLVE = "recovery_ledgers", "recovery_hookd", "recovery_resolve"
 # Keys of a ledger's entry that `ledger_dispatch` does not get.
 PLAYBOOK_OPTIONS: Options = {**FILE_OPTIONS, "service": {}, "probe": {}, "probe_secret_headers": {}}
-_SENDS_AGAIN = ("requeue", "redeliver")
 
 
 def ledger_entry_options() -> Options:
@@ -65,15 +65,10 @@ class ResolvingKind(StoreKind[L]):
                 raise RecoveryError(f"{where} must give a list of `ids` and a `resolution`: recover decides nothing.")
             if entry.get("host", host) != host and entry["host"] not in self.step.task.variables["groups"]["all"]:
                 raise RecoveryError(f"{where}.host must be the name of one host of the inventory.")
-            if entry["resolution"] in _SENDS_AGAIN and not only(entry, "expected_stamp", "expected_attempt"):
+            if entry["resolution"] in SENDS_AGAIN and "expected_stamp" not in entry:
                 raise RecoveryError(
                     f"{where} needs `expected_stamp`, so that a retry does not send the ids yet again. "
                     "The survey prints the command with it."
-                )
-            if entry["resolution"] in _SENDS_AGAIN and "expected_stamp" not in entry:
-                self.step.state.warnings.append(
-                    f"{where} has no `expected_stamp`. A ledger's owner may count each send as attempt 1, and then "
-                    "`expected_attempt` alone lets a retry send the ids again. The survey prints the stamp."
                 )
         return [without(entry, "host") for entry in entries if entry.get("host", host) == host]
 
@@ -190,12 +185,11 @@ def decision_command(host: str, store: Store[L], commands: Commands, resolution:
         {
             "host": host,
             "path": store.path,
-            "ids": [doubt.id for doubt in doubts if (doubt.stamp, doubt.attempt) == (stamp, attempt)],
+            "ids": [doubt.id for doubt in doubts if doubt.stamp == stamp],
             "resolution": resolution,
             "expected_stamp": stamp,
-            "expected_attempt": attempt,
         }
-        for stamp, attempt in sorted({(doubt.stamp, doubt.attempt) for doubt in doubts})
+        for stamp in sorted({doubt.stamp for doubt in doubts})
     ]
     return commands.playbook("recover", limit=host, recovery_resolve_only=True, recovery_resolve=entries)
 

@@ -70,7 +70,7 @@ def test_a_webhook_in_doubt_blocks_and_is_sent_again_only_when_asked(start, rece
         [status],
     )
     receiver.reply = (200, {})
-    run_module("ledger_resolve", path=ledger, ids=[stored], resolution="requeue", reason="x", expected_attempt=1)
+    run_module("ledger_resolve", path=ledger, ids=[stored], resolution="requeue", reason="x")
     wait_for(lambda: statuses(receiver) == [status, status, 200])
 
 

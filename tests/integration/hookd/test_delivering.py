@@ -61,7 +61,7 @@ def test_a_kill_in_flight_blocks_one_route_until_it_is_resolved(start, receiver,
     assert (record["state"], record["request"]["body"]) == ("uncertain", '{"n": 1}')
     assert "body" not in run_module("ledger_info", path=ledger)["records"][0]["request"]
     assert run_module("hookd_info", state_dir=hookd.state)["routes"]["once"]["blocked_by"] == [record["id"]]
-    options = {"path": ledger, "ids": [record["id"]], "resolution": resolution, "reason": "x", "expected_attempt": 1}
+    options = {"path": ledger, "ids": [record["id"]], "resolution": resolution, "reason": "x"}
     assert run_module("ledger_resolve", **options)["changed"]
     drained(hookd, "once")
     assert [body["n"] for body in receiver.bodies] == ([1, 3, 1, 2] if sends == 2 else [1, 3, 2])

@@ -24,7 +24,8 @@ def test_the_sample_through_ansible(tmp_path):
     dispatch = {"outage.recovery.ledger_dispatch": {"path": str(ledger), "receiver": recorder.receiver}}
     options = {"path": str(ledger), "ids": ["b2", "c3"], "resolution": "delivered", "reason": "in the log"}
     resolve = {"outage.recovery.ledger_resolve": options}
-    item = {"outage.recovery.ledger_item": {"path": str(ledger), "ids": ["a1", "f6"], "state": "absent"}}
+    old = {"path": str(ledger), "ids": ["a1", "f6"], "state": "absent", "allow_resend": True}
+    item = {"outage.recovery.ledger_item": old}
     before, blocked, resolved, again, check, real, repeat, removed = run_tasks(
         info, dispatch, resolve, resolve, {**dispatch, "check_mode": True}, {**dispatch, "diff": True}, dispatch, item
     )
@@ -77,6 +78,12 @@ def test_any_id_is_one_argument(tmp_path):
     assert recorder.calls == [ids]
 
 
+def test_an_id_that_could_pass_for_an_option_is_not_taken_for_delivered(tmp_path):
+    ledger = write_ledger(tmp_path / "state", queued("--help"))
+    result = run_forked("ledger_dispatch", path=ledger, receiver={"type": "command", "argv": ["cat"]})
+    assert "Add `--`" in result["msg"] and read_ledger(ledger) == {"--help": "queued"}
+
+
 def test_dispatching_is_on_disk_before_the_call_and_a_failure_blocks_the_rest(tmp_path):
     ledger = write_ledger(tmp_path / "state", queued("a", "b"))
     result = run_forked(
@@ -124,6 +131,8 @@ def test_items(tmp_path):
     before = ledger.read_bytes()
     assert "is queued" in item("absent", "a1", "new")["msg"]
     assert "ledger_resolve" in item("absent", "b2")["msg"] and "ledger_resolve" in item("cc", "b2")["msg"]
+    kept = item("absent", "a1", "f6")
+    assert (kept["changed"], kept["updated"], kept["excluded"]) == (False, 0, {"could_be_resent": 2})
     assert not item("absent", "never")["changed"] and not item("queued")["changed"] and item("queued", "")["failed"]
     assert ledger.read_bytes() == before
 

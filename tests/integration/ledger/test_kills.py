@@ -32,7 +32,6 @@ def test_redeliver(tmp_path, receiver):
         "ids": ["a"],
         "resolution": "redeliver",
         "reason": "x",
-        "expected_attempt": 1,
         "receiver": http(receiver),
     }
     endings = set()
@@ -45,7 +44,7 @@ def test_redeliver(tmp_path, receiver):
         run_forked("ledger_resolve", path=ledger, **options)
         endings.add((read_ledger(ledger)["a"].split()[0], sent(receiver)["a"]))
         assert '"resolution": "redeliver"' in (tmp_path / "state.audit.jsonl").read_text()
-    assert endings == {("delivered", 1), ("dispatching", 0), ("dispatching", 1)}
+    assert endings == {("delivered", 1), ("uncertain", 0), ("uncertain", 1)}
 
 
 def test_any_interleaving_matches_a_simple_model(tmp_path_factory, receiver):
