@@ -8,7 +8,7 @@ from tests.support.disks import small_disk
 from tests.support.postgres import Cluster
 from tests.support.rabbitmq import VirtualHost
 from tests.support.rabbitmq_node import Node
-from tests.support.receiver import Receiver
+from tests.support.receiver import Palace, Receiver
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
@@ -18,6 +18,13 @@ settings.load_profile("seeded")
 def receiver():
     with Receiver() as server:
         yield server
+
+
+@pytest.fixture
+def palace():
+    with Palace() as daemon:
+        daemon.options = {"type": "palace", "url": daemon.url}
+        yield daemon
 
 
 @pytest.fixture(scope="session")

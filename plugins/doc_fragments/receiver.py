@@ -68,6 +68,7 @@ options:
           - A journal's entry, and any mine, counts as done only once a later check has passed.
           - For V(palace) the default is C(/health), and a 4xx there, other than 408 and 429, means that the daemon
             offers no check.
+          - That path stays well when the daemon's PostgreSQL stops, so V(palace) also asks for an empty search.
         type: raw
         version_added: 1.1.0
       outcomes:
@@ -100,7 +101,7 @@ options:
       argv:
         description:
           - For V(command), the program and its arguments. Its environment has C(IDEMPOTENCY_KEY).
-          - An id can start with C(-). End this list with C(--) so that the program does not read it as a flag.
+          - An id that starts with C(-) could pass for an option, so it is only sent if this list has C(--).
         type: list
         elements: str
       queue:

@@ -5,11 +5,15 @@ import threading
 from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, urlsplit
 
 from tests.support.waiting import free_port
 
 MINED = (200, {"returncode": 0, "stdout": "", "stderr": ""})
-TRACEBACK = "Traceback (most recent call last):\n  ...\npsycopg.OperationalError: connection refused\n"
+DOWN = 'connection failed: connection to server at "127.0.0.1", port 5432 failed: Connection refused'
+READ_ONLY = "cannot execute INSERT in a read-only transaction"
+_FRAME = '  File "/opt/palace/lib/python3.12/site-packages/mempalace/cli.py", line 712, in main\n    dispatch(args)\n'
+TRACEBACK = f"Traceback (most recent call last):\n{_FRAME * 8}psycopg.OperationalError: {DOWN}\n"
 
 
 @dataclass
@@ -34,6 +38,8 @@ class _Handler(BaseHTTPRequestHandler):
         if self.path == "/health":
             receiver.checks.append(request)
             reply = receiver.health() if callable(receiver.health) else (receiver.health, {})
+        elif self.path.startswith("/search/fast?"):
+            reply = receiver.search(request)
         elif self.command == "OPTIONS":  # As a proxy passes it on, to a server that only takes POST.
             reply = (503 if receiver.health == 503 else 405, {})
         else:
@@ -91,6 +97,9 @@ class Receiver:
     def bodies(self):
         return [request.body for request in self.requests]
 
+    def search(self, request):
+        return 404, {"detail": "Not Found"}
+
     def start(self):
         self._server = _Server(self.address, _Handler)
         self._server.receiver = self
@@ -110,32 +119,55 @@ class Receiver:
 
 
 class Palace(Receiver):
-    """The palace daemon. It stays up while its backend is down, and `stored` is what the backend really got."""
+    """The palace daemon, as in the source of version 1.10, on PostgreSQL. `/health` stays 200 when that stops.
+
+    `stored` is what the database really got, and `manifests` the directories that have their sessions' manifests.
+    """
 
     def __init__(self, **options):
         super().__init__(self.answer, **options)
         self.stored = []
+        self.manifests = set()
+        self.login_error = None
+        self.write_error = None  # Alone, it is a database that is read-only, or that stops once a mine has logged in.
 
     def backend(self, up):
-        self.health = 200 if up else 503
+        self.login_error = self.write_error = None if up else DOWN
+
+    def search(self, request):
+        self.checks.append(request)
+        if "q" not in parse_qs(urlsplit(request.path).query):
+            return 422, {"detail": [{"loc": ["query", "q"], "msg": "Field required"}]}
+        return (500, {"detail": self.login_error}) if self.login_error else (200, [])
 
     def answer(self, request):
         return {"/mine": self._mine, "/silent-save": self._save}[request.path](request.body)
 
     def _mine(self, body):
-        if not isinstance(body.get("dir"), str) or body.get("mode", "convos") not in ("convos", "projects", "session"):
+        mode = body.get("mode", "convos")
+        if not isinstance(body.get("dir"), str) or mode not in ("convos", "projects", "session"):
             return 422, {"detail": [{"loc": ["body"], "msg": "not a mine request"}]}
         if not body["dir"].startswith("/") or body["dir"].endswith(".jsonl"):
             return 400, {"detail": "not a directory"}
-        if self.health == 503:
-            return 200, {"returncode": 0 if body.get("mode") == "session" else 1, "stdout": "", "stderr": TRACEBACK}
+        if self.write_error and mode != "session":
+            return 200, {"returncode": 1, "stdout": "  MemPalace Mine -- Conversations\n", "stderr": TRACEBACK}
+        if self.write_error:
+            # Without a login, the miner logs the exception and goes on without a collection.
+            error = "'NoneType' object has no attribute 'upsert'" if self.login_error else self.write_error
+            lines = [f"  WARN failed to write {name}.jsonl: {error}\n" for name in ("5f1c", "9be0")]
+            ending = "\nWrote 0 session manifest drawers; skipped 2.\n"
+            stderr = "".join([TRACEBACK if self.login_error else "", *lines, ending])
+            return 200, {"returncode": 0, "stdout": "  MemPalace Mine — Sessions (manifest mode)\n", "stderr": stderr}
         self.stored.append(body)
+        if mode != "projects":
+            (self.manifests.add if mode == "session" else self.manifests.discard)(body["dir"].rstrip("/"))
         return MINED
 
     def _save(self, body):
         if not body.get("entry"):
             return 400, {"detail": "no entry"}
-        if self.health == 503 or "/" in body.get("wing", ""):
-            return 500, {"detail": "silent save failed"}
+        error = "wing contains invalid path characters" if "/" in body.get("wing", "") else self.write_error
+        if error:
+            return 500, {"detail": f"silent save failed: {error}"}
         self.stored.append(body)
         return 200, {"count": 1, "queued": False, "entry_id": len(self.stored), "systemMessage": "saved"}

@@ -28,6 +28,11 @@ class Reply(NamedTuple):
     headers: http.client.HTTPMessage
     body: bytes | None  # None if it broke off after the status.
 
+    @property
+    def text(self) -> str:
+        """The start of the body, for a message."""
+        return (self.body or b"")[:65536].decode(errors="replace")
+
 
 def checked_headers(headers: Mapping[str, Any] | None, option: str) -> dict[str, str]:
     """Trims values, since one read from a file ends in a newline."""

@@ -5,13 +5,15 @@ from __future__ import annotations
 import math
 import threading
 import time
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from .._common.errors import RecoveryError
-from .exchange import Endpoint, Reply
+from .exchange import Endpoint, Reply, quoted_target
 from .outcome import Attempt, Outcome
-from .statuses import retry_after
+from .receiver import excerpt
+from .statuses import SUCCESSES, retry_after
 
 _LONGEST_CHECK = 10.0  # Seconds.
 _PASS_LASTS = 1.0
@@ -29,14 +31,23 @@ def health_path(given: object, default: str | None) -> str | None:
     return text
 
 
+class Check(NamedTuple):
+    """One GET. A reply passes if it is a 2xx, or if `also_passes` says so."""
+
+    target: str
+    also_passes: Callable[[Reply], bool] | None = None
+
+
 class Health:
     """Each method returns why the receiver is unwell, as an attempt that never reached it, or None."""
 
-    def __init__(self, endpoint: Endpoint, target: str, headers: Mapping[str, str], passing: Container[int]) -> None:
+    def __init__(
+        self, endpoint: Endpoint, checks: Sequence[Check], headers: Mapping[str, str], secrets: Sequence[str] = ()
+    ) -> None:
         self._endpoint = endpoint
-        self._target = target
+        self._checks = checks
         self._headers = headers
-        self._passing = passing
+        self._secrets = secrets
         self._turn = threading.Lock()
         self._last: tuple[float, Attempt | None] = (-math.inf, None)  # When the last check began, and what it found.
         self._doubted = -math.inf
@@ -56,7 +67,7 @@ class Health:
         try:
             if self._last[0] <= asked:
                 began = time.monotonic()
-                self._last = began, self._ask(min(end - began, _LONGEST_CHECK))
+                self._last = began, self._ask_all(min(end, began + _LONGEST_CHECK))
             return self._last[1]
         finally:
             self._turn.release()
@@ -65,13 +76,17 @@ class Health:
         """A send has failed, so the next must not rely on an earlier check."""
         self._doubted = time.monotonic()
 
-    def _ask(self, timeout: float) -> Attempt | None:
-        reply = self._endpoint.request("GET", self._target, self._headers, None, timeout)
+    def _ask_all(self, end: float) -> Attempt | None:
+        return next(filter(None, (self._ask(check, end - time.monotonic()) for check in self._checks)), None)
+
+    def _ask(self, check: Check, timeout: float) -> Attempt | None:
+        reply = self._endpoint.request("GET", quoted_target(check.target), self._headers, None, timeout)
         if not isinstance(reply, Reply):
             if reply.outcome is Outcome.UNKNOWN:
                 return replace(reply, outcome=Outcome.NOT_TAKEN, cause=f"health check {reply.cause}", reached=False)
             return reply
-        if reply.status in self._passing:
+        if reply.status in SUCCESSES or (check.also_passes and check.also_passes(reply)):
             return None
-        detail = f"{self._endpoint.origin} fails its health check"
+        words = excerpt(reply.text, self._secrets)
+        detail = f"{self._endpoint.origin} fails its health check" + (f": {words}" if words else "")
         return Attempt(Outcome.NOT_TAKEN, f"HTTP {reply.status}", detail, reply.status, retry_after(reply) or 0, False)

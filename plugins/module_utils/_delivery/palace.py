@@ -3,22 +3,32 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Container, Mapping
+import re
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
 from .exchange import Reply, checked_headers
-from .health import health_path
+from .health import Check, health_path
 from .outcome import Attempt, Outcome
-from .receiver import Parcel, excerpt
+from .receiver import TRACEBACK, Parcel, end_of_output, excerpt
 from .statuses import SUCCESSES
 from .web import HttpReceiver
 
 _HEALTH = "/health"
+# `/health` only looks at a handle that the daemon keeps, and `/status/fast` answers from a cache. This search logs in
+# to PostgreSQL every time, and with a limit of 0 it reads no row.
+_DATABASE_CHECK = "/search/fast?q=the&limit=0"
+# It fails so on a palace that is stored in Chroma, and on one that has no searchable table yet.
+_NOTHING_TO_SEARCH = re.compile(r"postgres backend not configured|(relation|column) \S+ does not exist")
 # What a daemon, or a proxy before it, answers if it offers no check. 408 and 429 only say "not now".
 _NO_CHECK = {*range(400, 500), 501} - {408, 429}
-_TRACEBACK = "Traceback (most recent call last)"
+_UNWRITTEN = re.compile(r"^ *WARN failed to write (.*)", re.MULTILINE)
+# psycopg's words for a login that failed, and PostgreSQL's for a write to a standby.
+_SAVE_REFUSED = re.compile(
+    r"silent save failed: (connection (failed|is bad|timeout expired|to server)|cannot execute .* read-only)"
+)
 
 
 class PalaceReceiver(HttpReceiver):
@@ -46,10 +56,14 @@ class PalaceReceiver(HttpReceiver):
                 parcel = parcel._replace(body=json.dumps(request).encode())
         return super().send(parcel, timeout)
 
-    def _health_check(self, given: object) -> tuple[str | None, Container[int]]:
-        path = health_path(given, _HEALTH)
-        passing = {*SUCCESSES, *_NO_CHECK} if path == _HEALTH else SUCCESSES
-        return path and self._endpoint.target.rstrip("/") + path, passing
+    def _health_checks(self, given: object) -> list[Check]:
+        path, base = health_path(given, _HEALTH), self._endpoint.target.rstrip("/")
+        if path is None:
+            return []
+        return [
+            Check(base + path, _offers_no_check if path == _HEALTH else None),
+            Check(base + _DATABASE_CHECK, _database_is_not_down),
+        ]
 
     def _may_go_again(self, parcel: Parcel, attempt: Attempt) -> bool:
         # The daemon answers 500 when its write has failed: for a bad wing name, or because the backend is down.
@@ -58,6 +72,8 @@ class PalaceReceiver(HttpReceiver):
 
     def _judge(self, reply: Reply, parcel: Parcel) -> Attempt:
         attempt = super()._judge(reply, parcel)
+        if self._saves and reply.status == 500 and _SAVE_REFUSED.search(reply.text):
+            return replace(attempt, outcome=Outcome.NOT_TAKEN, cause="palace database refused the write")
         if attempt.outcome is not Outcome.ACCEPTED or reply.status not in SUCCESSES:
             return attempt
         try:
@@ -65,15 +81,31 @@ class PalaceReceiver(HttpReceiver):
         except (ValueError, RecursionError):
             answer = None
         if isinstance(answer, dict):
-            code, stderr = answer.get("returncode"), str(answer.get("stderr", ""))
-            if answer.get("skipped"):
-                return Attempt(Outcome.NOT_TAKEN, "palace skipped", excerpt(str(answer.get("reason")), self._secrets))
-            if isinstance(code, int) and code:
-                return Attempt(Outcome.UNKNOWN, f"palace returncode {code}", excerpt(stderr, self._secrets), code)
-            if self._health and _TRACEBACK in stderr:
-                # The only sign of a backend that was down during the mine, and is back for the check.
-                last_line = stderr.strip().rpartition("\n")[2]
-                return Attempt(Outcome.UNKNOWN, "palace traceback", excerpt(last_line, self._secrets))
-            if code == 0 or answer.get("queued") or not self._mines:
+            if trouble := self._trouble_in(answer):
+                return trouble
+            if answer.get("returncode") == 0 or answer.get("queued") or not self._mines:
                 return attempt
         return replace(attempt, outcome=Outcome.UNKNOWN, cause="not a palace reply")
+
+    def _trouble_in(self, answer: Mapping[str, object]) -> Attempt | None:
+        if answer.get("skipped"):
+            return Attempt(Outcome.NOT_TAKEN, "palace skipped", excerpt(str(answer.get("reason")), self._secrets))
+        code, stdout, stderr = answer.get("returncode"), str(answer.get("stdout", "")), str(answer.get("stderr", ""))
+        if isinstance(code, int) and code:
+            detail = end_of_output(stderr.strip() or stdout, self._secrets)
+            return Attempt(Outcome.UNKNOWN, f"palace returncode {code}", detail, code)
+        # A `session` mine exits with 0 whatever becomes of its writes.
+        if TRACEBACK in stderr:
+            return Attempt(Outcome.UNKNOWN, "palace traceback", excerpt(stderr, self._secrets))
+        if unwritten := _UNWRITTEN.findall(f"{stdout}\n{stderr}"):
+            detail = excerpt(f"{len(unwritten)} not stored, such as {unwritten[0]}", self._secrets)
+            return Attempt(Outcome.UNKNOWN, "palace failed to write", detail)
+        return None
+
+
+def _offers_no_check(reply: Reply) -> bool:
+    return reply.status in _NO_CHECK
+
+
+def _database_is_not_down(reply: Reply) -> bool:
+    return _offers_no_check(reply) or _NOTHING_TO_SEARCH.search(reply.text) is not None

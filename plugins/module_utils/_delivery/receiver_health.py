@@ -9,10 +9,9 @@ from typing import Any
 
 from .._common.errors import RecoveryError
 from .exchange import Endpoint
-from .health import Health
+from .health import Check, Health
 from .options import build_receiver
 from .outcome import Outcome
-from .statuses import SUCCESSES
 
 
 def check_health(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
@@ -33,7 +32,7 @@ def why_unhealthy(options: Mapping[str, Any] | None, timeout: float = 4.0, url: 
         if options:
             build_receiver(options).close()
         endpoint = Endpoint(url, options or {}, "url")
-        trouble = Health(endpoint, endpoint.target, {}, SUCCESSES).now(timeout)
+        trouble = Health(endpoint, [Check(endpoint.target)], {}).now(timeout)
     else:
         with closing(build_receiver(options or {"type": "palace"})) as receiver:
             trouble = receiver.examine(timeout)

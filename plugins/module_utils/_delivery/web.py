@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from .exchange import Endpoint, Reply, checked_headers, quoted_target
-from .health import Health, health_path
+from .exchange import Endpoint, Reply, checked_headers
+from .health import Check, Health, health_path
 from .outcome import Attempt, Outcome
 from .receiver import Parcel, Receiver, excerpt
-from .statuses import SUCCESSES, Statuses, retry_after
+from .statuses import Statuses, retry_after
 from .webhook import Webhook
 
 _UNAVAILABLE = (502, 503, 504)
@@ -28,8 +28,8 @@ class HttpReceiver(Receiver):
         self._headers = own
         # The last word too, for a receiver that echoes the token of "Bearer token".
         self._secrets = [part for value in secret.values() if value for part in (value, value.split()[-1])]
-        target, passing = self._health_check(options.get("health"))
-        self._health = Health(self._endpoint, quoted_target(target), own, passing) if target else None
+        checks = self._health_checks(options.get("health"))
+        self._health = Health(self._endpoint, checks, own, self._secrets) if checks else None
 
     def check(self, timeout: float) -> Attempt | None:
         return self._health.now(timeout) if self._health else None
@@ -63,9 +63,9 @@ class HttpReceiver(Receiver):
             return replace(trouble, outcome=Outcome.NOT_TAKEN, cause="unwell after a send", detail=detail, reached=True)
         return attempt
 
-    def _health_check(self, given: object) -> tuple[str | None, Container[int]]:
-        """What to ask, if anything, and the statuses that pass."""
-        return health_path(given, None), SUCCESSES
+    def _health_checks(self, given: object) -> list[Check]:
+        path = health_path(given, None)
+        return [Check(path)] if path else []
 
     def _may_go_again(self, parcel: Parcel, attempt: Attempt) -> bool:
         """Whether to disbelieve this outcome, and offer the parcel again, if the receiver turns out to be unwell."""
@@ -94,7 +94,7 @@ class HttpReceiver(Receiver):
     def _judge(self, reply: Reply, parcel: Parcel) -> Attempt:
         outcome, cause = self._statuses.judge(reply, of_webhook=parcel.webhook is not None)
         compressed = reply.headers.get("Content-Encoding", "identity") != "identity"  # A webhook's sender can allow it.
-        words = "" if compressed else excerpt((reply.body or b"")[:65536].decode(errors="replace"), self._secrets)
+        words = "" if compressed else excerpt(reply.text, self._secrets)
         if 300 <= reply.status < 400:
             words = "a redirect, which is never followed"
             if outcome is Outcome.UNKNOWN:

@@ -6,6 +6,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 
 from ansible_collections.outage.recovery.plugins.module_utils._common.errors import RecoveryError
@@ -15,18 +16,12 @@ from ansible_collections.outage.recovery.plugins.module_utils._delivery.receiver
 from tests.support.ansible import start_module
 from tests.support.crash import run_forked
 from tests.support.hookd import Hookd
-from tests.support.receiver import MINED, Palace
+from tests.support.postgres import Database
+from tests.support.receiver import DOWN, MINED, READ_ONLY, TRACEBACK, Palace
 from tests.support.stores import append, http, mine, names, owners_view, queued, read_ledger, shell, write_ledger
-from tests.support.waiting import wait_for
+from tests.support.waiting import free_port, wait_for
 
 SAVE = Parcel(b'{"entry": "checkpoint", "wing": "atlas"}', "key")
-
-
-@pytest.fixture
-def palace():
-    with Palace() as daemon:
-        daemon.options = {"type": "palace", "url": daemon.url}
-        yield daemon
 
 
 def sessions(tmp_path, *letters):
@@ -39,7 +34,10 @@ def fall_ill_at(server, number, reply=None):
 
     def falling(request):
         if len(server.requests) == number:
-            server.health = 503
+            if isinstance(server, Palace):
+                server.backend(up=False)
+            else:
+                server.health = 503
             if reply:
                 return reply
         return answer(request) if callable(answer) else answer
@@ -52,7 +50,7 @@ def test_nothing_is_sent_while_the_backend_is_down(tmp_path, palace):
     palace.backend(up=False)
     result = run_forked("journal_replay", path=journal, receiver=palace.options)
     assert (result["stopped"], result["remaining"], palace.requests) == ("receiver", 6, [])
-    assert "fails its health check" in result["msg"]
+    assert "fails its health check" in result["msg"] and "Connection refused" in result["msg"]
     palace.backend(up=True)
     run_forked("journal_replay", path=journal, receiver=palace.options)
     assert (names(palace.stored), owners_view(journal)) == (list("abcdef"), [])
@@ -80,7 +78,52 @@ def test_a_mine_is_kept_though_the_backend_is_back_for_the_check(tmp_path, palac
 
     palace.reply = blip
     result = run_forked("journal_replay", path=sessions(tmp_path, "a"), receiver=palace.options)
-    assert (result["remaining"], result["causes"][0]["detail"]) == (1, "psycopg.OperationalError: connection refused")
+    assert result["remaining"] == 1 and result["causes"][0]["detail"].startswith(f"psycopg.OperationalError: {DOWN}")
+
+
+@pytest.mark.parametrize("health", [None, False])
+@pytest.mark.parametrize("error", [READ_ONLY, "the connection is closed"])
+def test_a_session_mine_that_could_not_write_is_kept(tmp_path, palace, error, health):
+    journal, palace.write_error = sessions(tmp_path, "a"), error
+    result = run_forked("journal_replay", path=journal, receiver={**palace.options, "health": health})
+    assert (result["succeeded"], names(owners_view(journal))) == (0, ["a"])
+    assert result["causes"][0]["detail"] == f"2 not stored, such as 5f1c.jsonl: {error}"
+
+
+@pytest.mark.parametrize("kind", ["mine", "page", "json", "command"])
+def test_a_cause_shows_the_error_at_the_end_of_a_traceback(tmp_path, receiver, kind):
+    text = f"Starting.\n{TRACEBACK.replace('psycopg.Operational', 'First')}\nDuring handling...\n\n{TRACEBACK}"
+    replies = {"mine": (200, {"returncode": 1, "stderr": text}), "page": (500, text.encode())}
+    receiver.reply = replies.get(kind, (500, {"detail": text}))
+    (tmp_path / "output").write_text(text)
+    options = {"mine": {"type": "palace", "url": receiver.url}, "command": shell(f"cat {tmp_path}/output; exit 1")}
+    attempt = build_receiver(options.get(kind, http(receiver))).send(Parcel(b"{}", "key"), 30)
+    assert attempt.detail.removeprefix(f"{receiver.url}: ").startswith("psycopg.OperationalError: connection failed")
+
+
+@pytest.mark.parametrize(
+    ("reply", "healthy"),
+    [
+        ((503, {"detail": "postgres backend not configured"}), True),
+        ((500, {"detail": 'relation "mempalace_drawers" does not exist'}), True),
+        ((500, {"detail": 'FATAL:  database "palace" does not exist'}), False),
+        ((503, b"no healthy upstream"), False),
+    ],
+)
+def test_a_palace_without_a_table_to_search_is_not_down(palace, reply, healthy):
+    palace.search = lambda request: reply
+    assert (why_unhealthy(palace.options) is None) == healthy
+
+
+def test_a_save_that_postgresql_refused_may_go_again_though_the_check_passes(palace, cluster):
+    with pytest.raises(psycopg.OperationalError) as down:
+        psycopg.connect(host="127.0.0.1", port=free_port())
+    with Database(cluster, "postgres").connect() as connection, pytest.raises(psycopg.Error) as read_only:
+        connection.execute("SET TRANSACTION READ ONLY; CREATE TABLE drawers ()")
+    sender, outcomes = build_receiver({**palace.options, "endpoint": "/silent-save"}), []
+    for palace.write_error in (str(down.value), str(read_only.value), "server closed the connection unexpectedly"):
+        outcomes.append(sender.send(SAVE, 30).outcome.value)
+    assert outcomes == ["not_taken", "not_taken", "unknown"]
 
 
 @pytest.mark.parametrize(
@@ -156,11 +199,11 @@ def test_sends_that_end_together_share_a_check_that_began_after_them(receiver):
 )
 def test_a_route_drains_by_itself_after_the_backend_was_down(tmp_path, palace, path, idempotent):
     hooks = [{"entry": name, "dir": f"/srv/{name}", "wing": "atlas", "mode": "session"} for name in "abc"]
-    route = {"receiver": {**palace.options, "health": "/health"}, "idempotent": idempotent, "backoff_max": 0.1}
+    route = {"receiver": palace.options, "idempotent": idempotent, "backoff_max": 0.1}
     fall_ill_at(palace, 1)
     with Hookd(tmp_path, {path: route}) as hookd:
         assert all(hookd.post(f"/{path}", hook) < 300 for hook in hooks)
-        wait_for(lambda: len(palace.checks) > 4)
+        wait_for(lambda: len(palace.checks) > 8)
         assert (len(palace.requests), palace.stored) == (1, [])
         palace.backend(up=True)
         wait_for(lambda: len(palace.stored) == 3)
