@@ -14,6 +14,9 @@ options:
   files:
     description:
       - Shell-style patterns for the names of the journal's files in that directory. A replay deletes what it empties.
+      - C(*) stays within one directory. C(*/*/*.jsonl) reaches two levels down, and C(**/*.jsonl) any depth.
+      - A name that starts with a wildcard takes no file of lines that has C(audit) in its name, or that has no date
+        where the others have one. Such a file is only read if it is named.
       - A name with C(.jsonl) or C(.ndjson) in it is read as one entry a line. Any other file may hold one JSON object,
         an array of objects, or several of those. Either kind may be gzipped.
     type: list

@@ -30,11 +30,11 @@ EXAMPLES = r"""
     group_by: [wing]
   register: journal
 
-- name: Count rotated and gzipped files too, but not the log beside them
+- name: Count rotated files and subdirectories too, but not those that are done
   outage.recovery.journal_info:
     path: /var/spool/orders
-    files: ["*.jsonl", "*.jsonl.*", "*.json"]
-    ignore_files: [audit.jsonl]
+    files: ["**/*.jsonl", "**/*.jsonl.*"]
+    ignore_files: [done]
 """
 
 RETURN = r"""
@@ -119,7 +119,9 @@ unrecognised_files:
   version_added: 1.1.0
   sample: [events.jsonl.1]
 stranger_files:
-  description: The first 50 files that a wildcard selects, but whose names do not fit the journal. A replay sends them.
+  description:
+    - The first 50 files that a wildcard selects, but whose names do not fit the journal.
+    - They count in RV(unrecognised), and are not read unless O(files) names them.
   type: list
   elements: str
   returned: success

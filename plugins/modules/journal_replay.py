@@ -18,6 +18,7 @@ extends_documentation_fragment:
   - outage.recovery.receiver
 description:
   - Tries each waiting entry once, oldest first, with those that failed before behind the rest.
+  - The mines of one directory keep their order. While one of them fails, the later ones wait.
   - Accepted entries are removed. Rejected entries and damaged bytes go to C(quarantine/). All others stay.
   - Adopts the claims of replays that were killed, and leaves those of running ones alone.
   - Delivery is at least once. A kill repeats at most O(concurrency) entries.
@@ -151,7 +152,9 @@ unrecognised_files:
   version_added: 1.1.0
   sample: [events.jsonl.1]
 stranger_files:
-  description: The first 50 files that a wildcard selects, but whose names do not fit the journal. A replay sends them.
+  description:
+    - The first 50 files that a wildcard selects, but whose names do not fit the journal.
+    - They count in RV(unrecognised), and are not read unless O(files) names them.
   type: list
   elements: str
   returned: success

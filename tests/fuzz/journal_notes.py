@@ -14,6 +14,7 @@ from ansible_collections.outage.recovery.plugins.module_utils._journal.bookmark 
 from ansible_collections.outage.recovery.plugins.module_utils._journal.entry_times import EntryTimes
 from ansible_collections.outage.recovery.plugins.module_utils._journal.failures import Failures
 from ansible_collections.outage.recovery.plugins.module_utils._journal.info import describe_journal
+from ansible_collections.outage.recovery.plugins.module_utils._journal.patterns import FilePatterns
 
 NOTE_WORDS = [
     *(b"\n", b"\r", b" ", b"\0", b"\xff", b"{", b"}", b"[", b"]", b":", b",", b'"', b"-", b"1", b"NaN", b"1e999"),
@@ -38,7 +39,7 @@ def notes(content):
         with Directory.find(path) as directory:
             results = list(audited_runs(directory))
             assert all(0 <= count < 1 << 63 for run in results for count in (run.counts or {}).values())
-            load_bookmark(directory)
+            load_bookmark(directory, "")
             assert Failures(directory).last(bytes.fromhex("00ff" * 4)) >= 0
         try:
             results.append(describe_journal(path, entry_times=EntryTimes()))
@@ -59,5 +60,5 @@ def file_name(content):
     assert names.Name.parse(kept) == (kept, None, False) and names.age_order(kept)
     for pattern in ("*.jsonl", "*.jsonl.*", "*.json", "*.gz", "*", origin):
         with suppress(RecoveryError):
-            patterns = names.FilePatterns([pattern])
+            patterns = FilePatterns([pattern])
             assert patterns.selects(kept) or not patterns.selects(origin)

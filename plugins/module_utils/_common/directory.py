@@ -1,8 +1,8 @@
 """Work inside a directory that may belong to another user.
 
 Every name is opened relative to one descriptor and no link is followed, so a link planted there never sends
-root elsewhere. New files have their owner before they have their name, so no kill leaves one that the
-directory's user cannot open.
+root elsewhere. That holds for each step of a name such as `2026/12/24.jsonl` too. New files have their owner before
+they have their name, so no kill leaves one that the directory's user cannot open.
 """
 
 from __future__ import annotations
@@ -77,7 +77,7 @@ class Directory:
 
     def find_child(self, name: str) -> Directory | None:
         try:
-            return Directory(os.path.join(self.path, name), os.open(name, _DIRECTORY | os.O_NOFOLLOW, dir_fd=self.fd))
+            return Directory(os.path.join(self.path, name), self._open_below(name))
         except FileNotFoundError:
             return None
 
@@ -85,6 +85,10 @@ class Directory:
         found = self.find_child(name)
         if found:
             return found
+        above, last = os.path.split(name)
+        if above:
+            with self.make_child(above, access) as parent:
+                return parent.make_child(last, access)
         draft = _draft_name(name)
         os.mkdir(draft, 0o700, dir_fd=self.fd)
         fd = os.open(draft, _DIRECTORY | os.O_NOFOLLOW, dir_fd=self.fd)
@@ -110,29 +114,41 @@ class Directory:
         owner = Access.of(model) if model.st_uid or not home.uid else home
         return owner._replace(mode=model.st_mode & 0o666 | 0o600)
 
-    def names(self) -> list[str]:
-        return sorted(os.listdir(self.fd))
+    def names(self, folder: str = "") -> list[str]:
+        """Those in a subdirectory start with its name. A missing one has none."""
+        if not folder:
+            return sorted(os.listdir(self.fd))
+        with suppress(FileNotFoundError, NotADirectoryError), self._locate(f"{folder}/.") as (fd, dummy):
+            return [f"{folder}/{name}" for name in sorted(os.listdir(fd))]
+        return []
 
     def stat(self, name: str) -> os.stat_result | None:
         try:
-            return os.lstat(name, dir_fd=self.fd)
-        except FileNotFoundError:
+            return self.existing(name)
+        except (FileNotFoundError, NotADirectoryError):
             return None
+
+    def existing(self, name: str) -> os.stat_result:
+        """Like `stat`, for a file that must be there."""
+        with self._locate(name) as (fd, last):
+            return os.lstat(last, dir_fd=fd)
 
     def open(self, name: str, flags: int = os.O_RDONLY, create: Access | None = None) -> int:
         """Open a regular file, which with `create` is made first if it is missing."""
         while True:
             try:
-                fd = os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=self.fd)
+                with self._locate(name) as (parent, last):
+                    fd = os.open(last, flags | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
+                    info = os.fstat(fd)
+                    linked = info.st_nlink > 1 and os.geteuid() == 0
+                    planted = linked and not {os.fstat(parent).st_uid, os.fstat(self.fd).st_uid} <= {0, info.st_uid}
                 break
             except FileNotFoundError:
                 if create is None:
                     raise
                 with suppress(FileExistsError):
                     os.close(self._create(name, create))
-                self.sync()
-        info = os.fstat(fd)
-        planted = info.st_nlink > 1 and os.geteuid() == 0 and os.fstat(self.fd).st_uid not in (0, info.st_uid)
+                self.sync(os.path.dirname(name))
         if planted or not stat.S_ISREG(info.st_mode):
             os.close(fd)
             raise OSError(errno.EINVAL, "A hard link to another user's file" if planted else "Not a regular file", name)
@@ -185,39 +201,72 @@ class Directory:
         old = self.stat(name)
         self.discard_unfinished(name)
         if old and stat.S_ISREG(old.st_mode):
-            self.write_new(f".{name}.writing", chunks, Access.of(old), like=name)
+            self.write_new(unfinished_name(name), chunks, Access.of(old), like=name)
         else:
-            self.write_new(f".{name}.writing", chunks, access or self.access_beside())
-        self.rename(f".{name}.writing", name)
-        self.sync()
+            self.write_new(unfinished_name(name), chunks, access or self.access_beside())
+        self.rename(unfinished_name(name), name)
+        self.sync(os.path.dirname(name))
 
     def discard_unfinished(self, name: str) -> None:
         """Remove what a killed `replace` of this file left."""
-        self.remove(f".{name}.writing")
+        self.remove(unfinished_name(name))
 
     def append(self, name: str, lines: bytes, create: Access) -> None:
         with self.opened(name, os.O_RDWR | os.O_APPEND, create) as fd:
             append_lines(fd, lines)
 
     def rename(self, old: str, new: str) -> None:
-        os.rename(old, new, src_dir_fd=self.fd, dst_dir_fd=self.fd)
+        with self._locate(old) as (source, old_last), self._locate(new) as (target, new_last):
+            os.rename(old_last, new_last, src_dir_fd=source, dst_dir_fd=target)
 
     def rename_if_free(self, old: str, new: str) -> None:
         """Raises FileExistsError instead of replacing `new`. A kill in between leaves the file under both names."""
-        os.link(old, new, src_dir_fd=self.fd, dst_dir_fd=self.fd, follow_symlinks=False)
+        with self._locate(old) as (source, old_last), self._locate(new) as (target, new_last):
+            os.link(old_last, new_last, src_dir_fd=source, dst_dir_fd=target, follow_symlinks=False)
         self.remove(old)
 
     def remove(self, name: str) -> None:
-        with suppress(FileNotFoundError):
-            os.unlink(name, dir_fd=self.fd)
+        with suppress(FileNotFoundError), self._locate(name) as (fd, last):
+            os.unlink(last, dir_fd=fd)
 
-    def sync(self) -> None:
-        os.fsync(self.fd)
+    def sync(self, folder: str = "") -> None:
+        """Make the names in the directory durable, or those in a subdirectory that is still there."""
+        with suppress(FileNotFoundError), self._locate(os.path.join(folder, ".")) as (fd, dummy):
+            os.fsync(fd)
+
+    @contextmanager
+    def _locate(self, name: str) -> Iterator[tuple[int, str]]:
+        """A descriptor of the directory that holds `name`, and its name there."""
+        folder, dummy, last = name.rpartition("/")
+        fd = self._open_below(folder) if folder else self.fd
+        try:
+            yield fd, last
+        except OSError as error:
+            error.filename = name if error.filename == last else error.filename
+            raise
+        finally:
+            if folder:
+                os.close(fd)
+
+    def _open_below(self, folder: str) -> int:
+        fd = os.dup(self.fd)
+        try:
+            for step in folder.split("/"):
+                if step == "..":
+                    raise OSError(errno.EINVAL, "This leads out of the directory")
+                above, fd = fd, os.open(step, _DIRECTORY | os.O_NOFOLLOW, dir_fd=fd)
+                os.close(above)
+        except OSError as error:
+            os.close(fd)
+            error.filename = folder
+            raise
+        return fd
 
     def _create(self, name: str, access: Access) -> int:
         owned = os.geteuid() != 0 or access.uid == 0
         draft = name if owned else _draft_name(name)
-        fd = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=self.fd)
+        with self._locate(draft) as (parent, last):
+            fd = os.open(last, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent)
         try:
             access.grant(fd)
             if not owned:
@@ -229,8 +278,15 @@ class Directory:
         return fd
 
 
+def unfinished_name(name: str) -> str:
+    """What a file is called while it is being written to take the place of `name`."""
+    folder, last = os.path.split(name)
+    return os.path.join(folder, f".{last}.writing")
+
+
 def _draft_name(name: str) -> str:
-    return f".{name[:200]}.new-{os.urandom(4).hex()}"
+    folder, last = os.path.split(name)
+    return os.path.join(folder, f".{last[:200]}.new-{os.urandom(4).hex()}")
 
 
 def _open_as_root(path: str) -> int:

@@ -6,7 +6,8 @@ import os
 from contextlib import suppress
 
 from .._common.text import printable
-from .names import FilePatterns, Name, holds_lines
+from .names import Name, holds_lines
+from .patterns import FilePatterns
 
 _LEAST_LIKENESS = 0.7
 

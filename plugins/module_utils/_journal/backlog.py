@@ -45,6 +45,7 @@ class Backlog:
         bookmark: Bookmark | None = None,
     ) -> None:
         self.workspace = workspace
+        self.selection = selection
         self.plan: Plan[Claim] = Plan(selection, dedupe_by, window)
         self.traversal = Traversal(workspace, selection.files, bookmark)
         self.damaged = 0  # Pieces that were set aside, but for runs of NULs.

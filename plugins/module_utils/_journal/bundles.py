@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 from array import array
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 from zlib import crc32
@@ -22,6 +22,8 @@ class Bundle(NamedTuple):
     key: bytes
     places: list[Place]  # The one with the newest entry is last.
     twin: int  # How many later bundles are the very same bytes. Sending in order leaves this unchanged.
+    directory: int  # See `Entry.mined_directory`.
+    position: int  # In the order of its `Bundles`.
 
     @property
     def entries(self) -> int:
@@ -42,6 +44,9 @@ class Bundles:
     """In the order in which their stacks were added, or with `failures` in the order to send them.
 
     That is oldest first. Those that failed before come last, and take turns: the longest untried is first.
+
+    But the mines of one directory keep their order, since a `convos` mine erases what a `session` mine wrote. There
+    a merged bundle stands where its newest entry does, so that the last mine is the one that was asked for last.
     """
 
     def __init__(self, table: StackTable, failures: Failures | None = None) -> None:
@@ -51,6 +56,9 @@ class Bundles:
         self._next_merged = array("I")  # Chains the rows of a bundle from its first. Empty while none are merged.
         self._is_merged = bytearray()
         self._merge()
+        self._waits_for: dict[int, tuple[int, int]] = {}  # A row that comes after a younger one, and how far after.
+        if failures is not None and (failures or self._is_merged or table.has_stacks):
+            self._keep_directories_in_order(failures)
         self.failed_before = sum(bool(failures.last(key)) for key in self.keys()) if failures else 0
         starts = range(0, len(table), _SORTED_AT_ONCE) if failures is not None else ()
         self._runs = {start: self._sorted_run(start) for start in starts}
@@ -61,15 +69,23 @@ class Bundles:
     def __iter__(self) -> Iterator[Bundle]:
         table, twins = self._table, self._twins.copy()
         runs = (map(start.__add__, run) for start, run in self._runs.items())
-        for first in self._first_rows() if self._failures is None else heapq.merge(*runs, key=self._turn):
+        firsts = self._first_rows() if self._failures is None else heapq.merge(*runs, key=self._turn)
+        for position, first in enumerate(firsts):
             key, rows = table.key(first), self._rows(first)
             rows.sort(key=table.newest)
-            yield Bundle(key[:FAILURE_KEY_SIZE], [table.place(row) for row in rows], twins[key])
+            places = [table.place(row) for row in rows]
+            yield Bundle(key[:FAILURE_KEY_SIZE], places, twins[key], table.directory(first), position)
             if twins[key]:
                 twins[key] -= 1
 
     def keys(self) -> Iterator[bytes]:
-        return (self._table.key(row)[:FAILURE_KEY_SIZE] for row in self._first_rows())
+        return map(self._failure_key, self._first_rows())
+
+    def failed_directories(self) -> set[int]:
+        """The mined directories of the bundles that have failed, and have not been settled since."""
+        failures = self._failures
+        rows = (row for row in self._first_rows() if failures.last(self._failure_key(row))) if failures else ()
+        return set(map(self._table.directory, rows)) - {0}
 
     def count_twins_in(self, other_lines: Iterable[list[bytes]]) -> None:
         """Count entries that are not in the table as later twins, so that no two get one Idempotency-Key."""
@@ -90,6 +106,19 @@ class Bundles:
             self._is_merged[row] = 1
             self._next_merged[row], self._next_merged[first] = self._next_merged[first], row
 
+    def _keep_directories_in_order(self, failures: Failures) -> None:
+        for rows in self._table.rows_by_directory():
+            firsts = [row for row in rows if not (self._is_merged and self._is_merged[row])]
+            firsts.sort(key=lambda first: max(map(self._table.end, self._rows(first))))
+            for earlier, row in zip(firsts, firsts[1:]):
+                failures.put_behind(self._failure_key(row), self._failure_key(earlier))
+                youngest, distance = self._waits_for.get(earlier, (earlier, 0))
+                if self._age(row) < self._age(youngest):
+                    self._waits_for[row] = youngest, distance + 1
+
+    def _failure_key(self, row: int) -> bytes:
+        return self._table.key(row)[:FAILURE_KEY_SIZE]
+
     def _sorted_run(self, start: int) -> Sequence[int]:
         """The rows are counted from `start`, so that each takes two bytes."""
         rows = sorted(self._first_rows(slice(start, start + _SORTED_AT_ONCE)), key=self._turn)
@@ -105,10 +134,22 @@ class Bundles:
             rows.append(self._next_merged[rows[-1]])
         return sorted(rows)
 
-    def _turn(self, first: int) -> tuple[float, float, tuple[int, int]]:
+    def _turn(self, first: int) -> tuple[float, tuple[float, tuple[int, int]], int]:
+        failed = self._failures.last(self._failure_key(first)) if self._failures else 0.0
+        youngest, distance = self._waits_for.get(first, (first, 0))
+        return failed, self._age(youngest), distance
+
+    def _age(self, first: int) -> tuple[float, tuple[int, int]]:
         table = self._table
-        failed = self._failures.last(table.key(first)[:FAILURE_KEY_SIZE]) if self._failures else 0.0
         if not self._is_merged or not self._next_merged[first]:
-            return failed, table.oldest(first), table.start(first)
+            return table.oldest(first), table.start(first)
         rows = self._rows(first)
-        return failed, min(map(table.oldest, rows)), min(map(table.start, rows))
+        return min(map(table.oldest, rows)), min(map(table.start, rows))
+
+
+def with_directories_in_order(bundles: list[Bundle]) -> list[Bundle]:
+    """For bundles that a caller has rearranged. A directory keeps its places in the list, and fills them in order."""
+    by_directory = defaultdict(list)
+    for bundle in sorted(bundles, key=lambda bundle: -bundle.position):
+        by_directory[bundle.directory].append(bundle)
+    return [by_directory[bundle.directory].pop() if bundle.directory else bundle for bundle in bundles]

@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from .._common.directory import Access, Directory
+from .._common.directory import Access, Directory, unfinished_name
 from .documents import one_line, read_objects, stray_commas
 from .entry import Entry
 from .files import JournalFile
@@ -56,7 +56,7 @@ class Claim:
             directory.rename(file.name, name)
         except FileNotFoundError:
             return None
-        claim = cls(directory, file._replace(info=os.lstat(name, dir_fd=directory.fd)), name)
+        claim = cls(directory, file._replace(info=directory.existing(name)), name)
         try:
             claim._unpack()
         except OSError:
@@ -70,8 +70,12 @@ class Claim:
         return None if self._skipped else self._read_end
 
     @property
+    def spent(self) -> bool:
+        return self.read_to is not None and not self.waiting
+
+    @property
     def inode(self) -> int:
-        return os.lstat(self.content_name, dir_fd=self.directory.fd).st_ino
+        return self.directory.existing(self.content_name).st_ino
 
     @property
     def identity(self) -> str:
@@ -80,7 +84,7 @@ class Claim:
 
     def starts_a_line(self, offset: int) -> bool:
         """Whether reading can begin here. In a JSON document, a line break is no sign of that."""
-        if not self._holds_lines or not 0 < offset <= os.lstat(self.content_name, dir_fd=self.directory.fd).st_size:
+        if not self._holds_lines or not 0 < offset <= self.directory.existing(self.content_name).st_size:
             return False
         return b"".join(self.read(offset - 1, 1)) == b"\n"
 
@@ -114,7 +118,7 @@ class Claim:
         with self.directory.reader(self.name) as stream:
             if is_gzipped(stream):
                 self._refuse_gzip_writers()
-                copy = f".{self.name}.writing"  # What `discard_unfinished` removes after a kill.
+                copy = unfinished_name(self.name)  # What `discard_unfinished` removes after a kill.
                 self.directory.write_new(copy, unpacked_chunks(stream, self.file.name), Access.of(self.file.info))
                 self.content_name = copy
 
@@ -126,13 +130,13 @@ class Claim:
         self._refuse_gzip_writers()
         self.directory.rename(self.content_name, self.name)
         self.content_name = self.name
-        self.directory.sync()
+        self.directory.sync(os.path.dirname(self.name))
         return True
 
     def _refuse_gzip_writers(self) -> None:
         if (
             has_writers(self.directory, self.name)
-            or os.lstat(self.name, dir_fd=self.directory.fd).st_size != self.file.info.st_size
+            or self.directory.existing(self.name).st_size != self.file.info.st_size
         ):
             raise OSError(errno.EBUSY, "Another program is still writing this gzip file", self.file.name)
 
@@ -202,7 +206,7 @@ class Claim:
 
     def release(self) -> bool:
         """Delete the file if nothing is in it or can still get into it, and say so. Else hand it back."""
-        spent = self.read_to is not None and not self.waiting
+        spent = self.spent
         if spent or (self._erased and self.read_to is not None):
             self._wait_for_late_writers()
         if spent:
@@ -211,7 +215,7 @@ class Claim:
             self.directory.remove(self.content_name)
         writers = has_writers(self.directory, self.name)
         closed = writers is False or (writers is None and self._long_retired())
-        final = closed and os.lstat(self.name, dir_fd=self.directory.fd).st_size == self.read_to
+        final = closed and self.directory.existing(self.name).st_size == self.read_to
         if final and spent:
             self.directory.remove(self.name)
             return True

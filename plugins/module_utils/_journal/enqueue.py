@@ -13,11 +13,13 @@ from .._common.errors import RecoveryError
 from .._common.locks import find_holder
 from .._common.times import now
 from .entry import TARGET_FIELDS, Entry, to_line
-from .files import Kind, being_sent, list_files, read_files, stacks
+from .files import JournalFile, Kind, being_sent, list_files, look_at, read_files, stacks
 from .lines import LINE_LIMIT
-from .names import FilePatterns, todays_name
+from .names import holds_lines, kept_name, todays_name
 from .parsing import parse_line
+from .patterns import FilePatterns
 from .report import pending_diff
+from .strangers import find_strangers
 
 
 def enqueue(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
@@ -32,7 +34,7 @@ def enqueue(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
     pending, fresh = _not_waiting(params["path"], patterns, entries, params["dedupe_by"])
     if fresh and not check_mode:
         with Directory.make(params["path"]) as directory:
-            _append(directory, b"".join(entry.raw + b"\n" for entry in fresh))
+            _append(directory, patterns, b"".join(entry.raw + b"\n" for entry in fresh))
     return {
         "changed": bool(fresh),
         "enqueued": len(fresh),
@@ -95,14 +97,22 @@ def _not_waiting(
     return pending, fresh
 
 
-def _append(directory: Directory, lines: bytes) -> None:
+def _name_to_write(files: Sequence[JournalFile], patterns: FilePatterns) -> str:
+    """Today's, unless that name would make strangers of the files that are there. Then it is named after the last."""
+    origins = [file.origin for file in files if holds_lines(file.origin)]
+    return kept_name(origins[-1]) if find_strangers([*origins, todays_name()], patterns) else todays_name()
+
+
+def _append(directory: Directory, patterns: FilePatterns, lines: bytes) -> None:
     while True:
-        files = list_files(directory)
+        files = list_files(directory, patterns=patterns)
         access = directory.access_beside(files[-1].name if files else None)
-        with directory.opened(todays_name(), os.O_RDWR | os.O_APPEND, access) as fd:
+        with directory.opened(_name_to_write(files, patterns), os.O_RDWR | os.O_APPEND, access) as fd:
             append_lines(fd, lines)
             # The owner's replay may have claimed and read the file just before the write, and would then delete
             # these lines unseen. Ours does not delete a file that is open.
             inode = os.fstat(fd).st_ino
-            if any(file.info.st_ino == inode and file.kind is not Kind.THEIRS for file in list_files(directory)):
+            listing = look_at(directory, patterns)
+            present = (*listing.files, *listing.strangers, *listing.doubled)
+            if any(file.info.st_ino == inode and file.kind is not Kind.THEIRS for file in present):
                 return

@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
+from zlib import crc32
 
 from .._common.times import parse_stamp
 
@@ -63,6 +64,14 @@ class Entry(NamedTuple):
     @property
     def time(self) -> float | None:
         return stamp_seconds((self.envelope or self.fields).get("ts"))
+
+    @property
+    def mined_directory(self) -> int:
+        """A checksum of the directory that it asks to mine, or 0 if it is no mine."""
+        target = self.fields.get("dir")
+        if not isinstance(target, str) or not ("wing" in self.fields or "mode" in self.fields):
+            return 0
+        return crc32(target.rstrip("/").encode(errors="surrogatepass")) or 1
 
     def is_mergeable(self, dedupe_by: Sequence[str] | None) -> bool:
         names = TARGET_FIELDS if dedupe_by is None else dedupe_by

@@ -44,6 +44,11 @@ class Failures:
         with suppress(OSError), self._directory.opened(FAILURES, os.O_WRONLY | os.O_APPEND, access) as fd:
             os.write(fd, self._line(key))
 
+    def put_behind(self, key: bytes, earlier: bytes) -> None:
+        """These entries wait for the earlier ones, so they count as having failed when those did."""
+        if self.last(earlier) > self.last(key):
+            self._times[key] = self._times[earlier]
+
     def forget(self, key: bytes) -> None:
         self._stale |= self._times.pop(key, None) is not None
 

@@ -5,19 +5,22 @@ from __future__ import annotations
 import os
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from enum import Enum
+from itertools import chain
 from typing import BinaryIO, NamedTuple
 
 from .._common.directory import Directory
 from .._common.errors import explain
 from .._common.processes import find_process
 from .documents import read_objects
-from .entry import stamp_seconds
 from .gzipped import BrokenGzip, is_gzipped, unpacked, unpacked_chunks
 from .lines import Line, waiting_lines
-from .names import DEFAULT_PATTERNS, FilePatterns, Name, age_order, holds_lines
+from .names import Name, age_order, day_of, first_name, holds_lines
+from .patterns import DEFAULT_PATTERNS, FilePatterns
 from .scan import Stack, scan
+from .strangers import find_strangers
 
 
 class Kind(Enum):
@@ -37,31 +40,78 @@ class JournalFile(NamedTuple):
     @property
     def time(self) -> float:
         """Stands in for the time of an entry that has none."""
-        return stamp_seconds(self.origin[:10]) or self.info.st_mtime
+        return day_of(self.origin) or self.info.st_mtime
+
+
+class Listing(NamedTuple):
+    """What the patterns select. Only `files` may be read."""
+
+    files: list[JournalFile]  # Oldest first.
+    strangers: list[JournalFile]
+    doubled: list[JournalFile]  # `x` and `x.gz`, as while logrotate compresses. They probably hold the same entries.
+    irregular: list[str]  # Links and the like.
+
+
+def look_at(directory: Directory, patterns: FilePatterns) -> Listing:
+    while True:
+        names = _reachable_names(directory, patterns)
+        parsed = ((name, Name.parse(name)) for name in names)
+        named = [(name, meaning, directory.stat(name)) for name, meaning in parsed if patterns.selects(meaning.origin)]
+        if all(info for *dummy, info in named):  # Else one was renamed meanwhile, and its new name is not listed.
+            break
+    listing, found = Listing([], [], [], []), []
+    for name, meaning, info in named:
+        if info and stat.S_ISREG(info.st_mode):
+            found.append(JournalFile(meaning.origin, name, _kind(meaning, info), info))
+        elif info and not stat.S_ISDIR(info.st_mode):
+            listing.irregular.append(name)
+    origins = {file.origin for file in found}
+    strangers = find_strangers(origins, patterns, names)
+    for file in sorted(found, key=lambda file: (age_order(file.origin), file.kind is Kind.LIVE, file.info.st_mtime)):
+        if strangers and first_name(file.origin) in strangers:
+            listing.strangers.append(file)
+        elif f"{file.origin}.gz" in origins or (file.origin.endswith(".gz") and file.origin[:-3] in origins):
+            listing.doubled.append(file)
+        else:
+            listing.files.append(file)
+    return listing
 
 
 def list_files(
     directory: Directory, warnings: list[str] | None = None, patterns: FilePatterns = DEFAULT_PATTERNS
 ) -> list[JournalFile]:
-    """Oldest first."""
-    while True:
-        parsed = ((name, Name.parse(name)) for name in directory.names())
-        named = [(name, meaning, directory.stat(name)) for name, meaning in parsed if patterns.selects(meaning.origin)]
-        if all(info for *dummy, info in named):  # Else one was renamed meanwhile, and its new name is not listed.
-            break
-    files = []
-    for name, meaning, info in named:
-        if info and stat.S_ISREG(info.st_mode):
-            files.append(JournalFile(meaning.origin, name, _kind(meaning, info), info))
-        elif warnings is not None and info and not stat.S_ISDIR(info.st_mode):
-            warnings.append(f"{directory.path}: {name!r} is a link or no regular file, so it was not read.")
-    return sorted(files, key=lambda file: (age_order(file.origin), file.kind is Kind.LIVE, file.info.st_mtime))
+    """The journal's files, oldest first."""
+    listing = look_at(directory, patterns)
+    if warnings is not None:
+        warnings += irregular_warnings(directory, listing)
+    return listing.files
 
 
-def our_claims(directory: Directory) -> list[JournalFile]:
+def irregular_warnings(directory: Directory, listing: Listing) -> list[str]:
+    return [
+        f"{directory.path}: {name!r} is a link or no regular file, so it was not read." for name in listing.irregular
+    ]
+
+
+def folders_in_reach(directory: Directory, patterns: FilePatterns) -> set[str]:
+    """The subdirectories in which the patterns can select a file, and "" for the directory itself."""
+    return {"", *map(os.path.dirname, _reachable_names(directory, patterns))}
+
+
+def _reachable_names(directory: Directory, patterns: FilePatterns, folder: str = "") -> list[str]:
+    names = directory.names(folder)
+    for name in tuple(names):
+        info = directory.stat(name) if patterns.enters(name) else None
+        if info and stat.S_ISDIR(info.st_mode):
+            with suppress(PermissionError):  # It counts as unrecognised, and holds up no other.
+                names += _reachable_names(directory, patterns, name)
+    return names
+
+
+def our_claims(directory: Directory, folders: Iterable[str]) -> list[JournalFile]:
     """Whatever patterns the run that made them had."""
     claims = []
-    for name in directory.names():
+    for name in chain.from_iterable(map(directory.names, sorted(folders))):
         meaning = Name.parse(name)
         info = directory.stat(name) if meaning.claimed_by_us else None
         if info and stat.S_ISREG(info.st_mode):

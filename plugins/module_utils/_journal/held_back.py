@@ -12,8 +12,8 @@ from .entry import Entry
 class Reason(Enum):
     PROJECT_MINE = (
         "A convos mine of a whole directory under .claude/projects can hold the palace's write lock for hours, so "
-        "MemPalace never replays one. Send them with `include_project_mines: true`, or set them aside with "
-        "journal_quarantine and `held_back_only: true`."
+        "MemPalace never replays one. Set them aside with journal_quarantine and `held_back_only: true`. Or send them "
+        "with `include_project_mines: true`, and then enqueue a session mine to rewrite the manifests that they erase."
     )
     WEBHOOK = "A webhook that hookd stored can be sent only by hookd. Give hookd that route again."
 

@@ -11,8 +11,8 @@ from .._common.errors import RecoveryError
 from .._common.text import printable
 from .entry import Entry
 from .files import file_lines, read_files
-from .names import DEFAULT_PATTERNS, FilePatterns
 from .parsing import parse_line
+from .patterns import DEFAULT_PATTERNS, FilePatterns
 
 _FILES_TO_SAMPLE = 20
 _LINES_TO_SAMPLE = 20

@@ -16,7 +16,7 @@ from . import quarantine
 from .absence import missing_parent, probably_mistyped, similar_journal
 from .entry import Entry
 from .entry_times import EntryTimes
-from .files import JournalFile, Kind, being_sent, file_lines, our_claims, read_files
+from .files import JournalFile, Kind, being_sent, file_lines, folders_in_reach, our_claims, read_files
 from .held_back import Reason, held_back_result, held_back_warnings
 from .parsing import Damage
 from .scan import Minutes, scan
@@ -37,7 +37,8 @@ def describe_journal(
     if directory:
         broken: dict[str, str] = {}
         with directory:
-            holder = find_holder(directory.fd) if our_claims(directory) else None
+            claims = our_claims(directory, folders_in_reach(directory, selection.files))
+            holder = find_holder(directory.fd) if claims else None
             for file, stream in read_files(directory, warnings, selection.files, broken):
                 census.add_file(file, stream, being_sent(file, replay_runs=holder is not None))
             for record in filter(quarantine.holds_data, quarantine.records(directory)):

@@ -15,10 +15,11 @@ from .audit import Audit
 from .backlog import in_batches
 from .claim import Claim
 from .entry import Entry
-from .files import JournalFile, Kind, file_lines, our_claims, read_files
+from .files import JournalFile, Kind, file_lines, folders_in_reach, our_claims, read_files
 from .lines import Line
 from .parsing import Piece, parse_line
 from .selection import Selection
+from .unrecognised import review_files
 from .workspace import Workspace, locked
 
 DEFAULT_REASON = "set aside by an operator"
@@ -36,7 +37,8 @@ def move(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
     with directory:
         planned = mover.count_waiting(directory) if aside else mover.count_quarantined(directory)
         # A killed run may have moved everything, and still left its claims.
-        mover.adopts = bool(our_claims(directory)) and find_holder(directory.fd) is None
+        claims = our_claims(directory, folders_in_reach(directory, selection.files))
+        mover.adopts = bool(claims) and find_holder(directory.fd) is None
     if check_mode or not (planned or mover.adopts):
         return mover.result(planned, aside)
     try:
@@ -67,6 +69,7 @@ class _Mover:
             elif count:
                 self._warnings.append(f"{count} entries stay in {file.name!r}: the process that claimed it runs.")
         self._warnings += broken.values()
+        self._warnings += review_files(directory, self._selection.files).warnings(self.path)
         return total
 
     def count_quarantined(self, directory: Directory) -> int:
@@ -86,10 +89,12 @@ class _Mover:
     def put_back(self, params: dict[str, Any]) -> None:
         reason = None if params["reason"] == DEFAULT_REASON else params["reason"]
         with self._audited("put back", {**params, "reason": reason}) as (workspace, audit):
-            count = self.count_quarantined(workspace.directory)
+            directory = workspace.directory
+            workspace.reach(folders_in_reach(directory, self._selection.files) | quarantine.folders(directory))
+            count = self.count_quarantined(directory)
             if count:
                 audit.begin()
-                quarantine.put_back(workspace.directory, self._selection)
+                quarantine.put_back(directory, self._selection)
                 self.moved = count
                 workspace.recover()
 

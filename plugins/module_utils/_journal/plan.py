@@ -79,6 +79,5 @@ class Plan(Generic[Source]):
         else:
             key = entry.merge_key(self._dedupe_by)
             newest = oldest if len(stack.offsets) == 1 else entry.time or file_time
-            self.table.add(
-                merging_key(key) if key else lone_key(entry.raw), stack.offsets, entry.length, oldest, newest
-            )
+            table_key = merging_key(key) if key else lone_key(entry.raw)
+            self.table.add(table_key, stack.offsets, entry.length, oldest, newest, entry.mined_directory)

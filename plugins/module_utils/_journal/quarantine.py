@@ -14,26 +14,37 @@ from .._common.text import printable
 from .._common.times import format_time, now
 from .claim import Claim
 from .entry import Entry, stamp_seconds
-from .names import claim_name, kept_name, todays_name
+from .names import DATE, QUARANTINE, claim_name, day_of, kept_name, todays_name
 from .parsing import NUL_BYTES, Piece, parse_line
 from .selection import Selection
 
 FORMAT = 1
-DIRECTORY = "quarantine"
 _RECORDS = "records.ndjson"  # Not `.jsonl`, which the journal's owner would count.
 _WITHOUT = "records.without-"
+_SLASH = "%2F"
 _MOST_INLINE_DAMAGE = 1 << 16
 
 
 def records(journal: Directory) -> Iterator[dict[str, Any]]:
-    quarantine = journal.find_child(DIRECTORY)
+    quarantine = journal.find_child(QUARANTINE)
     if quarantine:
         with quarantine:
             yield from filter(None, (_parse(quarantine, line) for line in quarantine.lines(_RECORDS)))
 
 
 def stat(journal: Directory) -> os.stat_result | None:
-    return journal.stat(f"{DIRECTORY}/{_RECORDS}")
+    return journal.stat(f"{QUARANTINE}/{_RECORDS}")
+
+
+def folders(journal: Directory) -> set[str]:
+    """The subdirectories that its entries came from."""
+    return {os.path.dirname(_origin(record)) for record in records(journal)}
+
+
+def _origin(record: dict[str, Any]) -> str:
+    """Empty if an edit has made it a name that is not inside the journal."""
+    origin = str(record.get("file"))
+    return "" if "\0" in origin or {"", ".", ".."} & set(origin.split("/")) else origin
 
 
 def holds_data(record: dict[str, Any]) -> bool:
@@ -57,7 +68,7 @@ def selected_entry(record: dict[str, Any], selection: Selection) -> Entry | None
     if selection.cause not in (None, cause_of(record)):
         return None
     entry = entry_of(record)
-    file_time = stamp_seconds(str(record.get("file"))[:10]) or stamp_seconds(record.get("when"))
+    file_time = day_of(str(record.get("file"))) or stamp_seconds(record.get("when"))
     return entry if entry and selection.takes(entry, entry.time or file_time or 0) else None
 
 
@@ -67,7 +78,7 @@ def set_aside(claim: Claim, pieces: Sequence[Piece], reason: str = "") -> None:
         return
     claim.keep_unpacked()
     access = claim.directory.access_beside(claim.name)
-    quarantine = claim.directory.make_child(DIRECTORY, access)
+    quarantine = claim.directory.make_child(QUARANTINE, access)
     try:
         source = {"format": FORMAT, "when": format_time(now()), "file": claim.file.origin, "claim": claim.identity}
         lines = []
@@ -112,7 +123,7 @@ def put_back(journal: Directory, selection: Selection) -> None:
     The records without them are written first, under a name that points at the claim. Renaming that file over
     the records is the one step that makes the move count; see `undo_putting_back`.
     """
-    quarantine = journal.find_child(DIRECTORY)
+    quarantine = journal.find_child(QUARANTINE)
     if quarantine is None:
         return
 
@@ -122,34 +133,39 @@ def put_back(journal: Directory, selection: Selection) -> None:
 
     with quarantine:
         name, access = claim_name(_name_for_put_back(journal, selection)), quarantine.access_beside(_RECORDS)
+        folder, without = os.path.dirname(name), _WITHOUT + name.replace("/", _SLASH)
+        if folder:
+            os.close(journal.make_child(folder, journal.access_beside()).fd)
         try:
-            quarantine.write_new(_WITHOUT + name, (line for line, entry in split() if not entry), access)
+            quarantine.write_new(without, (line for line, entry in split() if not entry), access)
             quarantine.sync()
             journal.write_new(name, (entry.raw + b"\n" for dummy, entry in split() if entry), access)
-            journal.sync()
+            journal.sync(folder)
         except OSError:
             undo_putting_back(journal)
             raise
-        quarantine.rename(_WITHOUT + name, _RECORDS)
+        quarantine.rename(without, _RECORDS)
         quarantine.sync()
 
 
 def _name_for_put_back(journal: Directory, selection: Selection) -> str:
-    """One that the patterns which found the entries select again."""
-    origin = next((str(record.get("file")) for record in records(journal) if selected_entry(record, selection)), "")
-    usual = origin.endswith(".jsonl") and selection.files.selects(todays_name())
-    return todays_name() if usual or not origin or "/" in origin else kept_name(origin)
+    """One that the patterns which found the entries select again, and that makes no stranger of another file."""
+    origin = next((_origin(record) for record in records(journal) if selected_entry(record, selection)), "")
+    daily = DATE.match(origin) and origin.endswith(".jsonl") and "/" not in origin
+    return todays_name() if not origin or (daily and selection.files.selects(todays_name())) else kept_name(origin)
 
 
 def undo_putting_back(journal: Directory) -> None:
     """Remove the copies that an unfinished `put_back` made. The entries are still in the records."""
-    quarantine = journal.find_child(DIRECTORY)
+    quarantine = journal.find_child(QUARANTINE)
     if quarantine:
         with quarantine:
             for name in quarantine.names():
                 if name.startswith(_WITHOUT):
-                    journal.remove(name.removeprefix(_WITHOUT))
-                    journal.sync()
+                    spelled = name.removeprefix(_WITHOUT)
+                    for copy in {spelled, spelled.replace(_SLASH, "/")}:
+                        journal.remove(copy)
+                        journal.sync(os.path.dirname(copy))
                     quarantine.remove(name)
 
 

@@ -19,7 +19,7 @@ from .bookmark import load_bookmark
 from .failures import Failures
 from .files import Kind, list_files, read_files, stacks
 from .hook_journal import posts_mines, refuse_hook_journal
-from .names import FilePatterns
+from .patterns import FilePatterns
 from .rehearsal import rehearse
 from .report import Report
 from .rounds import send_in_rounds
@@ -71,7 +71,7 @@ def _perform(
     try:
         with locked(report.path, min(params["lock_timeout"], budget.seconds_left())) as workspace:
             directory = workspace.directory
-            bookmark = load_bookmark(directory) if hurry else None
+            bookmark = load_bookmark(directory, selection.digest) if hurry else None
             backlog = Backlog(workspace, selection, params["dedupe_by"], bookmark=bookmark)
             failures = Failures(directory)
             sender = Sender(backlog, failures, receiver, budget, attempts, audit.begin)
@@ -123,7 +123,7 @@ def _count_theirs(report: Report, directory: Directory, patterns: FilePatterns, 
     theirs = [file for file in list_files(directory, patterns=patterns) if file.kind is Kind.THEIRS]
     report.warnings += (
         f"{directory.path}: {file.name!r} was left alone, as a process with that pid runs. If that is no "
-        "replay, as when the claim was made in a container, rename the file to a free name ending in .jsonl."
+        "replay, as when the claim was made in a container, add '.jsonl' to the file's name."
         for file in theirs
     )
     if theirs:

@@ -19,9 +19,13 @@ def send_in_rounds(
 ) -> str | None:
     """Returns why it stopped early, or None. With `sees_all`, no filter or other replay keeps entries from it."""
     traversal = backlog.traversal
-    start = bookmark = traversal.bookmark()
+    waiting = sender.waiting_directories
+    waiting.update(traversal.waiting_directories)
+    start = bookmark = traversal.bookmark(waiting)
     in_parts = False
     while True:
+        if traversal.at_start:
+            waiting.clear()
         backlog.plan.start_over()
         backlog.read(time.monotonic() + budget.seconds_left() * _SHARE_FOR_READING)
         bundles = Bundles(backlog.plan.table, failures)
@@ -33,10 +37,12 @@ def send_in_rounds(
         turns = sender.turns
         stopped = sender.deliver(bundles, concurrency)
         if sender.turns - turns >= len(bundles) - bundles.failed_before:
-            bookmark = traversal.bookmark()
+            # A run that has stopped may not have got to those that failed before.
+            bookmark = traversal.bookmark(waiting | bundles.failed_directories() if stopped and in_parts else waiting)
         if stopped or traversal.finished or (stopped := budget.exhausted()):
             break
     backlog.changed |= traversal.keep_unpacked()
     if not in_parts or bookmark != start:
-        backlog.changed |= save_bookmark(backlog.workspace.directory, bookmark if in_parts else None)
+        kept = bookmark if in_parts else None
+        backlog.changed |= save_bookmark(backlog.workspace.directory, kept, backlog.selection.digest)
     return stopped

@@ -10,9 +10,9 @@ from typing import Any
 
 from .._common.errors import RecoveryError
 from .._common.times import parse_time
-from .entry import Entry
+from .entry import Entry, digest
 from .held_back import Reason, is_project_mine
-from .names import DEFAULT_FILES, FilePatterns
+from .patterns import DEFAULT_FILES, FilePatterns
 
 FILTERS = ("match", "queued_after", "queued_before")
 FILE_OPTIONS = ("files", "ignore_files")
@@ -43,6 +43,8 @@ class Selection:
         self._sends_webhooks = params is None
         params = params or {}
         self.files = FilePatterns(*(params.get(option) for option in FILE_OPTIONS))
+        choices = [params.get(option) for option in (*FILTERS, *FILE_OPTIONS, "include_project_mines")]
+        self.digest = digest(ascii(choices).encode()).hex()  # The same for runs that select the same entries.
         self._sends_project_mines = bool(params.get("include_project_mines"))
         self._held_back_only = bool(params.get("held_back_only"))
         self.cause: str | None = params.get("cause")  # It judges only what is in the quarantine.

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
 from .._delivery.outcome import Attempt, Attempts, Outcome
 from .._delivery.pacing import Budget
 from .._delivery.receiver import Receiver
 from .backlog import Backlog
-from .bundles import Bundle, Bundles
+from .bundles import Bundle, Bundles, with_directories_in_order
 from .failures import Failures
 
 MOST_CONCURRENCY = 256
@@ -35,13 +35,15 @@ class Sender:
         self._attempts = attempts
         self._before_change = before_change
         self._failed_now: set[bytes] = set()
-        self.turns = 0  # Bundles that were sent, or passed over as the twin of one that failed.
+        self.waiting_directories: set[int] = set()  # A mine of each is still to be sent, and none may overtake it.
+        self.turns = 0  # Bundles that were sent, or passed over because they wait for one that failed.
         self.succeeded = 0
         self.merged = 0
 
     def deliver(self, bundles: Bundles | list[Bundle], concurrency: int) -> str | None:
         """Try each bundle once. Returns why it stopped early, or None."""
-        waiting, upcoming = len(bundles), iter(bundles)
+        waiting = len(bundles)
+        upcoming = iter(with_directories_in_order(bundles) if isinstance(bundles, list) else bundles)
         bundle = next(upcoming, None)
         flying: dict[Future[Attempt], Bundle] = {}
         stopped = None
@@ -51,10 +53,7 @@ class Sender:
                 if waiting and not stopped:
                     stopped = self._budget.exhausted()
                 may_start = not stopped and len(flying) < concurrency
-                # Twins go one at a time, for the reason in `_start`.
-                may_start = (
-                    may_start and bundle is not None and all(other.key != bundle.key for other in flying.values())
-                )
+                may_start = may_start and bundle is not None and not _must_wait(bundle, flying.values())
                 pause = min(self._budget.delay(), 0.2) if may_start else 1.0
                 if bundle and not pause:
                     self._start(pool, bundle, flying)
@@ -72,6 +71,8 @@ class Sender:
     def _start(self, pool: ThreadPoolExecutor, bundle: Bundle, flying: dict[Future[Attempt], Bundle]) -> None:
         if bundle.key in self._failed_now:
             return  # The twin of one that failed. Overtaking that would hand its Idempotency-Key to the other.
+        if bundle.directory in self.waiting_directories:
+            return
         self._budget.spend()
         timeout = min(self._receiver.timeout, self._budget.seconds_left())
         parcel = self._backlog.parcel(bundle)._replace(repeatable=True)
@@ -91,6 +92,8 @@ class Sender:
             self._failures.forget(bundle.key)
         else:
             self._failed_now.add(bundle.key)
+            if bundle.directory:
+                self.waiting_directories.add(bundle.directory)
             # A wrong key is never one entry's fault, but a firewall's 403 may be.
             if attempt.reached and attempt.code != 401:
                 self._failures.add(bundle.key)
@@ -99,3 +102,8 @@ class Sender:
         if stopped != "receiver" and not self._budget.seconds_left():
             return "deadline"  # It was we who hung up.
         return "receiver" if self._attempts.fatal else stopped
+
+
+def _must_wait(bundle: Bundle, flying: Iterable[Bundle]) -> bool:
+    """Twins go one at a time, and so do the mines of one directory: if the first fails, the next must not have gone."""
+    return any(other.key == bundle.key or 0 != other.directory == bundle.directory for other in flying)

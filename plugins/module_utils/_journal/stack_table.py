@@ -1,4 +1,4 @@
-"""Where each stack of a plan is, in 26 bytes a stack, so that millions of them fit in a small host's memory."""
+"""Where each stack of a plan is, in 30 bytes a stack, so that millions of them fit in a small host's memory."""
 
 from __future__ import annotations
 
@@ -33,16 +33,24 @@ class StackTable:
         self._oldest = array("d")
         self._offsets = array("I")
         self._lengths = array("H")
+        self._directories = array("I")
         self._file_starts: list[int] = []
         self._aside: dict[int, _Unusual] = {}
 
     def __len__(self) -> int:
         return len(self._oldest)
 
+    @property
+    def has_stacks(self) -> bool:
+        """False only if every row is a single line."""
+        return bool(self._aside)
+
     def start_file(self) -> None:
         self._file_starts.append(len(self))
 
-    def add(self, key: bytes, offsets: Sequence[int], length: int, oldest: float, newest: float) -> None:
+    def add(
+        self, key: bytes, offsets: Sequence[int], length: int, oldest: float, newest: float, directory: int
+    ) -> None:
         fits = len(offsets) == 1 and offsets[0] < 1 << 32 and length <= _LONG
         if not fits:
             self._aside[len(self)] = _Unusual(offsets, length, newest)
@@ -50,6 +58,7 @@ class StackTable:
         self._oldest.append(oldest)
         self._offsets.append(offsets[0] if fits else 0)
         self._lengths.append(length if fits else 0)
+        self._directories.append(directory)
 
     def key(self, row: int) -> bytes:
         return bytes(self._keys[row * KEY_SIZE : (row + 1) * KEY_SIZE])
@@ -59,6 +68,14 @@ class StackTable:
 
     def newest(self, row: int) -> float:
         return self._aside[row].newest if row in self._aside else self._oldest[row]
+
+    def directory(self, row: int) -> int:
+        return self._directories[row]
+
+    def end(self, row: int) -> tuple[float, int, int]:
+        """The time, file and offset of its last line."""
+        place = self.place(row)
+        return self.newest(row), place.file, place.offsets[-1]
 
     def start(self, row: int) -> tuple[int, int]:
         """The file and offset of its first line."""
@@ -81,6 +98,17 @@ class StackTable:
                 first = firsts.setdefault(self.key(row), row)
                 if first != row:
                     yield first, row
+
+    def rows_by_directory(self) -> Iterator[list[int]]:
+        """The rows of each mined directory that has several."""
+        initials = bytes(memoryview(self._directories).cast("B")[:: self._directories.itemsize])
+        for initial in set(initials):
+            groups: dict[int, list[int]] = {}
+            row = -1
+            while (row := initials.find(initial, row + 1)) >= 0:
+                if self._directories[row]:
+                    groups.setdefault(self._directories[row], []).append(row)
+            yield from (rows for rows in groups.values() if len(rows) > 1)
 
 
 class DistinctKeys:

@@ -5,16 +5,16 @@ from __future__ import annotations
 import math
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 
 from .bookmark import Bookmark
 from .claim import Claim
-from .files import JournalFile, Kind, list_files
+from .files import JournalFile
 from .gzipped import GZIP_FAULTS, is_gzipped, unpacked
 from .lines import Line
-from .names import FilePatterns
+from .patterns import FilePatterns
 from .skimming import skim
 from .workspace import Workspace
 
@@ -34,8 +34,9 @@ class _Stretch:
 class Traversal:
     def __init__(self, workspace: Workspace, patterns: FilePatterns, bookmark: Bookmark | None = None) -> None:
         self._workspace = workspace
-        files = list_files(workspace.directory, workspace.warnings, patterns)
-        self._ahead = deque(_Stretch(file) for file in files if file.kind is not Kind.THEIRS)
+        self._ahead = deque(map(_Stretch, workspace.free_files(patterns)))
+        self._first_file = self._ahead[0].file if self._ahead else None
+        self.waiting_directories = bookmark.waiting_directories if bookmark else ()  # Before where it began.
         if bookmark:
             self._start_at(bookmark)
 
@@ -43,8 +44,16 @@ class Traversal:
     def finished(self) -> bool:
         return not self._ahead
 
+    @property
+    def at_start(self) -> bool:
+        """Whether the next line is the journal's first."""
+        return bool(self._ahead) and self._ahead[0].file is self._first_file and not self._ahead[0].start
+
     def go_on(self, until: float = math.inf) -> Iterator[tuple[Claim, Iterator[Line]]]:
-        """Each file's lines, up to that time of the monotonic clock. There is always at least one line."""
+        """Each file's lines, up to that time of the monotonic clock. There is always at least one line.
+
+        If mines wait before the bookmark, it also pauses when it has come round to the start, where they may go.
+        """
         while self._ahead:
             stretch = self._ahead[0]
             stretch.claim = stretch.claim or self._claim(stretch)
@@ -54,17 +63,16 @@ class Traversal:
                 yield stretch.claim, lines if math.isinf(until) else _until(until, lines, stretch)
             if not stretch.next_line:
                 self._ahead.popleft()
-            if time.monotonic() >= until:
+            if time.monotonic() >= until or (self.waiting_directories and self.at_start):
                 return
 
-    def bookmark(self) -> Bookmark | None:
+    def bookmark(self, waiting_directories: Iterable[int]) -> Bookmark | None:
         """Where it would go on."""
         if self.finished:
             return None
         stretch = self._ahead[0]
-        return Bookmark(
-            stretch.file.origin, stretch.claim.inode if stretch.claim else stretch.file.info.st_ino, stretch.start
-        )
+        inode = stretch.claim.inode if stretch.claim else stretch.file.info.st_ino
+        return Bookmark(stretch.file.origin, inode, stretch.start, tuple(sorted(waiting_directories)))
 
     def keep_unpacked(self) -> bool:
         """Spare the next run the unpacking of a file that was too large for this one. True if there was one."""

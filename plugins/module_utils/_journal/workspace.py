@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,8 +12,10 @@ from .._common.errors import RecoveryError, explain
 from .._common.locks import acquire, find_holder
 from . import quarantine
 from .claim import Claim
-from .files import JournalFile, Kind, list_files, our_claims
-from .names import FilePatterns, Name
+from .files import JournalFile, Kind, folders_in_reach, irregular_warnings, look_at, our_claims
+from .names import Name, first_name
+from .patterns import FilePatterns
+from .strangers import remember_strangers
 
 
 class JournalBusy(RecoveryError):
@@ -28,11 +31,29 @@ class Workspace:
         self.adopted = 0
         self.files_drained = 0
         self._sync_due = 0.0
+        self._folders = {""}  # Where it works: the directory itself, and subdirectories.
+        self._strangers: set[str] = set()
+
+    def reach(self, folders: set[str]) -> None:
+        """Work in these subdirectories too. Call it before any file is claimed."""
+        new = folders - self._folders
+        self._folders |= new
+        self._adopt_claims(new)
+
+    def free_files(self, patterns: FilePatterns) -> list[JournalFile]:
+        """Those that it may claim, oldest first."""
+        while True:
+            listing = look_at(self.directory, patterns)
+            if all(os.path.dirname(file.name) in self._folders for file in listing.files):
+                break
+            self.reach(folders_in_reach(self.directory, patterns))
+        self.warnings += irregular_warnings(self.directory, listing)
+        self._strangers = {first_name(file.origin) for file in listing.strangers}
+        return [file for file in listing.files if file.kind is not Kind.THEIRS]
 
     def claim_files(self, patterns: FilePatterns) -> Iterator[Claim]:
         """Claim the files one by one, oldest first, for as long as the caller wants more."""
-        files = list_files(self.directory, self.warnings, patterns)
-        return filter(None, (self.claim(file) for file in files if file.kind is not Kind.THEIRS))
+        return filter(None, map(self.claim, self.free_files(patterns)))
 
     def claim(self, file: JournalFile) -> Claim | None:
         try:
@@ -48,8 +69,11 @@ class Workspace:
     def recover(self) -> None:
         """Finish what a killed run left half done, and make its claims ordinary files again."""
         quarantine.undo_putting_back(self.directory)
+        self._adopt_claims(self._folders)
+
+    def _adopt_claims(self, folders: set[str]) -> None:
         claims = []
-        for file in our_claims(self.directory):
+        for file in our_claims(self.directory, folders):
             self.adopted += 1
             self.directory.discard_unfinished(file.name)
             if file.info.st_nlink > 1 and self._has_its_name_back(file):
@@ -63,7 +87,8 @@ class Workspace:
 
     def _has_its_name_back(self, claim: JournalFile) -> bool:
         """The owner's replay may have claimed it since, or logrotate renamed it."""
-        others = (self.directory.stat(name) for name in self.directory.names() if not Name.parse(name).claimed_by_us)
+        beside = self.directory.names(os.path.dirname(claim.name))
+        others = (self.directory.stat(name) for name in beside if not Name.parse(name).claimed_by_us)
         return any(info and info.st_ino == claim.info.st_ino for info in others)
 
     def sync(self, now: bool = False) -> None:
@@ -75,9 +100,13 @@ class Workspace:
             self._sync_due = started + 10 * (time.monotonic() - started)
 
     def release(self) -> None:
+        if any(claim.spent for claim in self.claims):
+            remember_strangers(self.directory, self._strangers)
+        changed = {"", *(os.path.dirname(claim.name) for claim in self.claims)}
         while self.claims:
             self.files_drained += self.claims.pop(0).release()
-        self.directory.sync()
+        for folder in changed:
+            self.directory.sync(folder)
 
 
 @contextmanager

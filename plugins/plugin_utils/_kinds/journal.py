@@ -97,13 +97,14 @@ class JournalKind(StoreKind[JournalReading]):
         reading = store.latest
         if reading.stranger_files:
             why = (
-                f"Recover would send and then delete {some(reading.stranger_files, 3)} in {store.path}. "
-                "If that is no part of the journal, first add it to the entry's `ignore_files`"
+                f"Look at {some(reading.stranger_files, 3)} in {store.path}, which is not read because of its name. "
+                "Add it to the entry's `ignore_files`, or name it in its `files` if it is waiting to be sent"
             )
-            yield Advice("stranger_files", why, [], first=True)
-        if reading.unrecognised:
+            yield Advice("stranger_files", why, [])
+        others = [name for name in reading.unrecognised_files if name not in reading.stranger_files]
+        if others:
             why = (
-                f"Look at {some(reading.unrecognised_files, 3)} in {store.path}. Add a pattern to the entry's `files` "
+                f"Look at {some(others, 3)} in {store.path}. Add a pattern to the entry's `files` "
                 "for what is waiting to be sent, and to its `ignore_files` for the rest"
             )
             yield Advice("unrecognised_files", why, [])

@@ -29,10 +29,32 @@ def test_what_was_not_read_is_counted_and_sent_by_the_next_run(tmp_path, receive
 
 def test_the_next_run_starts_behind_what_was_passed_over_and_then_comes_round(tmp_path, receiver, replay):
     append(append(tmp_path, mine("a"), name="2026-12-23.jsonl"), *map(mine, "bcde"))
-    assert replay(match={"dir": "/srv/c"}, limit=1)["excluded"] == 2
-    assert replay(match={"dir": "/srv/d"}, limit=1)["excluded"] == 0
-    assert replay()["remaining"] == 0
-    assert names(receiver.bodies) == list("cdeab") and not left_in(tmp_path)
+    chosen = {"dir": ["/srv/c", "/srv/d", "/srv/e"]}
+    assert [replay(match=chosen, limit=1)["excluded"] for dummy in range(2)] == [2, 0]
+    assert (replay(match=chosen)["excluded"], names(receiver.bodies)) == (2, list("cde"))
+
+
+def test_a_run_with_other_filters_starts_at_the_start(tmp_path, receiver, replay):
+    append(tmp_path, *map(mine, "abc"))
+    replay(match={"dir": "/srv/b"}, limit=1)
+    replay()
+    assert names(receiver.bodies) == list("bac") and not left_in(tmp_path)
+
+
+def test_a_mine_does_not_overtake_one_that_waits_before_the_bookmark(tmp_path, palace, replay):
+    append(tmp_path, mine("a"), mine("b", 1), mine("a", 2, mode="session"), mine("c", 3))
+    palace.write_error = "read-only"
+    replay(receiver=palace.options, limit=1)
+    palace.backend(up=True)
+    replay(receiver=palace.options, limit=1)
+    assert replay(receiver=palace.options)["remaining"] == 1
+    assert replay(receiver=palace.options)["remaining"] == 0
+    assert (names(palace.stored), palace.manifests) == (list("bcaa"), {"/srv/a"})
+
+
+def test_a_stored_bookmark_keeps_its_directories_waiting(tmp_path, receiver, replay):
+    replay(path=copy_sample("bookmarked-journal-2", tmp_path))
+    assert [(body["dir"], body["mode"]) for body in receiver.bodies] == [("/srv/b", "convos"), ("/srv/a", "convos")]
 
 
 def test_a_stored_bookmark_names_its_file_even_in_a_copy_of_the_journal(tmp_path, receiver, replay):
@@ -42,8 +64,9 @@ def test_a_stored_bookmark_names_its_file_even_in_a_copy_of_the_journal(tmp_path
 
 def test_a_file_is_not_deleted_while_its_start_is_unread(tmp_path, replay):
     append(tmp_path, *map(mine, "abc"))
-    replay(match={"dir": "/srv/b"}, limit=1)
-    assert replay(limit=1)["unread"] == 1
+    chosen = {"dir": ["/srv/b", "/srv/c"]}
+    replay(match=chosen, limit=1)
+    assert replay(match=chosen, limit=1)["unread"] == 1
     assert names(owners_view(tmp_path)) == ["a"]
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.ansible import run_module, run_tasks
 from tests.support.crash import run_forked
-from tests.support.stores import DAY, append, copy_sample, http, left_in, line, mine, quarantined, snapshot
+from tests.support.stores import DAY, append, copy_sample, http, left_in, line, mine, names, quarantined, snapshot
 
 ALL = ["*.jsonl*", "*.json"]
 COUNTS = ("found", "attempted", "succeeded", "damaged", "files_drained", "remaining", "changed")
@@ -88,12 +88,12 @@ def test_the_rest_of_a_gzipped_file_waits_unpacked_with_its_mode(tmp_path, recei
 
 def test_a_broken_gzip_file_is_named_and_left_and_holds_up_no_other(tmp_path, receiver, replay):
     cut = gzip.compress(b"".join(map(line, ORDERS)))[:-12]
-    (append(tmp_path, mine("a")) / "old.jsonl.gz").write_bytes(cut)
+    (append(tmp_path, mine("a")) / "2026-12-23.jsonl.gz").write_bytes(cut)
     info = run_forked("journal_info", path=tmp_path, files=ALL)
-    assert (info["pending"], info["unrecognised_files"]) == (1, ["old.jsonl.gz"])
+    assert (info["pending"], info["unrecognised_files"]) == (1, ["2026-12-23.jsonl.gz"])
     for result in (replay(files=ALL, _ansible_check_mode=True), replay(files=ALL)):
-        assert result["failed"] and "old.jsonl.gz: This gzip file is cut off" in result["msg"]
-    assert (receiver.bodies, contents(tmp_path)) == ([mine("a")], {"old.jsonl.gz": cut})
+        assert result["failed"] and "2026-12-23.jsonl.gz: This gzip file is cut off" in result["msg"]
+    assert (receiver.bodies, contents(tmp_path)) == ([mine("a")], {"2026-12-23.jsonl.gz": cut})
 
 
 @pytest.mark.parametrize("note", ["// exported by hand", "# 4 orders", "```json"])
@@ -138,12 +138,38 @@ def test_what_is_put_back_is_found_by_the_same_patterns(tmp_path, receiver, repl
     assert receiver.bodies == ORDERS
 
 
+@pytest.mark.parametrize("name", ["audit.jsonl", "history.jsonl"])
+def test_a_stranger_is_never_sent_even_once_the_journal_is_drained(tmp_path, receiver, replay, name):
+    append(append(tmp_path, mine("a")), {"who": "root"}, name=name)
+    for result in (replay(), replay(), run_forked("journal_info", path=tmp_path)):
+        assert (result["unrecognised"], result["unrecognised_files"], result["stranger_files"]) == (1, [name], [name])
+    assert run_forked("journal_quarantine", path=tmp_path)["moved"] == 0
+    assert (receiver.bodies, (tmp_path / name).read_bytes()) == ([mine("a")], line({"who": "root"}))
+    assert replay(files=["*.jsonl", name])["succeeded"] == 1
+
+
+def test_what_is_added_to_a_journal_makes_no_stranger_of_its_files(tmp_path, receiver, replay):
+    append(tmp_path, mine("a"), mine("b", 1), name="events.jsonl")
+    run_forked("journal_quarantine", path=tmp_path, match={"dir": "/srv/b"})
+    run_forked("journal_quarantine", path=tmp_path, state="absent")
+    run_forked("journal_enqueue", path=tmp_path, requests=[mine("c", 2)])
+    assert (replay()["unrecognised"], names(receiver.bodies)) == (0, list("abc"))
+
+
+def test_a_file_that_is_there_both_gzipped_and_not_is_sent_once(tmp_path, receiver, replay):
+    append(append(tmp_path, mine("a"), name="x.jsonl.1"), gzip.compress(line(mine("a"))), name="x.jsonl.1.gz")
+    options = {"files": ["x.jsonl*"], "dedupe_by": []}
+    assert (replay(**options)["unrecognised_files"], receiver.bodies) == (["x.jsonl.1", "x.jsonl.1.gz"], [])
+    (tmp_path / "x.jsonl.1").unlink()
+    assert (replay(**options)["unrecognised"], receiver.bodies) == (0, [mine("a")])
+
+
 def test_a_stranger_is_pointed_out_and_can_be_left_alone(tmp_path, receiver, replay):
     append(append(tmp_path, mine("a")), {"who": "root"}, name="history.jsonl")
     before = snapshot(tmp_path)
     check = run_module("journal_replay", check=True, path=tmp_path, receiver=http(receiver))
     for result in (run_module("journal_info", path=tmp_path), check):
-        assert result["stranger_files"] == ["history.jsonl"] and "sends and deletes" in str(result["warnings"])
+        assert result["stranger_files"] == ["history.jsonl"] and "do not fit the journal" in str(result["warnings"])
     assert snapshot(tmp_path) == before
     assert run_forked("journal_info", path=tmp_path, files=["*.jsonl", "history.jsonl"])["stranger_files"] == []
     result = replay(ignore_files=["history.*"])
@@ -158,6 +184,8 @@ def test_a_stranger_is_pointed_out_and_can_be_left_alone(tmp_path, receiver, rep
         ([DAY, "debug-2026-12-24.jsonl", "2026-12-24.kept-5.jsonl"], ["debug-2026-12-24.jsonl"]),
         (["events.jsonl", "events.jsonl-20261224", "events-2026-12-23.jsonl"], []),
         (["a.jsonl", "b.jsonl"], []),
+        (["audit-2026-12-24.jsonl", "events.jsonl"], ["audit-2026-12-24.jsonl"]),
+        (["1798101112.jsonl", "1798229606.jsonl"], []),
     ],
 )
 def test_which_names_are_strangers(tmp_path, present, strangers):
@@ -187,7 +215,7 @@ def test_a_wildcard_takes_no_draft_and_none_of_our_own_files(tmp_path, receiver,
     assert (info["pending"], info["damaged"], info["unrecognised"]) == (1, 0, 0)
 
 
-@pytest.mark.parametrize("files", [["../*.jsonl"], ["old/*.gz"], [""]])
+@pytest.mark.parametrize("files", [["../*.jsonl"], ["old/../../*.gz"], ["/var/*.jsonl"], [""]])
 def test_bad_patterns_send_nothing(tmp_path, receiver, replay, files):
     append(tmp_path, mine("a"))
     result = replay(files=files)

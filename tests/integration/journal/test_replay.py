@@ -111,12 +111,12 @@ def test_a_receiver_that_is_down_leaves_the_journal_as_it_was(tmp_path, receiver
 
 
 def test_a_few_failures_are_a_warning_and_are_grouped_by_cause(tmp_path, receiver):
-    append(tmp_path, *(mine(code, n, n=n) for n, code in enumerate([500, 200, 500, 422, 200])))
+    append(tmp_path, *(mine(f"{n}/{code}", n) for n, code in enumerate([500, 200, 500, 422, 200])))
     receiver.reply = lambda request: (int(request.body["dir"][-3:]), {"detail": "why"})
     result = run_module("journal_replay", path=tmp_path, receiver=http(receiver))
     assert [(cause["cause"], cause["count"]) for cause in result["causes"]] == [("HTTP 500", 2), ("HTTP 422", 1)]
     assert not result["failed"] and "3 of 5 attempts" in result["warnings"][0]
-    assert names(owners_view(tmp_path)) == ["500", "500"]
+    assert names(owners_view(tmp_path)) == ["0/500", "2/500"]
     assert "why" in quarantined(tmp_path)[0]["reason"]
 
 
