@@ -130,6 +130,8 @@ class Directory:
 
     def existing(self, name: str) -> os.stat_result:
         """Like `stat`, for a file that must be there."""
+        if "/" not in name:  # A listing comes here once for each of many thousand files.
+            return os.lstat(name, dir_fd=self.fd)
         with self._locate(name) as (fd, last):
             return os.lstat(last, dir_fd=fd)
 

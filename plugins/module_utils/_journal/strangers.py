@@ -22,9 +22,12 @@ _AUDIT = re.compile(r"(?<![a-z])audit(?![a-z])", re.IGNORECASE)
 def find_strangers(origins: Iterable[str], patterns: FilePatterns, names: Collection[str] = ()) -> set[str]:
     """Of these selected files, by their first names. `names` is the listing, which has the notes of earlier runs."""
     notes = {name for name in names if name.startswith(STRANGER)}
+    selected = set(map(first_name, origins))
+    if not notes and all(DATE.match(name) and not _AUDIT.search(name) for name in selected):
+        return set()  # The usual case, found quickly.
     spelled_out, strangers = set(), set()
     neighbours = defaultdict(list)  # A directory that a pattern names is judged by itself.
-    for name in filter(holds_lines, set(map(first_name, origins))):
+    for name in filter(holds_lines, selected):
         matching = patterns.matching(name)
         folder = max((pattern.named_folder for pattern in matching), key=len, default="")
         if any(pattern.names_files for pattern in matching):

@@ -62,8 +62,10 @@ class FileReview(NamedTuple):
 def review_files(directory: Directory, patterns: FilePatterns, unreadable: Sequence[str] = ()) -> FileReview:
     """`unreadable` names selected files that could not be read after all."""
     listing = look_at(directory, patterns)
+    selected = {file.name for file in (*listing.files, *listing.strangers, *listing.doubled)}
+    others = [name for name in directory.names() if name not in selected]
     return FileReview(
-        sorted([*unreadable, *_Walk(directory, patterns).unselected("", directory.names())]),
+        sorted([*unreadable, *_Walk(directory, patterns).unselected("", others)]),
         sorted(file.name for file in listing.strangers if file.info.st_size),
         sorted(file.name for file in listing.doubled),
     )

@@ -79,7 +79,7 @@ def test_the_commands_for_a_route(fleet, receiver, hookd, bystanders):
 def test_the_commands_for_journals_and_hosts(fleet, receiver, hookd):
     journal = fleet.add_journal("web1", palace(receiver), entries=3)
     append(journal, {"level": "info"}, name="audit.jsonl")
-    assert "would send and then delete 'audit.jsonl'" in fleet.run("recover", "--check").output
+    assert "which is not read because of its name" in fleet.run("gate", status=2).output
     (journal / "audit.jsonl").unlink()
     append(journal, mine("set-aside"))
     run_module("journal_quarantine", path=journal, match={"dir": "/srv/set-aside"}, reason="not now")
