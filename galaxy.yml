@@ -18,7 +18,6 @@ build_ignore:
   - .*
   - "*.tar.gz"
   - Makefile
-  - ansible.cfg
   - pyproject.toml
   - benchmarks
   - demo

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -11,6 +13,7 @@ import pytest
 import yaml
 
 from tests.support.ansible import BIN, ROOT, environment
+from tests.support.rabbitmq import job
 
 # What a working checkout holds besides the project. The fixture plants each, so that its absence proves something.
 CLUTTER = (
@@ -31,6 +34,7 @@ def run(*command, cwd, **env):
     outside = {name: value for name, value in environment().items() if not name.startswith(("PYTHONPATH", "GIT_"))}
     outside.update(ANSIBLE_COLLECTIONS_PATH=str(cwd / "collections"), ANSIBLE_HOME=str(cwd / "home"))
     outside.update(PYTHONDONTWRITEBYTECODE="1", **env)
+    outside = {name: value for name, value in outside.items() if value is not None}
     done = subprocess.run(
         command, cwd=cwd, env=outside, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
     )
@@ -72,6 +76,38 @@ def elsewhere(request, checkout, tmp_path_factory):
 @pytest.fixture
 def installed(elsewhere):
     return elsewhere / "collections/ansible_collections/outage/recovery"
+
+
+@pytest.mark.parametrize("vhost", ["3"], indirect=True)
+def test_the_readmes_first_commands_work_and_end_in_another_directory(checkout, cluster, vhost, tmp_path):
+    """Only the servers' addresses are replaced. pip gets no index, so it can only confirm what is installed."""
+    block = re.search(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)[1]
+    commands = list(filter(None, block.replace("\\\n", "").splitlines()))
+    surveys = [command for command in commands if "outage.recovery.survey" in command]
+    clone, home, other = (tmp_path / name for name in ("clone", "home", "other"))
+    home.mkdir()
+    other.mkdir()
+    new_user = {**dict.fromkeys(name for name in environment() if name.startswith("ANSIBLE_")), "ANSIBLE_HOME": None}
+    new_user.update(HOME=str(home), PIP_NO_INDEX="1")
+    run("git", "clone", checkout, clone, cwd=tmp_path)
+    run("sh", "-ec", "\n".join(commands[: commands.index(surveys[0])]), cwd=clone, **new_user)
+    assert run("git", "status", "--porcelain", "--ignored", cwd=clone) == ""
+    shutil.rmtree(clone)
+
+    database = cluster.create_database()
+    database.sql("SELECT pgmq.create('orders'), pgmq.create('orders_dlq')")
+    database.sql("SELECT pgmq.send('orders_dlq', '{}') FROM generate_series(1, 3)")
+    vhost.work_queue("orders")
+    vhost.dead_letters([job(number) for number in range(3)], "orders")
+    servers = {
+        "postgresql": shlex.quote(database.dsn),
+        # The test's broker is not on the standard ports.
+        "amqp": f"{shlex.quote(vhost.url)} -e recovery_management_url={vhost.node.management_url}",
+    }
+    for survey in surveys:
+        command, replaced = re.subn(r"(\w+)://\S+", lambda url: servers[url[1]], survey)
+        assert replaced == 1, survey
+        assert re.search(r"survey: complete .* 3 in the backlog", run("sh", "-ec", command, cwd=other, **new_user))
 
 
 def test_it_carries_the_collection_and_nothing_else(installed, checkout):
