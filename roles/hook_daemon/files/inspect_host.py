@@ -171,6 +171,16 @@ def venv_package() -> str | None:
     return f"python{sys.version_info[0]}.{sys.version_info[1]}-venv"
 
 
+def purge_problems(question: dict[str, Any]) -> Iterator[str]:
+    if question["state"] == "absent" and question["purge"] and not question["purge_undelivered"]:
+        state_dir = Path(question["state_dir"])
+        if waiting := waiting_routes(state_dir):
+            yield (
+                f"The purge would delete undelivered hooks in {', '.join(str(state_dir / name) for name in waiting)}. "
+                "Let hookd deliver them, or set `hook_daemon_purge_undelivered: true` if they are not needed."
+            )
+
+
 def notes_on_waiting(question: dict[str, Any]) -> Iterator[str]:
     state_dir = Path(question["state_dir"])
     for name in waiting_routes(state_dir):
@@ -190,7 +200,7 @@ def inspect(question: dict[str, Any]) -> dict[str, Any]:
     account = find_account(question["user"])
     state_dir = Path(question["state_dir"]).resolve()
     notes = list(notes_on_waiting(question))
-    problems += state_dir_problems(question, account)
+    problems += [*state_dir_problems(question, account), *purge_problems(question)]
     addresses = addresses_of(str(question["listen"]))
     if question["state"] == "present":
         if not addresses:

@@ -33,11 +33,16 @@ argument_specs:
         default: present
       hook_daemon_purge:
         description:
-          - With O(hook_daemon_state=absent), also delete O(hook_daemon_state_dir) B(with every undelivered hook in it),
-            and the account if this role made it.
+          - With O(hook_daemon_state=absent), also delete O(hook_daemon_state_dir), and the account if this role made it.
+          - The role refuses while a route has hooks that wait or are in its quarantine.
           - A journal elsewhere, named by a route's C(journal), is never deleted.
         type: bool
         default: false
+      hook_daemon_purge_undelivered:
+        description: Let O(hook_daemon_purge) delete hooks that were never delivered.
+        type: bool
+        default: false
+        version_added: 1.2.0
       hook_daemon_routes:
         description:
           - The routes by name. Required with O(hook_daemon_state=present). hookd checks them.
@@ -47,7 +52,7 @@ argument_specs:
             C(stalled_after), C(include_project_mines), C(dedupe_for), C(dedupe_header) and C(dedupe_max_ids).
           - With C(mode) V(webhook) it passes on whole requests, and may have C(verify) and C(resign).
           - C(journal) names an existing journal directory to drain as well. The role makes it writable in the unit,
-            and refuses if O(hook_daemon_user) may not write there.
+            and refuses if O(hook_daemon_user) may not write there. C(files) and C(ignore_files) choose among its files.
           - psycopg is installed only if a route has a C(pgmq) receiver.
           - Mark a value C(!unsafe) if it holds braces that Ansible must not expand.
         type: dict
@@ -69,6 +74,13 @@ argument_specs:
           - hookd requires one if it listens beyond loopback or holds a receiver's credentials. A route's C(verify)
             takes its place for that route.
         type: str
+      hook_daemon_metrics_token:
+        description:
+          - The secret with which Prometheus reads C(/_hookd/metrics). It cannot send hooks.
+          - The metrics and the details of C(/_hookd/health) need it or O(hook_daemon_token). They are open only if
+            it is not set, hookd listens on loopback, and no route takes webhooks.
+        type: str
+        version_added: 1.2.0
       hook_daemon_passthrough:
         description: Base URL to which requests are proxied when their path is no route's.
         type: str

@@ -13,6 +13,20 @@
     enabled: false
   when: __hook_daemon_host.installed
 
+- name: Keep the hooks that came while hookd was stopping
+  when: hook_daemon_purge | bool and not __hook_daemon_check_mode
+  block:
+    - name: Look at the host again
+      ansible.builtin.import_tasks: inspect.yml
+
+    - name: Require that the purge still loses nothing
+      ansible.builtin.assert:
+        that: __hook_daemon_host.problems == []
+        fail_msg: >-
+          {{ __hook_daemon_host.problems | join(' ') }} hookd is stopped, and nothing was deleted.
+          `systemctl start hookd` lets it deliver them.
+        quiet: true
+
 - name: Remove the units, the configuration and the code
   ansible.builtin.file:
     path: "{{ item }}"
@@ -29,7 +43,7 @@
 - name: Purge
   when: hook_daemon_purge | bool
   block:
-    - name: Delete the state directory, with any undelivered hooks
+    - name: Delete the state directory
       ansible.builtin.file:
         path: "{{ item }}"
         state: absent
