@@ -1,5 +1,6 @@
 ---
-# Prometheus alert rules for hookd. Scrape /_hookd/metrics under the job name `hookd`.
+# Prometheus alert rules for hookd. Scrape /_hookd/metrics under the job name `hookd`, with hookd's
+# metrics_token as the bearer token.
 groups:
   - name: hookd
     rules:
@@ -9,7 +10,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: hookd on {{ $labels.instance }} does not answer, so hooks there are being dropped
-          description: See `systemctl status hookd` and `journalctl -u hookd`.
+          description: See `systemctl status hookd` and `journalctl -u hookd`. If the scrape gets 401, give it metrics_token.
       - alert: HookdRefusesHooks
         expr: increase(hookd_hooks_total{code="503"}[5m]) > 0
         labels: {severity: critical}
@@ -21,7 +22,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: hookd on {{ $labels.instance }} answers {{ $labels.code }} to hooks for {{ $labels.route }}
-          description: They are not stored. 401 is a wrong token or signature, 400 a body that is no JSON object, 413 one too large.
+          description: >-
+            They are not stored. 401 is a wrong token or signature, 400 a bad body or path, 405 a wrong method, 408 a body
+            that came too slowly, 413 one too large, and 431 headers that are too large.
       - alert: HookdRouteBlocked
         expr: hookd_route_blocked == 1
         for: 1m

@@ -1,4 +1,4 @@
-"""A route's backlog, whose entries are JSON requests (format 1) or webhooks (format 2), in any mix."""
+"""A route's backlog, whose entries are JSON requests or webhooks, in any mix."""
 
 from __future__ import annotations
 
@@ -6,31 +6,36 @@ import logging
 import math
 import time
 from contextlib import suppress
+from urllib.parse import urlsplit
 
-from ..plugins.module_utils._common.errors import RecoveryError
+from ..plugins.module_utils._common.errors import RecoveryError, explain
+from ..plugins.module_utils._common.text import some
 from ..plugins.module_utils._delivery.receiver import Parcel
+from ..plugins.module_utils._delivery.webhook import Webhook
 from ..plugins.module_utils._hookd.stored_webhook import (
     DamagedWebhook,
     body_file,
     idempotency_key,
     read_webhook,
+    request_id,
 )
 from ..plugins.module_utils._journal.backlog import Backlog
 from ..plugins.module_utils._journal.bundles import Bundle
-from ..plugins.module_utils._journal.selection import Selection
+from ..plugins.module_utils._journal.entry import Entry
 from ..plugins.module_utils._journal.workspace import Workspace
 from .config import Route
 from .intake import Intake
 from .pace import Pace
 from .precedence import TURN_SECONDS
 from .progress import Progress
+from .recent_ids import present_id
+from .serials import serials
 
 
 class RouteBacklog(Backlog):
     def __init__(self, workspace: Workspace, route: Route, intake: Intake, progress: Progress, window: int) -> None:
         self._is_own = workspace.directory.path != route.journal
-        # Only what hookd itself has stored may choose a method and headers, so another's journal sends no webhook.
-        selection = Selection() if self._is_own else Selection({"include_project_mines": route.include_project_mines})
+        selection = route.selection(workspace.directory.path)
         super().__init__(workspace, selection, route.dedupe_by if route.idempotent else [], window)
         self._route = route
         self._intake = intake
@@ -46,6 +51,30 @@ class RouteBacklog(Backlog):
             # Where a repeat does no harm, a full disk must not stop the delivery that frees it.
             with suppress(*([RecoveryError] if self._route.idempotent else [])):
                 self._intake.save_ids()
+            if self._is_own:
+                self._discard_replaced()
+
+    def is_replaced(self, bundle: Bundle) -> bool:
+        """Whether it was put back from the quarantine after its sender had sent it again."""
+        if not (self._is_own and self._route.dedupe_for) or bundle.entries > 1:
+            return False
+        if serials([self.plan.sources[bundle.places[0].file].file.origin]):
+            return False
+        hook_id = present_id(self.newest_entry(bundle))
+        return hook_id is not None and self._intake.repeats.is_replaced(hook_id)
+
+    def _discard_replaced(self) -> None:
+        repeats = self._intake.repeats
+        try:
+            replaced = {one for one, present in repeats.quarantined.ids().items() if repeats.is_replaced(present)}
+            for name in repeats.quarantined.discard(replaced) if replaced else ():
+                self._intake.bodies.remove(name)
+        except (OSError, RecoveryError) as error:  # Delivery goes on, since it may be what frees the disk.
+            self.workspace.warnings.append(explain(error, self.workspace.directory.path))
+            return
+        if replaced:
+            name, ids = self._route.name, some(sorted(replaced))
+            logging.info("%s: took %s out of the quarantine, since the sender has sent a new copy", name, ids)
 
     def parcel(self, bundle: Bundle) -> Parcel:
         entry, route = self.newest_entry(bundle), self._route
@@ -57,10 +86,24 @@ class RouteBacklog(Backlog):
             webhook = read_webhook(entry, route.directory)
         except DamagedWebhook as error:
             return Parcel(b"", entry.id, fault=str(error))
-        # Never one that was stored while the route verified nothing, or verified in another way.
-        if route.resign and route.verify and entry.fields.get("verified") == route.verify.name:
-            webhook = route.verify.signed_now(webhook)
-        return Parcel(b"", idempotency_key(webhook), webhook=webhook)
+        return Parcel(b"", idempotency_key(webhook), webhook=self._with_proof(webhook, entry))
+
+    def _with_proof(self, webhook: Webhook, entry: Entry) -> Webhook:
+        """Never for one that was stored while the route verified nothing, or verified in another way."""
+        scheme, receiver = self._route.verify, self._route.receiver_options
+        if not scheme or entry.fields.get("verified") != scheme.name:
+            return webhook
+        if self._route.resign:
+            return scheme.signed_now(webhook)
+        if receiver["type"] == "pgmq":  # A queue would store the secret.
+            return webhook
+        query = urlsplit(receiver.get("secret_url") or receiver.get("url") or "").query
+        return scheme.with_secret(webhook, entry.fields.get("secret_hint"), query)
+
+    def note_dismissal(self, bundle: Bundle) -> None:
+        """Call it before `remove`, so that the sender can send it again whenever hookd is killed."""
+        if self._route.dedupe_for:
+            self._intake.dismiss(request_id(self.newest_entry(bundle)))
 
     def remove(self, bundle: Bundle) -> None:
         name = body_file(self.newest_entry(bundle)) if self._intake.bodies.in_use else None

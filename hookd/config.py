@@ -15,6 +15,7 @@ from ..plugins.module_utils._delivery.options import build_receiver, receiver_op
 from ..plugins.module_utils._delivery.receiver import Receiver
 from ..plugins.module_utils._hookd.progress import STALLED_AFTER
 from ..plugins.module_utils._hookd.state import ROUTE_NAME
+from ..plugins.module_utils._journal.selection import FILE_OPTIONS, Selection
 from ..plugins.module_utils._journal.sender import MOST_CONCURRENCY
 from .reply import REPLY_OPTIONS, Reply, parse_reply
 from .schema import checked
@@ -32,6 +33,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "listen": {"type": "str", "default": "127.0.0.1:8086"},
     "state_dir": {"type": "path", "default": "/var/lib/hookd"},
     "token": {"type": "str", "no_log": True},
+    "metrics_token": {"type": "str", "no_log": True},
     "passthrough": {"type": "str"},
     "tls_cert": {"type": "path"},
     "tls_key": {"type": "path"},
@@ -50,6 +52,8 @@ _ROUTE_OPTIONS: dict[str, dict[str, Any]] = {
     "backoff_max": {"type": "float", "default": 60},
     "dedupe_by": {"type": "list"},
     "journal": {"type": "path"},
+    "files": {"type": "texts"},
+    "ignore_files": {"type": "texts"},
     "include_project_mines": {"type": "bool", "default": False},
     "reply": {"type": "dict", "options": REPLY_OPTIONS},
     "verify": {"type": "dict", "options": VERIFY_OPTIONS, "no_log": True},
@@ -88,6 +92,8 @@ class Route:
     backoff_max: float
     dedupe_by: list[str] | None
     journal: str | None
+    files: list[str] | None
+    ignore_files: list[str] | None
     include_project_mines: bool
     reply: Reply
     mode: str
@@ -106,6 +112,12 @@ class Route:
         """Its own, then the one that it drains for another program."""
         return [os.path.join(self.directory, JOURNAL), *filter(None, [self.journal])]
 
+    def selection(self, journal: str) -> Selection:
+        """Only what hookd itself has stored may choose a method and headers, so another's journal sends no webhook."""
+        if journal != self.journal:
+            return Selection()
+        return Selection({name: getattr(self, name) for name in (*FILE_OPTIONS, "include_project_mines")})
+
 
 @dataclass(frozen=True)
 class Config:
@@ -113,10 +125,16 @@ class Config:
     port: int
     state_dir: str
     token: str | None
+    metrics_token: str | None
     passthrough: str | None
     certificate: Certificate | None
     shutdown_timeout: float
     routes: list[Route]
+
+    @property
+    def may_be_public(self) -> bool:
+        """Webhooks come from outside, even if a proxy passes them on to a loopback address."""
+        return not is_loopback(self.host) or any(route.mode == WEBHOOK for route in self.routes)
 
 
 def parse_config(document: object) -> Config:
@@ -134,10 +152,11 @@ def parse_config(document: object) -> Config:
     if options["passthrough"] is not None:
         Endpoint(options["passthrough"], {}, "passthrough")
         options["passthrough"] = options["passthrough"].strip().rstrip("/")
-    if options["token"] is not None:
-        options["token"] = options["token"].strip()
-        if not re.fullmatch(r"[ -~]+", options["token"]):
-            raise RecoveryError("token must be one line of ASCII. Leave the key out for no token.")
+    for key in ("token", "metrics_token"):
+        if options[key] is not None:
+            options[key] = options[key].strip()
+            if not re.fullmatch(r"[ -~]+", options[key]):
+                raise RecoveryError(f"{key} must be one line of ASCII. Leave the key out for no token.")
     # By default, long enough for any send.
     options["shutdown_timeout"] = options["shutdown_timeout"] or max(route.receiver.timeout for route in routes) + 5
     host, port = _address(options.pop("listen"))
@@ -177,7 +196,8 @@ def _route(name: object, given: object, state_dir: str, most_bytes: int | None) 
     if options["resign"] and not (scheme and scheme.signs_time):
         raise RecoveryError(f"{where}resign needs verify with a scheme that signs a time: stripe, slack or standard.")
     options["resign"] = bool(scheme and scheme.signs_time and options["resign"] is not False)
-    status = 200 if options["mode"] == WEBHOOK else 202
+    # The palace daemon's own hook takes any status but 200 for a failure, and would send its request again.
+    status = 200 if options["mode"] == WEBHOOK or options["receiver"]["type"] == "palace" else 202
     options["reply"] = parse_reply(options["reply"], status, f"{where}reply", scheme.reply_body if scheme else None)
     if options["journal"] and f"{options['journal']}/".startswith(f"{state_dir}/"):
         raise RecoveryError(f"{where}journal is for another program's journal, and cannot be inside state_dir.")
@@ -189,7 +209,12 @@ def _route(name: object, given: object, state_dir: str, most_bytes: int | None) 
         built = build_receiver(receiver)
     except RecoveryError as error:
         raise RecoveryError(f"{where}{'' if str(error).startswith('receiver') else 'receiver: '}{error}") from error
-    return Route(name, os.path.join(state_dir, name), receiver=built, receiver_options=receiver, **options)
+    route = Route(name, os.path.join(state_dir, name), receiver=built, receiver_options=receiver, **options)
+    try:
+        route.selection(route.journals[-1])
+    except RecoveryError as error:
+        raise RecoveryError(f"{where}{error}") from error
+    return route
 
 
 def _refuse_contradictions(options: dict[str, Any], where: str) -> None:
@@ -198,6 +223,7 @@ def _refuse_contradictions(options: dict[str, Any], where: str) -> None:
         ("verify", not webhook, "needs `mode: webhook`"),
         ("dedupe_by", webhook, "compares fields of JSON requests. A webhook route has dedupe_for"),
         ("include_project_mines", not options["journal"], "is about the mines in a `journal`"),
+        *((key, not options["journal"], "chooses among the files of a `journal`") for key in FILE_OPTIONS),
         ("journal", webhook, "holds JSON requests, so it needs `mode: json`"),
         ("receiver", webhook and options["receiver"]["type"] == "palace", "cannot be a palace with `mode: webhook`"),
         (

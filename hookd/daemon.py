@@ -112,6 +112,8 @@ def _mark_routes(state: Directory, config: Config) -> None:
                 configured=True,
                 idempotent=route.idempotent,
                 journal=route.journal,
+                files=route.files,
+                ignore_files=route.ignore_files,
                 mode=route.mode,
                 stalled_after=route.stalled_after,
             )

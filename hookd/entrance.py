@@ -28,8 +28,8 @@ class Entrance(ABC):
         self._ids = random.Random()  # Unique is enough, and os.urandom would be a system call for each hook.
 
     @abstractmethod
-    async def take(self, request: web.BaseRequest, connection: Connection) -> web.StreamResponse:
-        """Store the hook and acknowledge it, or raise Refused."""
+    async def take(self, request: web.BaseRequest, connection: Connection, path: str) -> web.StreamResponse:
+        """Store the hook and acknowledge it, or raise Refused. `path` is what follows the route's own."""
 
     def _require_method(self, request: web.BaseRequest) -> None:
         if request.method not in self.methods:
@@ -47,7 +47,7 @@ class Entrance(ABC):
     def _answer(self, receipt: Receipt) -> web.StreamResponse:
         if receipt.refusal:
             raise not_stored(receipt.refusal)
-        return self.route.reply.response(receipt.id)
+        return self.route.reply.response(receipt.id, receipt.is_repeat)
 
 
 def stamp() -> str:

@@ -12,6 +12,7 @@ from contextlib import suppress
 from .bodies import Bodies, Uploads
 from .config import Route
 from .precedence import Precedence
+from .repeats import Repeats
 from .writer import Arrival, Receipt, Writer
 
 # Delivery deletes no file that is open, so it is kept open only this long.
@@ -25,10 +26,11 @@ class Intake:
         self.bodies = Bodies(route.directory)
         self.bodies.note_leftovers()
         self.uploads = Uploads(self.bodies, route.max_bytes, precedence)
+        self.repeats = Repeats(route)
         self.stored = threading.Event()  # Set whenever there is something new to deliver.
         self._name = route.name
         self._loop = asyncio.get_running_loop()
-        self._writer = Writer(route, self.bodies)
+        self._writer = Writer(route, self.bodies, self.repeats)
         self._writer_in_use = threading.Lock()
         self._batches: queue.SimpleQueue[list[Arrival]] = queue.SimpleQueue()
         self._arrivals: list[Arrival] = []
@@ -38,7 +40,7 @@ class Intake:
         threading.Thread(target=self._write_batches, args=(precedence,), daemon=True).start()
 
     @property
-    def repeats(self) -> int:
+    def repeats_total(self) -> int:
         return self._writer.repeats
 
     def store(self, arrival: Arrival) -> asyncio.Future[Receipt]:
@@ -54,6 +56,11 @@ class Intake:
         """For the delivery thread. On return, a repeat of any hook that it has read is known without its line."""
         with self._writer_in_use:
             self._writer.save_ids()
+
+    def dismiss(self, hook_id: str) -> None:
+        """For the delivery thread. On return, the sender can send this hook again."""
+        with self._writer_in_use:
+            self._writer.dismiss(hook_id)
 
     def note_refusal(self, refusal: str | None) -> None:
         if refusal and refusal != self._refusal:

@@ -24,7 +24,7 @@ _parse = json.JSONDecoder(parse_constant=_not_a_number).decode
 class JsonEntrance(Entrance):
     methods = ("POST",)
 
-    async def take(self, request: web.BaseRequest, connection: Connection) -> web.StreamResponse:
+    async def take(self, request: web.BaseRequest, connection: Connection, path: str) -> web.StreamResponse:
         self._token.require(request)
         self._require_method(request)
         key = request.headers.get("Idempotency-Key")

@@ -22,6 +22,8 @@ from ..plugins.module_utils._journal.files import JournalFile, file_lines, read_
 from ..plugins.module_utils._journal.lines import first_stamp
 from ..plugins.module_utils._ledger.record import DISPATCHING, UNCERTAIN
 from ..plugins.module_utils._ledger.store import open_ledger
+from .config import Route
+from .reading import REFUSALS
 from .worker import Worker
 
 _GAUGES = {
@@ -69,11 +71,12 @@ class Monitor:
         for name, meaning in _GAUGES.items():
             family(name, "gauge", meaning, {f'route="{r}"': of[name] for r, of in gauges.items() if name in of})
         routes = [worker.route for worker in self._workers]
-        usual = {(route.name, status): 0 for route in routes for status in (route.reply.status, 400, 401, 413, 503)}
+        # Each starts at 0, since Prometheus sees no increase in a counter's first sample.
+        usual = {(route.name, status): 0 for route in routes for status in (route.reply.status, *REFUSALS)}
         answers = usual | self.answers
         hooks = {f'route="{route}",code="{status}"': count for (route, status), count in answers.items()}
         family("hooks_total", "counter", "Hooks, by the status of hookd's answer.", hooks)
-        repeats = {f'route="{worker.route.name}"': worker.intake.repeats for worker in self._workers}
+        repeats = {f'route="{worker.route.name}"': worker.intake.repeats_total for worker in self._workers}
         family("repeats_total", "counter", "Hooks that were acknowledged as repeats, and not stored again.", repeats)
         attempts = {
             f'route="{worker.route.name}",outcome="{outcome.value}"': count
@@ -94,7 +97,7 @@ class Monitor:
         route = worker.route
         gauges = Counter(dict.fromkeys(_GAUGES, 0))
         try:
-            oldest = min(self._read_journal(path, gauges) for path in route.journals)
+            oldest = min(self._read_journal(route, path, gauges) for path in route.journals)
             with open_ledger(os.path.join(route.directory, LEDGER), LEDGER_PREFIX) as file:
                 blocking = (UNCERTAIN, DISPATCHING) if worker.refused else (UNCERTAIN,)
                 gauges["route_blocked"] = int(not route.idempotent and bool(file.load().ids(*blocking)))
@@ -107,13 +110,13 @@ class Monitor:
         gauges["route_failing"] = int(worker.failing)
         return dict(gauges)
 
-    def _read_journal(self, path: str, gauges: Counter[str]) -> float:
+    def _read_journal(self, route: Route, path: str, gauges: Counter[str]) -> float:
         """Add to the gauges, and return the time of the oldest entry."""
         known, counts = self._counts.get(path, {}), {}
         journal = Directory.find(path)
         if journal:
             with journal:
-                for file, stream in read_files(journal):
+                for file, stream in read_files(journal, patterns=route.selection(path).files):
                     version: object = (file.info.st_ino, file.info.st_size, file.info.st_mtime_ns)
                     counts[version] = known.get(version) or _count(file, stream)
                     gauges["backlog_entries"] += counts[version].lines

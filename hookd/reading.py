@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import AsyncIterator, Mapping
+from typing import Literal, get_args
 
 from aiohttp import web
 
@@ -14,9 +15,12 @@ _BODY_SECONDS = 30
 _SLOWEST = 64 << 10  # Each so many bytes earn a body another second.
 _SIGN_OF_LIFE = 16 << 10  # A client that sends less counts as silent.
 
+RefusalStatus = Literal[400, 401, 405, 408, 413, 431, 503]
+REFUSALS: tuple[int, ...] = get_args(RefusalStatus)
+
 
 class Refused(Exception):
-    def __init__(self, status: int, detail: str, headers: Mapping[str, str] | None = None) -> None:
+    def __init__(self, status: RefusalStatus, detail: str, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(detail)
         self.status = status
         self._headers = headers

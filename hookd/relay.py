@@ -89,7 +89,8 @@ class Relay:
                 return False
             if record_id not in ledger.records:
                 ledger.put(record_id, Record.new(QUEUED))
-            if ledger.records[record_id].state in (QUEUED, UNCERTAIN):
+            replaced = backlog.is_replaced(bundle)
+            if not replaced and ledger.records[record_id].state in (QUEUED, UNCERTAIN):
                 parcel = backlog.parcel(bundle)
                 attempt = damaged(parcel) if parcel.fault else self._send(file, ledger, record_id, parcel)
                 attempts.add(attempt)
@@ -101,7 +102,9 @@ class Relay:
                     return backlog.reject(bundle, f"rejected: {attempt}")
                 if attempt.outcome is Outcome.MISCONFIGURED:
                     self._count_refusal(file, ledger, record_id, attempt)
-            if ledger.records[record_id].state not in (DELIVERED, CC):
+            if ledger.records[record_id].state == CC:
+                backlog.note_dismissal(bundle)
+            elif not replaced and ledger.records[record_id].state != DELIVERED:
                 return False
             backlog.remove(bundle)
             backlog.workspace.sync(now=True)

@@ -23,6 +23,7 @@ _JSON = "application/json"
 _WITHOUT_BODY = (204, 205)
 # MemPalace's hooks read `queued` and `systemMessage`.
 _QUEUED = b'{"queued": true, "id": "%s", "systemMessage": "Stored by hookd, which will deliver it."}'
+_REPEAT = b'{"queued": true, "id": "%s", "repeat": true, "systemMessage": "A repeat, which hookd does not send again."}'
 
 
 class Reply:
@@ -32,8 +33,8 @@ class Reply:
         self._body = body
         self._head = f"HTTP/1.1 {status} {responses.get(status, 'OK')}\r\nContent-Type: {content_type}\r\n".encode()
 
-    def response(self, hook_id: str) -> web.StreamResponse:
-        body = _QUEUED % hook_id.encode() if self._body is None else self._body
+    def response(self, hook_id: str, is_repeat: bool) -> web.StreamResponse:
+        body = (_REPEAT if is_repeat else _QUEUED) % hook_id.encode() if self._body is None else self._body
         rest = b"\r\n" if self.status == 204 else b"Content-Length: %d\r\n\r\n%s" % (len(body), body)
         return cast(web.StreamResponse, _Acknowledgement(self.status, self._head, rest))
 

@@ -52,7 +52,12 @@ class Retrier:
             failures = Failures(workspace.directory)
             if not backlog.plan.full:
                 failures.keep_only({bundle.key for bundle in backlog.plan.bundles})
-            bundles = backlog.plan.in_order(failures)
+            bundles = []
+            for bundle in backlog.plan.in_order(failures):
+                if backlog.is_replaced(bundle):
+                    backlog.remove(bundle)
+                else:
+                    bundles.append(bundle)
             new = [bundle for bundle in bundles if not failures.last(bundle.key)]
             retried = bundles[len(new) :] if time.monotonic() >= self._retry_at else []
             if self._refused and new and not any(bundle.twin for bundle in new):

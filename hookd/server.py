@@ -13,6 +13,7 @@ from .intake import Intake
 from .json_route import JsonEntrance
 from .listener import Connection
 from .monitor import Monitor
+from .paths import Paths
 from .proxy import Proxy
 from .reading import Refused, let_body_come
 from .webhook_route import WebhookEntrance
@@ -27,15 +28,20 @@ class Server:
             )
             for route in config.routes
         }
+        self._paths = Paths(config.routes, passthrough=proxy is not None)
         self._monitor = monitor
+        self._monitor_is_open = not (config.may_be_public or config.metrics_token)
+        self._monitor_tokens = [Token(text) for text in (config.metrics_token, config.token) if text]
         self._proxy = proxy
 
     async def handle(self, request: web.BaseRequest, connection: Connection) -> web.StreamResponse:
-        entrance = self._entrances.get(request.path)
+        entrance, path = self._entrances.get(request.path), ""
+        if entrance is None and (below := self._paths.below(request)):
+            entrance, path = self._entrances[below[0].path], below[1]
         if entrance and self._proxy and request.method not in entrance.methods:
             entrance = None
         try:
-            response = await (entrance.take(request, connection) if entrance else self._without_route(request))
+            response = await (entrance.take(request, connection, path) if entrance else self._without_route(request))
         except Refused as refusal:
             response = refusal.response()
         if entrance:
@@ -44,13 +50,18 @@ class Server:
 
     async def _without_route(self, request: web.BaseRequest) -> web.StreamResponse:
         if request.path == f"{OWN_PATHS}health":
-            return web.json_response(await self._monitor.health())
+            return web.json_response(await self._monitor.health() if self._may_monitor(request) else {"status": "up"})
         if request.path == f"{OWN_PATHS}metrics":
+            if not self._may_monitor(request):
+                raise Refused(401, "Send hookd's metrics_token as a bearer token.", {"WWW-Authenticate": "Bearer"})
             return web.Response(text=await self._monitor.metrics())
         if not self._proxy or request.path.startswith(OWN_PATHS):
-            raise Refused(404, "No route has this path.")
+            return web.json_response({"detail": "No route has this path."}, status=404)
         # The palace daemon asks no key for its health, so hooks send none.
         if (request.method, request.path) != ("GET", "/health"):
             self._token.require(request)
         await let_body_come(request)
         return await self._proxy.forward(request, self._token.admits(request))
+
+    def _may_monitor(self, request: web.BaseRequest) -> bool:
+        return self._monitor_is_open or any(token.admits(request) for token in self._monitor_tokens)

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import logging
 import math
-import string
 import time
 from functools import partial
-from urllib.parse import quote
 
 from aiohttp import web
 
@@ -19,14 +17,18 @@ from .config import Route
 from .entrance import Entrance, stamp
 from .intake import Intake
 from .listener import Connection
+from .paths import escaped, refuse_way_out
 from .proxy import OF_ONE_HOP
 from .reading import Refused, body_at_hand, body_chunks, not_stored
+from .recent_ids import addressed_id, is_repeatable
 from .verify.scheme import Identity, Proof, Scheme, Unverified
 from .writer import Arrival
 
 _MOST_IN_LINE = 64 << 10  # A larger body gets a file of its own.
 _MOST_HEADER_BYTES = 32 << 10
 _LOG_EVERY = 60
+
+_Address = tuple[str, str]  # The path below the route's, and the query.
 
 
 class WebhookEntrance(Entrance):
@@ -38,7 +40,7 @@ class WebhookEntrance(Entrance):
         self._dropped = {name.lower().encode() for name in (*OF_ONE_HOP, "Content-Length", self._scheme.secret_header)}
         self._logged = -math.inf
 
-    async def take(self, request: web.BaseRequest, connection: Connection) -> web.StreamResponse:
+    async def take(self, request: web.BaseRequest, connection: Connection, path: str) -> web.StreamResponse:
         if not self.route.verify:
             self._token.require(request)
         self._require_method(request)
@@ -46,14 +48,16 @@ class WebhookEntrance(Entrance):
         if handshake is not None:
             return handshake
         query = request.raw_path.partition("?")[2]
-        if query:  # What a URL cannot hold as it is gets escaped. All else stays.
-            query = quote(query, string.punctuation, errors="surrogateescape")
+        if query:
+            query = escaped(query)
+        if path:
+            refuse_way_out(path)
         try:
             proof = self._scheme.proof(request.headers, query)
             data = body_at_hand(request, self.route.max_body_bytes)
             if data is None or len(data) > _MOST_IN_LINE:
-                return await self._take_in_chunks(request, connection, proof, query, data)
-            return await self._take_small(request, proof, query, data)
+                return await self._take_in_chunks(request, connection, proof, (path, query), data)
+            return await self._take_small(request, proof, (path, query), data)
         except Unverified as error:
             if time.monotonic() - self._logged > _LOG_EVERY:  # Anyone can cause this, so it must not fill the log.
                 self._logged = time.monotonic()
@@ -64,14 +68,16 @@ class WebhookEntrance(Entrance):
             self._intake.note_refusal(str(error))
             raise not_stored(str(error)) from None
 
-    async def _take_small(self, request: web.BaseRequest, proof: Proof, query: str, data: bytes) -> web.StreamResponse:
+    async def _take_small(
+        self, request: web.BaseRequest, proof: Proof, address: _Address, data: bytes
+    ) -> web.StreamResponse:
         identity = self._verified(request, proof, Body.of(data))
         if identity.handshake is not None:
             return identity.handshake
-        return self._answer(await self._intake.store(self._arrival(request, query, identity, data, len(data))))
+        return self._answer(await self._intake.store(self._arrival(request, proof, address, identity, data, len(data))))
 
     async def _take_in_chunks(
-        self, request: web.BaseRequest, connection: Connection, proof: Proof, query: str, at_hand: bytes | None
+        self, request: web.BaseRequest, connection: Connection, proof: Proof, address: _Address, at_hand: bytes | None
     ) -> web.StreamResponse:
         held, upload, handed_over = bytearray(at_hand or b""), None, False
         try:
@@ -83,14 +89,14 @@ class WebhookEntrance(Entrance):
                         await upload.add(held)
                         held = bytearray()
             if upload is None and len(held) <= _MOST_IN_LINE:
-                return await self._take_small(request, proof, query, bytes(held))
+                return await self._take_small(request, proof, address, bytes(held))
             upload = upload or Upload(self._intake.uploads)
             await upload.add(held)
             identity = await upload.run(partial(self._verified, request, proof, upload.body))
             if identity.handshake is not None:
                 return identity.handshake
             await upload.sync()
-            stored = self._intake.store(self._arrival(request, query, identity, upload.name, upload.body.size))
+            stored = self._intake.store(self._arrival(request, proof, address, identity, upload.name, upload.body.size))
             handed_over = True
             return self._answer(await stored)
         finally:
@@ -102,12 +108,26 @@ class WebhookEntrance(Entrance):
         return self._scheme.identify(request.headers, body)
 
     def _arrival(
-        self, request: web.BaseRequest, query: str, identity: Identity, body: bytes | str, size: int
+        self,
+        request: web.BaseRequest,
+        proof: Proof,
+        address: _Address,
+        identity: Identity,
+        body: bytes | str,
+        size: int,
     ) -> Arrival:
-        hook_id, scheme = self._new_id(request, identity.delivery_id), self._scheme
+        (path, query), scheme = address, self._scheme
         headers, query, event = self._stored_headers(request, query), scheme.stored_query(query), identity.event[:200]
-        line = webhook_line(hook_id, stamp(), request.method, query, headers, event, scheme.name, body, size)
-        return Arrival(hook_id, line, body, size) if isinstance(body, str) else Arrival(hook_id, line)
+        bare_id = self._new_id(request, identity.delivery_id)
+        hook_id = addressed_id(bare_id, path, query) if is_repeatable(bare_id) else bare_id
+        line = webhook_line(
+            hook_id, stamp(), request.method, query, headers, event, scheme.name, body, size, path, proof.secret_hint
+        )
+        # Format 2 took no request below the route's path, so none of its ids stands for one.
+        id_in_format_2 = "" if path else bare_id
+        if isinstance(body, str):
+            return Arrival(hook_id, line, id_in_format_2, body, size)
+        return Arrival(hook_id, line, id_in_format_2)
 
     def _stored_headers(self, request: web.BaseRequest, query: str) -> str:
         """The end-to-end ones, without hookd's own credentials."""

@@ -78,7 +78,8 @@ class Worker(threading.Thread):
         if journal is None:
             return missing_parent(watch.sender.journal)
         with journal, Directory.make(self.route.directory) as directory:
-            files = [(file.name, file.kind, file.info.st_size, file.info.st_mtime_ns) for file in list_files(journal)]
+            listed = list_files(journal, patterns=self.route.selection(watch.sender.journal).files)
+            files = [(file.name, file.kind, file.info.st_size, file.info.st_mtime_ns) for file in listed]
             ledger = directory.stat(LEDGER)
             state = (files, ledger and (ledger.st_ino, ledger.st_ctime_ns))
             if state == watch.seen and time.monotonic() < watch.sender.due and not watch.problems:

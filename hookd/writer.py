@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import re
 import time
 from contextlib import suppress
 from typing import NamedTuple
@@ -17,35 +16,44 @@ from ..plugins.module_utils._journal import quarantine
 from ..plugins.module_utils._journal.files import list_files, read_files, stacks
 from .bodies import Bodies
 from .config import JSON, WEBHOOK, Route
-from .recent_ids import RecentIds, is_repeatable, same_delivery
+from .recent_ids import id_after, is_repeatable, same_delivery
+from .repeats import Repeats
+from .serials import file_name, serials
 
 # Space comes back a whole file at a time, so files stay small. But each new one costs two fsyncs.
 _FILE_BYTES = {JSON: 1 << 20, WEBHOOK: 8 << 20}
 # Delivery has to write its ledger before it can free anything, so hooks leave it this much of the disk.
 _RESERVED_BYTES = 64 << 10
-_SERIAL = re.compile(r"[\d-]{10}\.(\d{19})\.")
 
 
 class Arrival(NamedTuple):
     id: str
     line: bytes
+    id_in_format_2: str = ""  # By which a webhook that was stored in that format is still known.
     body_file: str | None = None  # An upload, which is the writer's to keep or delete.
     body_bytes: int = 0
+
+    def after(self, earlier: str) -> Arrival:
+        hook_id = id_after(self.id, earlier)
+        old, new = (f'"id": "{one}"'.encode() for one in (self.id, hook_id))
+        return self._replace(id=hook_id, line=self.line.replace(old, new, 1))
 
 
 class Receipt(NamedTuple):
     id: str  # For a repeat, that of the first.
     refusal: str | None = None
+    is_repeat: bool = False
 
 
 class Writer:
     """For one thread at a time. Every system call waits for the busy server's GIL, so a batch makes only two."""
 
-    def __init__(self, route: Route, bodies: Bodies) -> None:
+    def __init__(self, route: Route, bodies: Bodies, repeats: Repeats) -> None:
         self.repeats = 0
         self._route = route
         self._bodies = bodies
-        self._recent = RecentIds(route.directory, route.dedupe_for, route.dedupe_max_ids)
+        self._repeats = repeats
+        self._recent = repeats.recent
         self._recalled = not route.dedupe_for
         self._fd: int | None = None
         self._file = ""
@@ -58,6 +66,7 @@ class Writer:
         new: dict[str, Arrival] = {}
         try:
             self._recall()
+            self._repeats.begin_batch()
             receipts = [self._admit(arrival, new) for arrival in arrivals]
             self._append(list(new.values()))
         except (OSError, RecoveryError) as error:
@@ -65,12 +74,17 @@ class Writer:
             receipts, new = [Receipt("", explain(error, self._route.journals[0]))] * len(arrivals), {}
         self.repeats += sum(not receipt.refusal for receipt in receipts) - len(new)
         for arrival in arrivals:
-            if arrival.body_file and new.get(same_delivery(arrival.id)) is not arrival:
+            if arrival.body_file and all(arrival.body_file != stored.body_file for stored in new.values()):
                 self._bodies.remove(arrival.body_file)
         return receipts
 
     def save_ids(self) -> None:
         self._recall()
+        self._recent.save()
+
+    def dismiss(self, hook_id: str) -> None:
+        self._recall()
+        self._recent.dismiss(hook_id)
         self._recent.save()
 
     def try_saving_ids(self) -> None:
@@ -81,9 +95,16 @@ class Writer:
         """Add it to `new`, unless it is a repeat or there is no room."""
         delivery = same_delivery(arrival.id)
         if is_repeatable(arrival.id):
-            first = new[delivery].id if delivery in new else self._recent.first(arrival.id)
-            if first:
-                return Receipt(first)
+            if delivery in new:
+                return Receipt(new[delivery].id, is_repeat=True)
+            latest = self._recent.latest
+            if earlier := latest(arrival.id) or (arrival.id_in_format_2 and latest(arrival.id_in_format_2)):
+                try:
+                    if self._repeats.is_repeat(arrival.id, earlier):
+                        return Receipt(earlier, is_repeat=True)
+                except (OSError, RecoveryError) as error:  # The other hooks of the batch need not suffer.
+                    return Receipt("", explain(error, self._route.directory))
+                arrival = arrival.after(earlier)
         if not new and (self._fd is None or self._file_bytes >= self._full_at):
             self._reopen(arrival)
         refusal = self._lack_of_room(arrival)
@@ -155,10 +176,10 @@ class Writer:
         self._recent.save()
         # Names give the order of delivery, so they go on rising when the clock is set back.
         self._serial = max(time.time_ns(), (self._serial or _last_serial(journal)) + 1)
-        self._file = f"{time.strftime('%Y-%m-%d', time.gmtime(self._serial // 10**9))}.{self._serial}.jsonl"
+        self._file = file_name(self._serial)
         self._file_bytes = 0
         return journal.open(self._file, os.O_WRONLY | os.O_APPEND, journal.access_beside())
 
 
 def _last_serial(journal: Directory) -> int:
-    return max((int(found[1]) for found in map(_SERIAL.match, journal.names()) if found), default=0)
+    return max(serials(journal.names()), default=0)

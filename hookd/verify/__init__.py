@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from ...plugins.module_utils._common.errors import RecoveryError
 from .passwords import Basic, Gitlab, Query
 from .scheme import Scheme
-from .signatures import Github, Hmac, Shopify, Slack, Standard, Stripe
+from .signatures import Github, Hmac, Shopify
+from .timed_signatures import Slack, Standard, Stripe
 
 SCHEMES: dict[str, type[Scheme]] = {
     scheme.name: scheme for scheme in (Github, Gitlab, Stripe, Slack, Shopify, Standard, Hmac, Basic, Query)
@@ -34,6 +36,8 @@ def build_scheme(options: dict[str, Any], where: str) -> Scheme:
         raise RecoveryError(f"{where}.secret is empty, as after a failed lookup. With no secret, anyone could sign.")
     for name in set(given) - set(scheme.takes):
         raise RecoveryError(f"{where}.{name} means nothing for the scheme {scheme.name}.")
+    if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]*", given.get("header", ""), re.ASCII):
+        raise RecoveryError(f"{where}.header must be the name of a header, such as X-Signature, and nothing more.")
     try:
         return scheme(secrets, given)
     except RecoveryError as error:

@@ -1,4 +1,4 @@
-"""The schemes in which the sender shows the secret itself. It is then taken out of the request."""
+"""The schemes in which the sender shows the secret itself. It is taken out for storing, and put back for delivery."""
 
 from __future__ import annotations
 
@@ -7,30 +7,58 @@ import hashlib
 import hmac
 from collections.abc import Mapping, Sequence
 from typing import Any
-from urllib.parse import unquote_plus, unquote_to_bytes
+from urllib.parse import quote, unquote_plus, unquote_to_bytes
 
 from ...plugins.module_utils._common.errors import RecoveryError
+from ...plugins.module_utils._delivery.webhook import Webhook
 from .scheme import Headers, Proof, Scheme, Unverified, as_sent, required
 
 
 class _Password(Scheme):
     def __init__(self, secrets: Sequence[str], options: Mapping[str, Any]) -> None:
+        self._secrets = [(_hint(secret), secret) for secret in secrets]
         # Digests are compared, so that the time does not even tell a secret's length.
-        self._digests = [hashlib.sha256(as_sent(secret)).digest() for secret in secrets]
+        self._proofs = [
+            (hashlib.sha256(as_sent(secret)).digest(), Proof(secret_hint=hint)) for hint, secret in self._secrets
+        ]
+
+    def with_secret(self, webhook: Webhook, hint: object, receiver_query: str) -> Webhook:
+        secret = next((secret for known, secret in self._secrets if known == hint), self._secrets[0][1])
+        return self._put_back(webhook, secret, receiver_query)
+
+    def _put_back(self, webhook: Webhook, secret: str, receiver_query: str) -> Webhook:
+        raise NotImplementedError
+
+    def _with_header(self, webhook: Webhook, value: str, *secrets: str) -> Webhook:
+        header = (self.secret_header, as_sent(value).decode("latin-1"))
+        return webhook._replace(headers=[*webhook.headers, header], secrets=tuple(filter(None, secrets)))
 
     def _check(self, what: str, *offered: bytes) -> Proof:
         digests = [hashlib.sha256(one).digest() for one in offered]
-        if not sum(hmac.compare_digest(digest, known) for digest in digests for known in self._digests):
+        proofs = [proof for digest in digests for known, proof in self._proofs if hmac.compare_digest(digest, known)]
+        if not proofs:
             raise Unverified(f"{what} is wrong.")
-        return Proof()
+        return proofs[0]
+
+
+def _hint(secret: str) -> str:
+    """Enough to tell a route's secrets apart, and too little to confirm a guess at one."""
+    return hashlib.pbkdf2_hmac("sha256", as_sent(secret), b"hookd", 20_000, 2).hex()
 
 
 class Gitlab(_Password):
     name = "gitlab"
-    secret_header = "X-Gitlab-Token"
+    takes = ("header",)
+
+    def __init__(self, secrets: Sequence[str], options: Mapping[str, Any]) -> None:
+        super().__init__(secrets, options)
+        self.secret_header = options.get("header") or "X-Gitlab-Token"
 
     def proof(self, headers: Headers, query: str) -> Proof:
         return self._check(self.secret_header, as_sent(required(headers, self.secret_header)))
+
+    def _put_back(self, webhook: Webhook, secret: str, receiver_query: str) -> Webhook:
+        return self._with_header(webhook, secret, secret)
 
 
 class Basic(_Password):
@@ -53,6 +81,10 @@ class Basic(_Password):
         except ValueError:
             offered = b""
         return self._check("The user or the password", offered)
+
+    def _put_back(self, webhook: Webhook, secret: str, receiver_query: str) -> Webhook:
+        encoded = base64.b64encode(as_sent(secret)).decode()
+        return self._with_header(webhook, f"Basic {encoded}", encoded, secret.partition(":")[2])
 
 
 class Query(_Password):
@@ -78,6 +110,13 @@ class Query(_Password):
         """Such as X-Original-URL."""
         ours = [pair for pair in query.split("&") if self._is_ours(pair)]
         return [name for name, value in headers.items() if any(pair in value for pair in ours)]
+
+    def _put_back(self, webhook: Webhook, secret: str, receiver_query: str) -> Webhook:
+        if any(map(self._is_ours, receiver_query.split("&"))):
+            return webhook
+        encoded = quote(as_sent(secret), safe="")
+        query = "&".join(filter(None, [webhook.query, f"{quote(self._param, safe='')}={encoded}"]))
+        return webhook._replace(query=query, secrets=(encoded, secret))
 
     def _is_ours(self, pair: str) -> bool:
         return unquote_plus(pair.partition("=")[0]) == self._param

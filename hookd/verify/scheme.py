@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from aiohttp import web
 from ...plugins.module_utils._delivery.webhook import Body, Webhook
 
 Headers = Mapping[str, str]  # Their names match in any case.
-_MOST_PARSED_BYTES = 1 << 20  # Parsed JSON can take twenty times its size.
+MOST_PARSED_BYTES = 1 << 20  # Parsed JSON can take twenty times its size.
 
 
 class Unverified(Exception):
@@ -23,6 +24,8 @@ class Proof(NamedTuple):
 
     signatures: Sequence[str] = ()
     signed_first: str = ""  # What the signed text has in front of the body.
+    secret_hint: str = ""  # Which of the route's secrets the sender has shown, if it shows one.
+    signs_form_field: bool = False  # Then only the value of the form's field `payload` is signed.
 
 
 class Identity(NamedTuple):
@@ -39,8 +42,15 @@ class Scheme:
     signs_time = False
     reply_body: str | None = None
     challenge = ""  # For the header WWW-Authenticate.
-    id_headers: tuple[str, ...] = ("X-GitHub-Delivery", "X-Shopify-Webhook-Id", "webhook-id")
-    event_headers: tuple[str, ...] = ("X-GitHub-Event", "X-Gitlab-Event", "X-Shopify-Topic")
+    # Not X-WC-Webhook-Delivery-ID, which WooCommerce makes from the time: all events of one second share it.
+    id_headers: tuple[str, ...] = (
+        *("X-GitHub-Delivery", "X-Shopify-Webhook-Id", "webhook-id"),
+        *("svix-id", "X-Gogs-Delivery"),
+    )
+    event_headers: tuple[str, ...] = (
+        *("X-GitHub-Event", "X-Gitlab-Event", "X-Shopify-Topic"),
+        *("X-Event-Key", "X-Gogs-Event", "X-WC-Webhook-Topic"),
+    )
     secret_header = ""  # The one that holds the secret itself, and is never stored.
 
     def __init__(self, secrets: Sequence[str], options: Mapping[str, Any]) -> None:
@@ -71,6 +81,10 @@ class Scheme:
     def signed_now(self, webhook: Webhook) -> Webhook:
         return webhook
 
+    def with_secret(self, webhook: Webhook, hint: object, receiver_query: str) -> Webhook:
+        """With the secret that was not stored: the one that the sender showed, or else the newest."""
+        return webhook
+
 
 def first_of(headers: Headers, names: Sequence[str]) -> str:
     for name in names:
@@ -91,10 +105,27 @@ def as_sent(text: str) -> bytes:
     return text.encode("utf-8", "surrogateescape")
 
 
-def json_texts(body: Body) -> dict[str, str]:
-    """The texts at the top of a JSON object. Any other body has none."""
+def json_object(body: Body) -> dict[str, object]:
+    """Empty for any other body, and for one that is too large to parse."""
     try:
-        parsed = json.loads(body.read()) if body.size <= _MOST_PARSED_BYTES else None
+        parsed = json.loads(body.read()) if body.size <= MOST_PARSED_BYTES else None
     except (ValueError, RecursionError):
         return {}
-    return {name: value for name, value in parsed.items() if isinstance(value, str)} if isinstance(parsed, dict) else {}
+    return parsed if isinstance(parsed, dict) else {}
+
+
+def text_at(parsed: object, *names: str) -> str:
+    """Empty if there is no text under these keys."""
+    for name in names:
+        parsed = parsed.get(name) if isinstance(parsed, dict) else None
+    return parsed if isinstance(parsed, str) else ""
+
+
+def id_in_body(body: Body, parsed: object, name: str) -> str:
+    """A body that is too large to parse is known by its digest."""
+    if body.size <= MOST_PARSED_BYTES:
+        return text_at(parsed, name)
+    digest = hashlib.sha256()
+    for chunk in body.chunks():
+        digest.update(chunk)
+    return digest.hexdigest()

@@ -20,7 +20,7 @@ options:
     default: 0
     version_added: 1.1.0
   payloads:
-    description: Include the samples' bodies, and a webhook's query and headers. They can hold secrets.
+    description: Include the samples' bodies, and a webhook's path, query and headers. They can hold secrets.
     type: bool
     default: false
     version_added: 1.1.0
@@ -56,8 +56,8 @@ routes:
     - C(records) are the ledger's records that block. A C(refused) one was not processed, and hookd still tries it.
     - With O(samples), C(samples) has the lists C(pending) and C(quarantined). A request has C(id), C(received),
       C(bytes) and C(idempotency_key), in the quarantine its C(reason), and as a webhook its C(method) and C(event).
-    - O(payloads) adds C(body). A webhook gets C(query), C(headers), and the first 64 KiB as C(body) or, if that is not
-      UTF-8, as C(body_base64). C(truncated) says whether there is more.
+    - O(payloads) adds C(body). A webhook gets C(path), C(query), C(headers), and the first 64 KiB as C(body) or, if
+      that is not UTF-8, as C(body_base64). C(truncated) says whether there is more.
     - The other keys are those of M(outage.recovery.journal_info), M(outage.recovery.ledger_info) and
       M(outage.recovery.hookd_route).
   type: dict

@@ -34,7 +34,21 @@ WORDS = {
     "stored_webhook": [
         *_BYTES,
         *(b'"method": ', b'"query": ', b'"headers": ', b'"bytes": ', b'"base64": ', b'"file": ', b'"id": ', b'"ts": '),
-        *(b'"event": ', b'"', b", ", b"null", b"true", b"[]", b"0", b'"A: b\\n"', b'"\\r"', b'"\\ud800"', b'"QQ=="'),
+        *(
+            b'"path": ',
+            b'"/a"',
+            b'"event": ',
+            b'"',
+            b", ",
+            b"null",
+            b"true",
+            b"[]",
+            b"0",
+            b'"A: b\\n"',
+            b'"\\r"',
+            b'"\\ud800"',
+            b'"QQ=="',
+        ),
         *(b'"../ledger"', b'"%s.body"' % (b"0" * 32), b"\\u0100", b": "),
     ],
     "recent_ids": [*_BYTES, _ID.encode(), b"6b000000", b"00000000", b"f", b"_", b"-"],
@@ -94,9 +108,14 @@ def stored_webhook(content):
             json.dumps([request_id(entry), describe_request(_NO_ROUTE, entry, True)], ensure_ascii=False).encode()
             with suppress(DamagedWebhook):
                 webhook = read_webhook(entry, _NO_ROUTE)
-                sent = [webhook.method, webhook.query, *(text for pair in webhook.headers for text in pair)]
+                sent = [
+                    webhook.method,
+                    webhook.path,
+                    webhook.query,
+                    *(text for pair in webhook.headers for text in pair),
+                ]
                 assert not set("".join(sent).encode("latin-1")) & set(b"\0\r\n")
-                assert " " not in webhook.method + webhook.query
+                assert " " not in webhook.method + webhook.path + webhook.query
                 assert b"\0" not in os.fsencode(webhook.received)  # A command gets it in its environment.
 
 
@@ -105,9 +124,9 @@ def recent_ids(content):
     before, after, new = (repeatable_id(os.urandom(8).hex()) for dummy in range(3))
     with tempfile.TemporaryDirectory() as route:
         Path(route, "recent-ids").write_bytes(f"{before}\n".encode() + content)
-        recent = RecentIds(route, seconds=60, most=1000)
+        recent = RecentIds(route, most=1000)
         recent.load([after, content.decode("latin-1")])
         recent.save()
-        recent = RecentIds(route, seconds=60, most=1000)
+        recent = RecentIds(route, most=1000)
         recent.load([])
-    assert [recent.first(hook_id) for hook_id in (before, after, new)] == [before, after, None]
+    assert [recent.latest(hook_id) for hook_id in (before, after, new)] == [before, after, None]

@@ -35,7 +35,7 @@ def test_a_held_and_blocked_route_of_format_1(tmp_path, receiver, mode):
     request, later = receiver.requests
     assert (request.headers["Content-Type"], later.body) == ("application/json", {"n": 3})
     # Release 1.0 reads only format 1, so it can take over a JSON route again, but never a webhook route.
-    assert json.loads((state / "once/hookd-route.json").read_bytes())["format"] == (1 if mode == "json" else 2)
+    assert json.loads((state / "once/hookd-route.json").read_bytes())["format"] == (1 if mode == "json" else 3)
     assert (request.body, request.headers["Idempotency-Key"]) == ({"n": 2}, "two")
 
 
@@ -52,6 +52,36 @@ def test_a_webhook_route_of_format_2(tmp_path, receiver):
         signed = {"Stripe-Signature": stripe.WebhookSignature.generate_signature_header(repeat, "whsec_sample")}
         assert (hookd.post("/stripe", repeat.encode(), signed), hookd.gauge("repeats_total", "stripe")) == (200, 1)
         wait_for(lambda: len(receiver.requests) == 3)
+        assert (hookd.post("/stripe?a=1", repeat.encode(), signed), hookd.gauge("repeats_total", "stripe")) == (200, 2)
     for request in receiver.requests:
         assert stripe.Webhook.construct_event(request.raw, request.headers["Stripe-Signature"], "whsec_sample")
     assert sorted(body["id"] for body in receiver.bodies) == ["large", "refused", "rejected"]
+
+
+def test_an_event_that_format_2_quarantined_is_replaced_by_the_senders_next_copy(tmp_path, receiver):
+    state = copy_sample("format-2/hookd", tmp_path)
+    verify = {"scheme": "stripe", "secret": "whsec_sample"}
+    route = {"mode": "webhook", "verify": verify, "dedupe_for": "5000w", "receiver": http(receiver)}
+    again = '{"id": "rejected"}'
+    signed = {"Stripe-Signature": stripe.WebhookSignature.generate_signature_header(again, "whsec_sample")}
+    with Hookd(tmp_path, {"stripe": route}, state_dir=str(state)) as hookd:
+        for query, quarantined in [("a=2", 1), ("a=1", 0), ("a=1", 0)]:
+            hookd.post(f"/stripe?{query}", again.encode(), signed)
+            wait_for(lambda: hookd.gauge("backlog_bytes", "stripe") == 0)
+            assert hookd.gauge("quarantined_entries", "stripe") == quarantined
+    assert [one.path for one in receiver.requests if one.body["id"] == "rejected"] == ["/hook?a=2", "/hook?a=1"]
+
+
+def test_a_webhook_route_of_format_3(tmp_path, receiver):
+    state = copy_sample("format-3/hookd", tmp_path)
+    route = run_module("hookd_info", state_dir=state)["routes"]["gitlab"]
+    assert (route["pending"], route["quarantined"]) == (1, 1)
+    verify = {"scheme": "gitlab", "secret": ["newer", "sample"]}
+    route = {"mode": "webhook", "verify": verify, "dedupe_for": "5000w", "receiver": http(receiver)}
+    with Hookd(tmp_path, {"gitlab": route}, state_dir=str(state)) as hookd:
+        for name in ("delivered", "waiting", "dismissed", "rejected"):
+            hookd.post("/gitlab/below?a=1", {"id": name}, {"X-Gitlab-Token": "sample", "Idempotency-Key": name})
+        wait_for(lambda: hookd.gauge("backlog_bytes", "gitlab") == 0)
+        assert hookd.gauge("quarantined_entries", "gitlab") == 0
+    assert [body["id"] for body in receiver.bodies] == ["waiting", "dismissed", "rejected"]
+    assert {(one.path, one.headers["X-Gitlab-Token"]) for one in receiver.requests} == {("/hook/below?a=1", "sample")}

@@ -27,7 +27,9 @@ class Hookd:
     def __init__(self, home, routes, env=None, prefix=(), trust=None, **settings):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.config = {"listen": f"127.0.0.1:{self.port}", "state_dir": f"{home}/state", "routes": routes, **settings}
+        self.config = {"listen": f"127.0.0.1:{self.port}", "state_dir": f"{home}/state", "routes": routes}
+        self.config.update({"metrics_token": "for-prometheus", **settings})
+        self.config = {name: value for name, value in self.config.items() if value is not None}
         self.state = Path(self.config["state_dir"])
         self.file = Path(home, "hookd.yml")
         self.log = Path(home, "hookd.log")
@@ -88,8 +90,15 @@ class Hookd:
         raw = body if isinstance(body, bytes) else json.dumps(body).encode()
         return self.request("POST", path, raw, {**token, **(headers or {})})[0]
 
+    def _monitored(self, page):
+        bearer = {"Authorization": f"Bearer {self.config['metrics_token']}"}
+        return self.request("GET", f"/_hookd/{page}", None, bearer)[1].decode()
+
+    def health(self):
+        return json.loads(self._monitored("health"))
+
     def metrics(self):
-        lines = self.request("GET", "/_hookd/metrics")[1].decode().splitlines()
+        lines = self._monitored("metrics").splitlines()
         return {line.split()[0]: float(line.split()[1]) for line in lines if not line.startswith("#")}
 
     def gauge(self, name, route):

@@ -33,6 +33,11 @@ def test_a_verified_webhook_route_needs_no_token_and_has_its_own_defaults(load):
     assert (route.dedupe_for, route.max_body_bytes, route.stalled_after) == (86400, 25 << 20, 900)
 
 
+def test_only_json_routes_on_loopback_count_as_private(load):
+    texts = (ROUTES, f"listen: 0.0.0.0:80\ntoken: t\n{ROUTES}", f"routes: {{a: {{{VERIFIED}}}}}")
+    assert [load(text).may_be_public for text in texts] == [False, True, True]
+
+
 def test_routes_can_share_settings_through_an_anchor(load):
     config = load(f"routes:\n  a: &a {{{RUN}, rate: 2}}\n  b: {{<<: *a, rate: 3}}\n")
     assert [route.rate for route in config.routes] == [2, 3]
@@ -46,6 +51,7 @@ def test_routes_can_share_settings_through_an_anchor(load):
         (f"token: *s3cret\n{ROUTES}", "line 1 is not valid YAML"),
         (f"token: ''\n{ROUTES}", "token must be"),
         (f"token:\n{ROUTES}", "token is empty"),
+        (f"metrics_token: ' '\n{ROUTES}", "metrics_token must be"),
         (f"token: !!bool s3cret\n{ROUTES}", "tag"),
         (f"listen: a..b:80\n{ROUTES}", "listen must be"),
         ("routes: {a: {receiver: {type: palace, api_key:s3cret}}}", "a space is missing"),
@@ -78,13 +84,19 @@ def test_routes_can_share_settings_through_an_anchor(load):
                 ("set_aside_after: 1h", "set_aside_after needs `idempotent: true`"),
                 ("idempotent: true, on_rejected: block", "on_rejected cannot be block"),
                 ("mode: webhook, max_body_bytes: 26214401", "max_body_bytes must be above 0 and at most"),
+                ("ignore_files: audit.jsonl", "ignore_files chooses among the files of a `journal`"),
+                ("idempotent: true, journal: /j, files: ['']", "files must be a list of patterns"),
+                ("mode: webhook, verify: {scheme: gitlab, secret: a, header: 'A: s3cret'}", "verify.header must be"),
                 ("mode: webhook, verify: ", "verify is empty"),
                 ("mode: webhook, verify: {}", "verify.scheme is required"),
                 ("mode: webhook, verify: {scheme: github, secret: }", "verify.secret is required"),
                 ("mode: webhook, verify: {scheme: github, secret: []}", "verify.secret is empty"),
                 ("mode: webhook, verify: {scheme: github, secret: [s3cret, ' ']}", "verify.secret is empty"),
                 ("mode: webhook, verify: {scheme: github, secret: s3cret, param: a}", "verify.param means nothing"),
-                ("mode: webhook, verify: {scheme: standard, secret: whpk_s3cret}", "verify.secret must be base64"),
+                (
+                    "mode: webhook, verify: {scheme: standard, secret: whpk_s3cret}",
+                    "verify.secret must be a shared one",
+                ),
                 ("mode: webhook, verify: {scheme: basic, secret: s3cret}", "verify.secret must be `user:password`"),
                 ("mode: webhook, verify: {scheme: github, secret: s3cret}, resign: true", "resign needs verify"),
             ]

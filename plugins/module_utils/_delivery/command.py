@@ -65,7 +65,8 @@ class CommandReceiver(Receiver):
         if code == 0:
             return Attempt(Outcome.ACCEPTED, "exit 0", code=0)
         collector.join(0.1)
-        return Attempt(Outcome.UNKNOWN, f"exit {code}", excerpt(output.decode(errors="replace")), code)
+        words = excerpt(output.decode(errors="replace"), parcel.webhook.secrets if parcel.webhook else ())
+        return Attempt(Outcome.UNKNOWN, f"exit {code}", words, code)
 
 
 def running_commands() -> dict[str, int]:
@@ -89,6 +90,7 @@ def _variables(webhook: Webhook) -> dict[str, str]:
         "WEBHOOK_ID": webhook.id,
         "WEBHOOK_RECEIVED": webhook.received,
         "WEBHOOK_METHOD": webhook.method,
+        "WEBHOOK_PATH": webhook.path,
         "WEBHOOK_QUERY": webhook.query,
     }
 

@@ -133,5 +133,5 @@ def _envelope(webhook: Webhook) -> tuple[str, Mapping[str, object]]:
         except UnicodeDecodeError:
             is_text = False
     about = {"id": webhook.id, "received": webhook.received, "method": webhook.method, "query": webhook.query}
-    rest = json.dumps({**about, "headers": webhook.header_texts()}).encode()
+    rest = json.dumps({**about, "path": webhook.path, "headers": webhook.header_texts()}).encode()
     return _WITH_TEXT if is_text else _WITH_BYTES, {"body": rest, "content": content}

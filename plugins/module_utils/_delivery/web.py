@@ -87,14 +87,14 @@ class HttpReceiver(Receiver):
         if not any(name.title() == "Idempotency-Key" for name, dummy in webhook.headers):
             own["Idempotency-Key"] = key
         headers = [*(pair for pair in webhook.headers if pair[0].title() not in own), *own.items()]
-        query = webhook.query and f"{'&' if '?' in self._target else '?'}{webhook.query}"
         body = None if webhook.method in ("GET", "DELETE") and not webhook.body.size else webhook.body
-        return self._endpoint.stream(webhook.method, self._target + query, headers, body, timeout)
+        return self._endpoint.stream(webhook.method, webhook.target_below(self._target), headers, body, timeout)
 
     def _judge(self, reply: Reply, parcel: Parcel) -> Attempt:
         outcome, cause = self._statuses.judge(reply, of_webhook=parcel.webhook is not None)
         compressed = reply.headers.get("Content-Encoding", "identity") != "identity"  # A webhook's sender can allow it.
-        words = "" if compressed else excerpt((reply.body or b"")[:65536].decode(errors="replace"), self._secrets)
+        secrets = [*self._secrets, *(parcel.webhook.secrets if parcel.webhook else ())]
+        words = "" if compressed else excerpt((reply.body or b"")[:65536].decode(errors="replace"), secrets)
         if 300 <= reply.status < 400:
             words = "a redirect, which is never followed"
             if outcome is Outcome.UNKNOWN:

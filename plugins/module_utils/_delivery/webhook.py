@@ -27,6 +27,14 @@ class Webhook(NamedTuple):
     query: str  # As in the URL, without the `?`.
     headers: list[tuple[str, str]]  # In order, with repeats. Each character stands for one byte, as in Latin-1.
     body: Body
+    path: str = ""  # What the sender added below the route's path. It starts with `/`, and is escaped as in the URL.
+    secrets: tuple[str, ...] = ()  # They are in the headers or the query, and a receiver's answer may echo them.
+
+    def target_below(self, receiver_target: str) -> str:
+        """The receiver's own path and query come first."""
+        path, dummy, query = receiver_target.partition("?")
+        query = "&".join(filter(None, [query, self.query]))
+        return (path.removesuffix("/") + self.path if self.path else path) + (query and f"?{query}")
 
     def header_texts(self) -> dict[str, str]:
         """By name in lower case, read as UTF-8, with repeats joined by commas."""

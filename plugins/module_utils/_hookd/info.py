@@ -18,6 +18,7 @@ from .._journal.entry import Entry, stamp_seconds
 from .._journal.entry_times import EntryTimes
 from .._journal.files import read_files, stacks
 from .._journal.info import describe_journal
+from .._journal.selection import FILE_OPTIONS, Selection
 from .._ledger.info import describe_ledger, observe_ledger
 from .progress import is_stalled
 from .requests import describe_request
@@ -50,9 +51,7 @@ def describe_hookd(
 def _route(path: str, entry_times: EntryTimes | None) -> dict[str, Any]:
     with Directory.make(path) as route:
         marker, held_by = read_marker(route), holders(route)
-    journals = [
-        describe_journal(one, entry_times=entry_times) for one in (f"{path}/{JOURNAL}", marker["journal"]) if one
-    ]
+    journals = [describe_journal(one, selection, entry_times=entry_times) for one, selection in _selections(path)]
     seen = observe_ledger(f"{path}/{LEDGER}", LEDGER_PREFIX)
     ledger = describe_ledger(seen, states=["uncertain", "dispatching"], max_records=20)
     blocked_by = [] if marker["idempotent"] else ledger["blocked_by"]
@@ -95,20 +94,28 @@ def _samples(route_path: str, most: int, payloads: bool) -> dict[str, list[dict[
     }
 
 
-def _journals(route_path: str) -> Iterator[Directory]:
+def _selections(route_path: str) -> list[tuple[str, Selection]]:
+    """The route's own journal, and then the one that it drains for another program."""
     with Directory.make(route_path) as route:
-        paths = [os.path.join(route_path, JOURNAL), read_marker(route)["journal"]]
-    return filter(None, (Directory.find(path) for path in paths if path))
+        marker = read_marker(route)
+    patterns = {option: marker[option] for option in FILE_OPTIONS}
+    other = [(marker["journal"], Selection(patterns))] if marker["journal"] else []
+    return [(os.path.join(route_path, JOURNAL), Selection()), *other]
+
+
+def _journals(route_path: str) -> Iterator[tuple[Directory, Selection]]:
+    return ((journal, selection) for path, selection in _selections(route_path) if (journal := Directory.find(path)))
 
 
 def _waiting(route_path: str) -> Iterator[Entry]:
-    for journal in _journals(route_path):
+    for journal, selection in _journals(route_path):
         with journal:
-            yield from (stack.entry for file in read_files(journal) for stack in stacks(*file, stacked=False))
+            files = read_files(journal, patterns=selection.files)
+            yield from (stack.entry for file in files for stack in stacks(*file, stacked=False))
 
 
 def _set_aside(route_path: str) -> Iterator[tuple[Entry, str]]:
-    for journal in _journals(route_path):
+    for journal, dummy in _journals(route_path):
         with journal:
             for record in quarantine.records(journal):
                 if entry := quarantine.entry_of(record):

@@ -36,9 +36,9 @@ def describe_request(route_path: str, entry: Entry, payloads: bool) -> dict[str,
 
 
 def _payload(webhook: Webhook) -> dict[str, Any]:
-    """Headers and the query can hold secrets, so they count as payload."""
+    """Headers, the path and the query can hold secrets, so they count as payload."""
     start, cut = _start(webhook.body), webhook.body.size > _MOST_SHOWN_BYTES
-    shown = {"query": webhook.query, "headers": webhook.header_texts(), "truncated": cut}
+    shown = {"path": webhook.path, "query": webhook.query, "headers": webhook.header_texts(), "truncated": cut}
     with suppress(UnicodeDecodeError):
         return {**shown, "body": codecs.getincrementaldecoder("utf-8")().decode(start, final=not cut)}
     return {**shown, "body_base64": base64.b64encode(start).decode()}

@@ -19,11 +19,14 @@ from .._common.text import printable
 from .._ledger.record import UNCERTAIN, Record
 from .progress import STALLED_AFTER
 
-# A route is of format 2 once it may hold webhooks, so that a release that cannot deliver them refuses it.
-_FORMATS = _JSON_ONLY, _WITH_WEBHOOKS = 1, 2
+# A route is of format 3 once it may hold webhooks, so that a release that would drop their paths refuses it.
+_JSON_ONLY, _WITH_WEBHOOKS = 1, 3
+_FORMATS = (1, 2, 3)
 _MARKER_DEFAULTS = {
     "idempotent": False,
     "journal": None,
+    "files": None,
+    "ignore_files": None,
     "configured": True,
     "mode": "json",
     "stalled_after": STALLED_AFTER,
@@ -51,7 +54,7 @@ def route_names(state: Directory) -> list[str]:
 
 
 def read_marker(route: Directory) -> dict[str, Any]:
-    """`idempotent`, `journal` (another one that the route drains, or None), `configured`, `mode`, `stalled_after`."""
+    """`journal` is another one that the route drains, or None. `files` and `ignore_files` are its patterns."""
     try:
         marker = json.loads(route.read(MARKER))
         readable = marker["format"] in _FORMATS

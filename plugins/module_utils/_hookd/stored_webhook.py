@@ -1,4 +1,7 @@
-"""Format 2: a webhook as a line of its route's journal, and a large body as a file in `<route>/bodies/`."""
+"""A webhook as a line of its route's journal, and a large body as a file in `<route>/bodies/`.
+
+A route of format 3 adds the keys `path` and `secret_hint` to the line of format 2.
+"""
 
 from __future__ import annotations
 
@@ -23,6 +26,7 @@ _TOKEN = r"[\w!#$%&'*+.^`|~-]+"
 _SENDABLE = {
     "ts": re.compile(r"[ -~]*"),
     "method": re.compile(_TOKEN, re.ASCII),
+    "path": re.compile(r'(?:/[!-"$->@-~]*)?'),
     "query": re.compile(r"[!-~]*"),
     "headers": re.compile(rf"(?:{_TOKEN}: [^\0\r\n\u0100-\U0010ffff]*(?:\n|\Z))*", re.ASCII),
 }
@@ -42,13 +46,16 @@ def webhook_line(
     verified: str,
     body: bytes | str,
     size: int,
+    path: str = "",
+    secret_hint: str = "",
 ) -> bytes:
     """`body` is the bytes, or the name of their file. `headers` has a line of `Name: value` for each."""
     file = f'"file": "{body}", ' if isinstance(body, str) else ""  # Early, so that even a torn line names it.
+    hint = secret_hint and f'"secret_hint": "{secret_hint}", '
     start = (
         f'{{"{ENVELOPE}": {WEBHOOK_FORMAT}, "id": "{hook_id}", "ts": "{stamp}", {file}"event": {quoted(event)}, '
-        f'"verified": "{verified}", "method": "{method}", "query": {quoted(query)}, "headers": {quoted(headers)}, '
-        f'"bytes": {size}'
+        f'"verified": "{verified}", {hint}"method": "{method}", "path": {quoted(path)}, "query": {quoted(query)}, '
+        f'"headers": {quoted(headers)}, "bytes": {size}'
     ).encode()
     if isinstance(body, str):
         return start + b"}\n"
@@ -73,7 +80,7 @@ def body_file(entry: Entry) -> str | None:
 
 
 def read_webhook(entry: Entry, route_path: str) -> Webhook:
-    fields = entry.fields
+    fields = {"path": "", **entry.fields}
     for name, pattern in _SENDABLE.items():
         if not (isinstance(fields.get(name), str) and pattern.fullmatch(fields[name])):
             raise DamagedWebhook(f"its {name} cannot be read")
@@ -82,7 +89,7 @@ def read_webhook(entry: Entry, route_path: str) -> Webhook:
         raise DamagedWebhook(f"its body has {body.size} bytes, which is not what arrived")
     lines = (line.partition(": ") for line in fields["headers"].split("\n") if line)
     headers = [(name, value) for name, dummy, value in lines]
-    return Webhook(request_id(entry), fields["ts"], fields["method"], fields["query"], headers, body)
+    return Webhook(request_id(entry), fields["ts"], fields["method"], fields["query"], headers, body, fields["path"])
 
 
 def file_chunks(directory: str, name: str) -> Iterator[bytes]:

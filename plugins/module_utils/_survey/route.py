@@ -60,8 +60,8 @@ def _route(name: str, route: Mapping[str, Any], running: bool) -> RouteReading:
         )
     if reading.unrecognised:
         reading.notes.append(
-            f"hookd reads only *.jsonl, and not {some(reading.unrecognised_files, 3)}. "
-            "Send those with journal_replay and `files`, or move them out of the route's journal"
+            f"hookd does not read {some(reading.unrecognised_files, 3)}. In the route's `journal`, name those that "
+            "hold requests in its `files`, and the others in its `ignore_files`. Move any other out of the journal"
         )
     if not reading.served:
         reading.notes.append("hookd no longer has this route" if running else "hookd is not running")

@@ -148,7 +148,7 @@ def test_a_mempalace_hook_works_unchanged(start, receiver):
     request = {name: value for name, value in mine("a").items() if name != "ts"}
     for path, body in [("/mine", request), ("/mine", request), ("/silent-save", {"entry": "é", "ts": 1})]:
         status, reply, dummy = hookd.request("POST", path, json.dumps(body), {"X-API-Key": "hook-key"})
-        assert status == 202 and json.loads(reply)["queued"] is True and json.loads(reply)["systemMessage"]
+        assert status == 200 and json.loads(reply)["queued"] is True and json.loads(reply)["systemMessage"]
     assert hookd.request("GET", "/health")[0] == 502
     receiver.reply = lambda request: (200, {"returncode": 0} if request.path == "/mine" else {"count": 1})
     receiver.start()

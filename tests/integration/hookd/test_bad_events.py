@@ -70,7 +70,8 @@ def test_a_webhook_in_doubt_blocks_and_is_sent_again_only_when_asked(start, rece
         [status],
     )
     receiver.reply = (200, {})
-    run_module("ledger_resolve", path=ledger, ids=[stored], resolution="requeue", reason="x", expected_attempt=1)
+    decision = {"resolution": "requeue", "reason": "x", "expected_stamp": record["stamp"]}
+    run_module("ledger_resolve", path=ledger, ids=[stored], **decision)
     wait_for(lambda: statuses(receiver) == [status, status, 200])
 
 
@@ -147,7 +148,7 @@ def test_a_backlog_is_stalled_until_it_moves(start, receiver):
     for dummy in range(60):
         hookd.post("/once", {"status": 200})
     wait_for(lambda: hookd.gauge("route_stalled", "once"))
-    assert json.loads(hookd.request("GET", "/_hookd/health")[1])["status"] == "stalled"
+    assert hookd.health()["status"] == "stalled"
     assert (info(hookd, "once")["stalled"], hookd.gauge("route_stalled", "again")) == (True, 0)
     receiver.start()
     wait_for(lambda: not hookd.gauge("route_stalled", "once"))

@@ -164,7 +164,7 @@ def test_a_clock_that_is_set_back_changes_no_order(start, receiver):
 
 def test_a_mistyped_journal_is_reported_and_stops_no_hook(start, receiver, tmp_path):
     hookd = start({"mine": {"idempotent": True, "journal": f"{tmp_path}/typo/pending", "receiver": http(receiver)}})
-    wait_for(lambda: json.loads(hookd.request("GET", "/_hookd/health")[1])["status"] == "degraded")
+    wait_for(lambda: hookd.health()["status"] == "degraded")
     hookd.post("/mine", {})
     wait_for(lambda: receiver.requests)
     assert hookd.log.read_text().count("typo does not exist") == 1

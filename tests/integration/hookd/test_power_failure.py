@@ -139,7 +139,7 @@ def faults_after(losses, home, receiver, route):
         drain()
         metrics = hookd.metrics()
     for name, loss in routes.items():
-        if metrics[f'hookd_repeats_total{{route="{name}"}}'] < len(owed[name]):
+        if metrics[f'hookd_repeats_total{{route="{name}"}}'] < len(owed[name] - {"bad"}):  # That was rejected.
             faults[loss].add("forgotten")
         if not seen[name]["idempotent"] and (arrivals(name)["small"], arrivals(name)["large"]) != (1, 1):
             faults[loss].add("repeated")

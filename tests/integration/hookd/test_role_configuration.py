@@ -10,11 +10,10 @@ from tests.support.ansible import ROOT, run_playbook
 ROLE = ROOT / "roles/hook_daemon"
 
 
-def test_unset_options_are_left_out_and_palace_routes_answer_200(tmp_path):
+def test_unset_options_are_left_out_and_routes_are_written_as_given(tmp_path):
     palace = {"type": "palace", "url": "http://127.0.0.1:8085"}
     routes = {
         "mine": {"receiver": palace},
-        "own": {"receiver": palace, "reply": {"status": 202}},
         "worded": {"receiver": palace, "reply": {"body": "{{ kept }}"}},
         "other": {"receiver": {"type": "command", "argv": ["true"]}},
         "senseless": "hookd names this one",
@@ -23,7 +22,7 @@ def test_unset_options_are_left_out_and_palace_routes_answer_200(tmp_path):
     vaulted = VaultLib().encrypt("from-the-vault", VaultSecret(b"password")).decode()
     typed = json.dumps(routes).replace('"{{', '!unsafe "{{')
     (tmp_path / "vars.yml").write_text(
-        f"hook_daemon_routes: {typed}\nhook_daemon_token: !vault {json.dumps(vaulted)}\n"
+        f"hook_daemon_routes: {typed}\nhook_daemon_token: !vault {json.dumps(vaulted)}\nhook_daemon_metrics_token: m\n"
     )
     task = {"ansible.builtin.template": {"src": f"{ROLE}/templates/hookd.yml.j2", "dest": f"{tmp_path}/hookd.yml"}}
     files = [f"{ROLE}/defaults/main.yml", f"{ROLE}/vars/main.yml", "vars.yml"]
@@ -32,11 +31,10 @@ def test_unset_options_are_left_out_and_palace_routes_answer_200(tmp_path):
     done = run_playbook(tmp_path / "play.yml", f"--vault-password-file={tmp_path}/password")
     assert done.returncode == 0, done.stdout
 
-    routes["mine"]["reply"] = {"status": 200}
-    routes["worded"]["reply"]["status"] = 200
     assert yaml.safe_load((tmp_path / "hookd.yml").read_text()) == {
         "listen": "127.0.0.1:8086",
         "state_dir": "/var/lib/hookd",
         "token": "from-the-vault",
+        "metrics_token": "m",
         "routes": routes,
     }

@@ -11,10 +11,11 @@ import stripe
 from slack_sdk.signature import SignatureVerifier
 from standardwebhooks import Webhook
 
+from tests.support.ansible import run_module
 from tests.support.hookd import Hookd
 from tests.support.receiver import Receiver
 from tests.support.senders import github, shopify
-from tests.support.stores import http
+from tests.support.stores import http, shell
 from tests.support.waiting import wait_for
 
 OLD, NEW, WRONG = ("whsec_" + base64.b64encode(word * 8).decode() for word in (b"old", b"new", b"bad"))
@@ -123,15 +124,58 @@ def test_the_example_in_githubs_manual(shared):
 
 
 @pytest.mark.parametrize("scheme", PASSWORDS)
-def test_a_password_is_checked_and_goes_no_further(shared, scheme):
+def test_a_password_is_checked_and_arrives_as_the_sender_showed_it(shared, scheme):
     for secret, status in [(OLD, 200), (NEW, 200), (WRONG, 401), ("", 401), (NEW[:-1], 401)]:
         query, headers = PASSWORDS[scheme](secret)
         path = f"/{scheme}?a=1{query}&b=2"
         assert shared[0].post(path, b"x", {**headers, "X-Original-URL": path}) == status
     assert shared[0].post(f"/{scheme}", b"x") == 401
-    names, original = ("Authorization", "X-Gitlab-Token", "X-Original-URL"), f"/{scheme}?a=1&b=2"
-    seen = [(got.path, *map(got.headers.get, names)) for got in delivered(shared, scheme)]
-    assert seen == [("/hook?a=1&b=2", None, None, None if scheme == "query" else original)] * 2
+    for secret, got in zip((OLD, NEW), delivered(shared, scheme), strict=True):
+        query, headers = PASSWORDS[scheme](secret)
+        assert got.path == f"/hook?a=1&b=2{query}"
+        assert {
+            name: got.headers[name] for name in ("Authorization", "X-Gitlab-Token") if name in got.headers
+        } == headers
+        assert got.headers["X-Original-URL"] == (None if scheme == "query" else f"/{scheme}?a=1&b=2")
+
+
+def test_a_password_is_never_stored_even_if_the_receiver_echoes_it(start, receiver):
+    receiver.reply = lambda request: (422, f"{request.path} {request.headers}".encode())
+    routes = {
+        scheme: {
+            "mode": "webhook",
+            "verify": {"scheme": scheme, "secret": OLD, **OPTIONS.get(scheme, {})},
+            "receiver": http(receiver),
+        }
+        for scheme in PASSWORDS
+    }
+    echo = shell('echo "$WEBHOOK_HEADER_X_GITLAB_TOKEN"; exit 3')
+    hookd = start({**routes, "command": {**routes["gitlab"], "receiver": echo}})
+    for scheme, show in PASSWORDS.items():
+        assert hookd.post(f"/{scheme}?a=1{show(OLD)[0]}", b"x", show(OLD)[1]) == 200
+        wait_for(lambda scheme=scheme: hookd.gauge("quarantined_entries", scheme))
+    hookd.post("/command", b"x", PASSWORDS["gitlab"](OLD)[1])
+    wait_for(lambda: "exit 3 (********)" in hookd.log.read_text())
+    hookd.stop()
+    stored = b"".join(path.read_bytes() for path in [hookd.log, *hookd.state.rglob("*")] if path.is_file()).decode()
+    assert all(words in stored for words in ("key=********", "Basic ********", "X-Gitlab-Token: ********"))
+    assert OLD not in stored and PASSWORDS["basic"](OLD)[1]["Authorization"] not in stored
+
+    # The sender's secret has been retired since, and one receiver has a password of its own.
+    receiver.reply, receiver.requests = (200, {}), []
+    for scheme in PASSWORDS:
+        routes[scheme]["verify"]["secret"] = NEW
+        run_module("journal_quarantine", path=hookd.state / scheme / "journal", state="absent")
+    routes["query"]["receiver"] = {"type": "http", "secret_url": f"{receiver.url}/own?key=own"}
+    routes["basic"]["receiver"]["secret_headers"] = {"Authorization": "own"}
+    hookd.start()
+    wait_for(lambda: len(receiver.requests) == 3)
+    names = ("Authorization", "X-Gitlab-Token")
+    assert {(got.path, *(",".join(got.headers.get_all(name, [])) for name in names)) for got in receiver.requests} == {
+        ("/own?key=own&a=1", "", ""),
+        ("/hook?a=1", "own", ""),
+        ("/hook?a=1", "", NEW),
+    }
 
 
 def test_handshakes_are_answered_and_not_stored(shared):

@@ -99,13 +99,13 @@ def test_a_command_gets_the_body_on_standard_input_and_the_rest_in_its_environme
         {"run": {**WEBHOOK, "receiver": shell(f'cd {tmp_path}; echo "$#" > count; cat > body; env -0 > env')}}
     )
     headers = {"X-GitHub-Event": "$(id) é".encode(), "X_GitHub_Event": "forged", "Proxy": "elsewhere"}
-    reply = hookd.request("PUT", "/run?a=%20", EVERY_BYTE * 1000, headers)[1]
+    reply = hookd.request("PUT", "/run/a%2Fb?a=%20", EVERY_BYTE * 1000, headers)[1]
     drained(hookd, "run")
     env = dict(item.split("=", 1) for item in (tmp_path / "env").read_text().split("\0") if item)
     assert ((tmp_path / "body").read_bytes(), (tmp_path / "count").read_text()) == (EVERY_BYTE * 1000, "0\n")
     names = ("WEBHOOK_METHOD", "WEBHOOK_QUERY", "WEBHOOK_HEADER_X_GITHUB_EVENT", "WEBHOOK_ID", "IDEMPOTENCY_KEY")
     assert [env[name] for name in names] == ["PUT", "a=%20", "$(id) é", *[json.loads(reply)["id"]] * 2]
-    assert env.get("HTTP_PROXY") != "elsewhere"
+    assert env["WEBHOOK_PATH"] == "/a%2Fb" and env.get("HTTP_PROXY") != "elsewhere"
 
 
 def test_pgmq_gets_an_envelope_and_a_message_that_it_never_takes_blocks(start, cluster):
@@ -113,16 +113,62 @@ def test_pgmq_gets_an_envelope_and_a_message_that_it_never_takes_blocks(start, c
     database.sql("SELECT pgmq.create('hooks')")
     database.sql("ALTER TABLE pgmq.q_hooks ADD CHECK (message->>'body' <> 'bad')")
     queue = {"type": "pgmq", "queue": "hooks", "dsn": database.dsn}
-    hookd = start({"in": {**WEBHOOK, "receiver": queue, "backoff_max": 0.05}})
+    verify = {"scheme": "query", "secret": "not-for-the-table"}
+    hookd = start({"in": {**WEBHOOK, "receiver": queue, "backoff_max": 0.05, "verify": verify}})
     texts = [b'{"n": 1.10, "nul": "\\u0000"}', b"", ("x" + "é" * 600_000).encode()]
     others = [b"a\0b", b"cut \xc3", EVERY_BYTE * 5000]
     for body in [*texts, *others, b"bad"]:
-        hookd.post("/in?a=1", body, {"X-Event": "push"})
+        hookd.post("/in/x?a=1&token=not-for-the-table", body, {"X-Event": "push"})
     wait_for(lambda: hookd.gauge("route_blocked", "in"))
     messages = [message for (message,) in database.sql("SELECT message FROM pgmq.q_hooks ORDER BY msg_id")]
     assert [message["body"].encode() for message in messages[:3]] == texts
     assert [base64.b64decode(message["body_base64"], validate=True) for message in messages[3:]] == others
-    assert {(m["method"], m["query"], m["headers"]["x-event"]) for m in messages} == {("POST", "a=1", "push")}
+    about = {(m["method"], m["path"], m["query"], m["headers"]["x-event"]) for m in messages}
+    assert about == {("POST", "/x", "a=1", "push")}
+
+
+def test_a_path_below_the_routes_is_stored_and_passed_on(start, receiver):
+    def route(url, **options):
+        return {**WEBHOOK, "receiver": {"type": "http", "url": receiver.url + url}, **options}
+
+    routes = {
+        "in": route("/hook?own=1"),
+        "deeper": route("/deep/", path="/in/deeper/"),
+        "root": route("", path="/"),
+        "json": {"receiver": http(receiver)},
+    }
+    expected = {
+        "/in": "/hook?own=1",
+        "/in/": "/hook/?own=1",
+        "/in/topic/a%2Fb/caf%C3%A9//v1.2?x=1": "/hook/topic/a%2Fb/caf%C3%A9//v1.2?own=1&x=1",
+        "/%69n/..x": "/hook/..x?own=1",
+        "/in/deeper": "/deep/",
+        "/in/deeper/": "/deep/",
+        "/in/deeper/x": "/deep/x",
+        "/inside": "/inside",
+        "/json/": "/hook",
+        "/json/x": "/json/x",
+    }
+    hookd = start(routes)
+    run_module("hookd_route", state_dir=hookd.state, state="held")
+    assert {hookd.post(path, {"sent": path}) for path in expected} == {200, 202}
+    for way_out in ("/..", "/../admin", "/a/%2e%2E/b", "/a%2f..%2fb", "/..;/b", "/..%5Cb", "/./"):
+        assert hookd.post(f"/in{way_out}", {}) == 400
+    assert hookd.post("/_hookd/other", {}) == 404
+    samples = run_module("hookd_info", state_dir=hookd.state, samples=2, payloads=True)["routes"]["in"]["samples"]
+    assert [sample["path"] for sample in samples["pending"]] == ["", "/"]
+    hookd.kill()
+    run_module("hookd_route", state_dir=hookd.state, state="running")
+    hookd.start()
+    for name in routes:
+        drained(hookd, name)
+    assert {request.body["sent"]: request.path for request in receiver.requests} == expected
+
+
+def test_a_route_at_the_root_leaves_other_paths_to_the_passthrough(start, receiver):
+    receiver.reply = (418, {})
+    hookd = start({"root": {**WEBHOOK, "path": "/", "receiver": http(receiver)}}, passthrough=receiver.url)
+    assert (hookd.post("/", {}), hookd.post("/search", {})) == (200, 418)
 
 
 @pytest.mark.parametrize("route", ["again", "once"])
