@@ -14,14 +14,14 @@ from ..plugins.module_utils._journal import quarantine
 from ..plugins.module_utils._journal.entry import Entry
 from .recent_ids import present_id
 
-_RECORDS = "records.ndjson"
+_DIRECTORY, _RECORDS = "quarantine", "records.ndjson"
 
 
 class Quarantined:
     """Reads only what has been appended since the last look. Any thread may ask."""
 
     def __init__(self, journal: str) -> None:
-        self._path = os.path.join(journal, quarantine.DIRECTORY)
+        self._path = os.path.join(journal, _DIRECTORY)
         self._guard = threading.Lock()
         self._stream: BinaryIO | None = None  # Kept open, so that no later file can get its inode.
         self._ids: dict[str, str] = {}

@@ -152,7 +152,7 @@ def test_hookds_variables_and_configuration(stage, tmp_path, receiver):
         home = tmp_path / f"example{number}"
         home.mkdir()
         with Hookd(home, **{key: value for key, value in given.items() if key not in ("listen", "state_dir")}) as hookd:
-            assert hookd.post("/mine", {"dir": "/srv/a"}) == 202
+            assert hookd.post("/mine", {"dir": "/srv/a"}) == 200
             wait_for(lambda number=number: len(receiver.requests) == number)
 
 
