@@ -26,6 +26,8 @@ class Token:
 
     def carriers(self, request: web.BaseRequest) -> list[str]:
         """The names of the headers that hold it. One that holds something else is meant for the receiver."""
+        if not self._text:
+            return []
         headers = request.headers
         return [name for name in _CARRIERS if name in headers and any(map(self._is_in, headers.getall(name)))]
 

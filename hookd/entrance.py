@@ -52,10 +52,10 @@ class Entrance(ABC):
 
 def stamp() -> str:
     """The time in RFC 3339 with microseconds, several times as fast as from `datetime`."""
-    seconds, microseconds = divmod(time.time_ns() // 1000, 1_000_000)
-    return f"{_clock(seconds)}.{microseconds:06}+00:00"
+    digits = str(time.time_ns())
+    return f"{_clock(digits[:-9])}.{digits[-9:-3]}+00:00"
 
 
 @lru_cache(maxsize=1)
-def _clock(seconds: int) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
+def _clock(seconds: str) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(int(seconds or 0)))

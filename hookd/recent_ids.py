@@ -21,17 +21,20 @@ _NEWER, _OLDER = "recent-ids", "recent-ids.older"
 _ID = re.compile(r"[0-9a-f]{32}")
 _DISMISSED = "-"  # In front of an id in the file. In memory, its second is negative.
 _DIGEST = 24  # Characters.
+_new_hash = blake2b(digest_size=_DIGEST // 2).copy  # Quicker than making one with that option.
 
 
 def repeatable_id(delivery_id: str) -> str:
-    digest = blake2b(delivery_id.encode("utf-8", "surrogatepass"), digest_size=_DIGEST // 2).hexdigest()
-    return f"{digest}{int(time.time()):08x}"
+    digest = _new_hash()
+    digest.update(delivery_id.encode("utf-8", "surrogatepass"))
+    return digest.hexdigest() + int(time.time()).to_bytes(4, "big").hex()
 
 
 def addressed_id(hook_id: str, path: str, query: str) -> str:
     """A webhook's id, which differs when one event is sent to two addresses. Format 2 stored `hook_id` itself."""
-    text = f"{hook_id[:_DIGEST]}{path}?{query}"
-    return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=_DIGEST // 2).hexdigest() + hook_id[_DIGEST:]
+    digest = _new_hash()
+    digest.update(f"{hook_id[:_DIGEST]}{path}?{query}".encode("utf-8", "surrogatepass"))
+    return digest.hexdigest() + hook_id[_DIGEST:]
 
 
 def present_id(entry: Entry) -> str | None:

@@ -24,11 +24,22 @@ class Signature(Scheme):
         self._macs = [hmac.new(as_sent(secret), digestmod=self.algorithm) for secret in secrets]
 
     def proof(self, headers: Headers, query: str) -> Proof:
-        return Proof([headers[self._header_in(headers)].removeprefix(self.prefix)])
+        return Proof([self._signature_in(headers).removeprefix(self.prefix)])
 
     def confirm(self, proof: Proof, body: Body) -> None:
-        if self._signer(proof, body) is None:
+        if not (self._signer(proof, body) or (proof.signs_form_field and self._signed_form_field(proof, body))):
             raise Unverified("The signature does not match. The secret differs, or the body was changed on the way.")
+
+    def _signed_form_field(self, proof: Proof, body: Body) -> bool:
+        """Only if the form has no other field, which would not be signed."""
+        form = body.read() if body.size <= MOST_PARSED_BYTES else b""
+        if not form.startswith(_FORM_FIELD) or b"&" in form:
+            return False
+        payload = unquote_to_bytes(form.removeprefix(_FORM_FIELD).replace(b"+", b" "))
+        return self._signer(proof, Body.of(payload)) is not None
+
+    def _signature_in(self, headers: Headers) -> str:
+        return headers.get(self.headers[0]) or headers[self._header_in(headers)]
 
     def _header_in(self, headers: Headers) -> str:
         for name in self.headers:
@@ -64,22 +75,10 @@ class Github(Signature):
     prefix = "sha256="
 
     def proof(self, headers: Headers, query: str) -> Proof:
-        signatures = [headers[self._header_in(headers)].removeprefix(self.prefix)]
+        signatures = [self._signature_in(headers).removeprefix(self.prefix)]
         if "X-Gogs-Signature" in headers and "x-www-form-urlencoded" in headers.get("Content-Type", ""):
             return Proof(signatures, signs_form_field=True)  # Gitea sends that header too.
         return Proof(signatures)
-
-    def confirm(self, proof: Proof, body: Body) -> None:
-        if not (proof.signs_form_field and self._signed_form_field(proof, body)):
-            super().confirm(proof, body)
-
-    def _signed_form_field(self, proof: Proof, body: Body) -> bool:
-        """Only if the form has no other field, which would not be signed."""
-        form = body.read() if body.size <= MOST_PARSED_BYTES else b""
-        if not form.startswith(_FORM_FIELD) or b"&" in form:
-            return False
-        payload = unquote_to_bytes(form.removeprefix(_FORM_FIELD).replace(b"+", b" "))
-        return self._signer(proof, Body.of(payload)) is not None
 
 
 class Shopify(Signature):
@@ -104,5 +103,5 @@ class Hmac(Signature):
 
     def proof(self, headers: Headers, query: str) -> Proof:
         """During a rotation, a sender such as PagerDuty lists several signatures."""
-        items = headers[self._header_in(headers)].removeprefix(self.prefix).split(",")
+        items = self._signature_in(headers).removeprefix(self.prefix).split(",")
         return Proof([item.strip().removeprefix(self.prefix) for item in items])
