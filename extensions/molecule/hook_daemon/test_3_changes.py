@@ -175,7 +175,6 @@ def test_as_another_user_it_drains_a_journal_and_runs_a_command_with_text_intact
     run = hookd.attempt(f"--vault-password-file={tmp_path}/password", user="deploy", extra_yaml=extra_yaml)
 
     assert run.ok, run.output
-    routes["mine"]["reply"] = {"status": 200}
     assert yaml.safe_load(hookd.host.run("cat /etc/hookd/hookd.yml"))["routes"] == routes
     assert hookd.host.run("find /var/lib/hookd -not -user deploy") == ""
     assert hookd.host.run("systemd-analyze verify --recursive-errors=no hookd.service 2>&1") == ""

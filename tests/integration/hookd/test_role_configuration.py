@@ -1,11 +1,13 @@
-"""The file that the role writes. Molecule tests the rest of the role, but on one version of Ansible only."""
+"""The file that the role writes, and what it may purge. Molecule tests the rest, on one version of Ansible only."""
 
 import json
+import runpy
 
 import yaml
 from ansible.parsing.vault import VaultLib, VaultSecret
 
 from tests.support.ansible import ROOT, run_playbook
+from tests.support.waiting import wait_for
 
 ROLE = ROOT / "roles/hook_daemon"
 
@@ -38,3 +40,21 @@ def test_unset_options_are_left_out_and_routes_are_written_as_given(tmp_path):
         "metrics_token": "m",
         "routes": routes,
     }
+
+
+def test_a_purge_is_refused_while_hooks_wait_or_are_in_a_quarantine(start, receiver):
+    def problems(**variables):
+        question = {"state": "absent", "purge": True, "purge_undelivered": False, "state_dir": str(hookd.state)}
+        return " ".join(runpy.run_path(ROLE / "files/inspect_host.py")["purge_problems"]({**question, **variables}))
+
+    receiver.reply = lambda request: (request.body["status"], {})
+    hookd = start()
+    hookd.post("/once", {"status": 200})
+    wait_for(lambda: hookd.gauge("backlog_bytes", "once") == 0)
+    assert problems() == ""
+    hookd.post("/again", {"status": 422})
+    hookd.post("/once", {"status": 503})
+    wait_for(lambda: hookd.gauge("quarantined_entries", "again") and not hookd.gauge("backlog_bytes", "again"))
+    hookd.stop()
+    assert f"undelivered hooks in {hookd.state}/again, {hookd.state}/once. " in problems()
+    assert problems(purge_undelivered=True) == problems(purge=False) == ""
