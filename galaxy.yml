@@ -1,7 +1,7 @@
 ---
 namespace: outage
 name: recovery
-version: 1.1.0
+version: 1.2.0
 readme: README.md
 authors:
   - The outage.recovery maintainers
@@ -18,7 +18,6 @@ build_ignore:
   - .*
   - "*.tar.gz"
   - Makefile
-  - ansible.cfg
   - pyproject.toml
   - benchmarks
   - demo

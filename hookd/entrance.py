@@ -28,8 +28,8 @@ class Entrance(ABC):
         self._ids = random.Random()  # Unique is enough, and os.urandom would be a system call for each hook.
 
     @abstractmethod
-    async def take(self, request: web.BaseRequest, connection: Connection) -> web.StreamResponse:
-        """Store the hook and acknowledge it, or raise Refused."""
+    async def take(self, request: web.BaseRequest, connection: Connection, path: str) -> web.StreamResponse:
+        """Store the hook and acknowledge it, or raise Refused. `path` is what follows the route's own."""
 
     def _require_method(self, request: web.BaseRequest) -> None:
         if request.method not in self.methods:
@@ -47,15 +47,15 @@ class Entrance(ABC):
     def _answer(self, receipt: Receipt) -> web.StreamResponse:
         if receipt.refusal:
             raise not_stored(receipt.refusal)
-        return self.route.reply.response(receipt.id)
+        return self.route.reply.response(receipt.id, receipt.is_repeat)
 
 
 def stamp() -> str:
     """The time in RFC 3339 with microseconds, several times as fast as from `datetime`."""
-    seconds, microseconds = divmod(time.time_ns() // 1000, 1_000_000)
-    return f"{_clock(seconds)}.{microseconds:06}+00:00"
+    digits = str(time.time_ns())
+    return f"{_clock(digits[:-9])}.{digits[-9:-3]}+00:00"
 
 
 @lru_cache(maxsize=1)
-def _clock(seconds: int) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
+def _clock(seconds: str) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(int(seconds or 0)))

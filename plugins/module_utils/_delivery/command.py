@@ -70,7 +70,8 @@ class CommandReceiver(Receiver):
             return Attempt(Outcome.ACCEPTED, "exit 0", code=0)
         collector.join(0.1)
         words = output.decode(errors="replace")
-        return Attempt(Outcome.UNKNOWN, f"exit {code}", end_of_output(words), code, crashed=TRACEBACK in words)
+        detail = end_of_output(words, parcel.webhook.secrets if parcel.webhook else ())
+        return Attempt(Outcome.UNKNOWN, f"exit {code}", detail, code, crashed=TRACEBACK in words)
 
 
 def tag_of(pid: int) -> str | None:
@@ -86,6 +87,7 @@ def _variables(webhook: Webhook) -> dict[str, str]:
         "WEBHOOK_ID": webhook.id,
         "WEBHOOK_RECEIVED": webhook.received,
         "WEBHOOK_METHOD": webhook.method,
+        "WEBHOOK_PATH": webhook.path,
         "WEBHOOK_QUERY": webhook.query,
     }
 
