@@ -118,7 +118,7 @@ dest:
   sample: /var/tmp/failed.jsonl
 """
 
-from ..module_utils._pgmq.export import export
+from ..module_utils._pgmq.files.export import export
 from ..module_utils._pgmq.module import run_pgmq_module
 from ..module_utils._pgmq.options import NEVER_BLANK, selection_options, source_options
 

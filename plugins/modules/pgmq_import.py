@@ -155,7 +155,7 @@ run_id:
 """
 
 from ..module_utils._common.module import long_run_options
-from ..module_utils._pgmq.importing import import_file
+from ..module_utils._pgmq.files.importing import import_file
 from ..module_utils._pgmq.module import run_pgmq_module
 from ..module_utils._pgmq.options import audit_options
 

@@ -93,8 +93,8 @@ stopped:
 """
 
 from ..module_utils._pgmq.module import run_pgmq_module
-from ..module_utils._pgmq.problems import KINDS
-from ..module_utils._pgmq.repair import repair
+from ..module_utils._pgmq.upkeep.problems import KINDS
+from ..module_utils._pgmq.upkeep.repair import repair
 
 
 def main() -> None:

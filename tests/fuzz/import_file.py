@@ -3,7 +3,7 @@
 import io
 import json
 
-from ansible_collections.outage.recovery.plugins.module_utils._pgmq.export_file import BadLine, read_lines
+from ansible_collections.outage.recovery.plugins.module_utils._pgmq.files.export_file import BadLine, read_lines
 
 WORDS = [
     *(b"\n", b"\r\n", b"\r", b" ", b"\0", b"\xff", b"\xc3", b"\xef\xbb\xbf", b"\x1e"),

@@ -2,7 +2,7 @@
 
 import psycopg
 
-from ansible_collections.outage.recovery.plugins.module_utils._pgmq import causes
+from ansible_collections.outage.recovery.plugins.module_utils._pgmq.jobs import causes
 from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.causes import cause_of
 
 ERRORS = [

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from .._common.text import some
 from .._postgres.connection import Database
 from .follow_up import Fates, find_fates
-from .queues import Catalog
-from .receipt import Receipt, Sent, Span, Trail
-from .runs import Canary
+from .server.queues import Catalog
+from .storage.receipt import Receipt, Sent, Span, Trail
+from .storage.runs import Canary
 
 PENDING, PASSED, FAILED, WAIVED = "pending", "passed", "failed", "waived"
 

@@ -12,17 +12,17 @@ from typing import Any
 from .._common.errors import RecoveryError
 from .._common.times import now
 from .._postgres.connection import Database
-from . import backup
-from .archive_batches import ArchiveBatches, StaleBatch
-from .exclusions import Exclusions
-from .filters import ARCHIVE_FILTERS
-from .live_selection import LiveSelection
+from .jobs.exclusions import Exclusions
+from .jobs.filters import ARCHIVE_FILTERS
+from .jobs.scope import Scope, request_of
+from .moving.archive_batches import ArchiveBatches, StaleBatch
+from .moving.live_selection import LiveSelection
 from .operation import Operation, check_run_options
 from .options import open_database
-from .queues import Queue, Table
-from .rights import check_rights
-from .schema import turn
-from .scope import Scope, request_of
+from .server.queues import Queue, Table
+from .server.rights import check_rights
+from .storage import backup
+from .storage.schema import turn
 
 ACTIVE, DEAD, ARCHIVED = "flushed_active", "flushed_dead", "flushed_archived"
 

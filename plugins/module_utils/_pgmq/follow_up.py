@@ -13,13 +13,13 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from .._postgres.connection import Database
-from .jobs import LATEST_FIRST, prepare_for_scan
+from .jobs.jobs import LATEST_FIRST, prepare_for_scan
+from .jobs.remoulade import JOB, RETRIES
 from .options import open_database
-from .queues import Catalog, Queue
-from .receipt import Receipt, Trail, fingerprint
-from .remoulade import JOB, RETRIES
-from .schema import may_read
-from .traits import has_statuses
+from .server.queues import Catalog, Queue
+from .server.traits import has_statuses
+from .storage.receipt import Receipt, Trail, fingerprint
+from .storage.schema import may_read
 
 # archived_at, and a dead letter's enqueued_at, are when the worker's transaction began.
 _NOT_LONG_BEFORE = "%(since)s - interval '1 hour'"

@@ -13,16 +13,16 @@ from .._common.text import MOST_GROUPS
 from .._common.times import format_time
 from .._postgres.connection import Database
 from .._postgres.standby import why_not_current
-from .exclusions import replay_request
-from .health import health_warnings, partition_health
-from .jobs import IN_FLIGHT
+from .jobs.exclusions import replay_request
+from .jobs.jobs import IN_FLIGHT
+from .jobs.scope import ARCHIVE, Scope, resolve
+from .jobs.summary import summarise_jobs
 from .options import info_options, open_database, require_at_least, stalled_after
-from .problems import find_problems, unchecked_warnings
-from .queues import Catalog, Queue
-from .runs import list_runs
-from .scope import ARCHIVE, Scope, resolve
-from .summary import summarise_jobs
-from .traits import traits_of
+from .server.queues import Catalog, Queue
+from .server.traits import traits_of
+from .storage.runs import list_runs
+from .upkeep.health import health_warnings, partition_health
+from .upkeep.problems import find_problems, unchecked_warnings
 
 _MOST_SAMPLES = 100
 _REREADS_SHOWN = 5

@@ -8,10 +8,10 @@ from typing import Any
 
 from .._common.errors import RecoveryError
 from .._postgres.connection import Database
+from .jobs.scope import Scope
 from .options import require_at_least, require_queues
-from .queues import Catalog
-from .runs import Run
-from .scope import Scope
+from .server.queues import Catalog
+from .storage.runs import Run
 
 
 class Operation(ABC):

@@ -11,8 +11,8 @@ from .._common.module import long_run_options
 from .._common.times import span_seconds
 from .._postgres.connection import Database, connect
 from .._postgres.options import connection_options
-from .fields import ERROR_HEADER
-from .filters import FILTERS
+from .jobs.fields import ERROR_HEADER
+from .jobs.filters import FILTERS
 
 # Options for which null or an empty string is an error, because leaving them out selects more.
 NEVER_BLANK = ("queues", "related_queues", "error_path", *FILTERS)

@@ -13,26 +13,27 @@ from .._common.errors import RecoveryError
 from .._delivery.pacing import Budget
 from .._postgres.connection import Database
 from .._postgres.errors import OutOfTime
-from . import backup, canary
-from .archive_batches import StaleBatch
-from .archive_source import ArchiveSource
-from .enqueue import Delivery, Enqueued
-from .exclusions import Exclusions, exclusion_warnings, replay_request
-from .ids import require_unused_ids
+from . import canary
+from .jobs.exclusions import Exclusions, exclusion_warnings, replay_request
+from .jobs.preview import SAMPLES, Preview, preview
+from .jobs.remoulade import JOB
+from .jobs.scope import QUEUE
+from .moving.archive_batches import StaleBatch
+from .moving.archive_source import ArchiveSource
+from .moving.enqueue import Delivery, Enqueued
+from .moving.queue_source import QueueSource
+from .moving.source import Source
 from .operation import Operation, check_run_options
 from .options import largest_batch, longest_pause, open_database, require_at_least
-from .partition_capacity import STAYED_FULL, NoCapacity, PartitionCapacity
-from .preview import SAMPLES, Preview, preview
-from .queue_source import QueueSource
-from .queues import Queue
-from .receipt import Receipt
-from .remoulade import JOB
-from .rights import check_rights
-from .runs import Canary
-from .schema import turn
-from .scope import QUEUE
-from .source import Source
-from .traits import any_row
+from .server.queues import Queue
+from .server.rights import check_rights
+from .server.traits import any_row
+from .storage import backup
+from .storage.receipt import Receipt
+from .storage.runs import Canary
+from .storage.schema import turn
+from .upkeep.ids import require_unused_ids
+from .upkeep.partition_capacity import STAYED_FULL, NoCapacity, PartitionCapacity
 
 _BACKLOG_POLL = 0.1
 _NOT_STARTED: Mapping[str, Any] = {

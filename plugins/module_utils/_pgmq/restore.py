@@ -10,17 +10,17 @@ from .._common.identity import default_operator
 from .._common.text import some
 from .._common.times import format_time, now
 from .._postgres.connection import Database
-from .backup import COLUMNS, DISCARDED, KEPT, RESTORED
-from .ids import may_use_sequence
+from .jobs.scope import QUEUE
 from .options import open_database
-from .partitions import Partitions
-from .queues import Catalog, Queue, Table
-from .repeats import Repeats
-from .rights import check_rights
-from .runs import Run, list_runs
-from .schema import turn
-from .scope import QUEUE
-from .withheld import Withheld, withheld_warnings
+from .server.queues import Catalog, Queue, Table
+from .server.rights import check_rights
+from .storage.backup import COLUMNS, DISCARDED, KEPT, RESTORED
+from .storage.repeats import Repeats
+from .storage.runs import Run, list_runs
+from .storage.schema import turn
+from .storage.withheld import Withheld, withheld_warnings
+from .upkeep.ids import may_use_sequence
+from .upkeep.partitions import Partitions
 
 _OF_RUN = "FROM outage_recovery.backups WHERE run_id = %(run_id)s"
 _OF_PART = f"{_OF_RUN} AND queue = %(queue)s AND (archived_at IS NOT NULL) = %(archived)s"

@@ -7,11 +7,11 @@ from collections import Counter
 
 from .._common.errors import RecoveryError
 from .._common.text import some
-from .._pgmq.dead_letters import is_dead_letter_queue, may_serve, work_queue_of, wrapper_key
 from .._pgmq.follow_up import follow_up
 from .._pgmq.info import describe, explain_behind
 from .._pgmq.options import database_options, info_options, open_database
-from .._pgmq.queues import Catalog
+from .._pgmq.server.dead_letters import is_dead_letter_queue, may_serve, work_queue_of, wrapper_key
+from .._pgmq.server.queues import Catalog
 from .._postgres.connection import connection_string
 from .database_causes import NO_STATUS, Facts, count_causes, describe_causes
 from .database_entries import DatabaseReading, DeadLetterQueue, Repair, archive_options, dead_letter_options

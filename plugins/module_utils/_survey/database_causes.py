@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from .._pgmq.causes import WITHOUT_ERROR
-from .._pgmq.timeline import Series
+from .._pgmq.jobs.causes import WITHOUT_ERROR
+from .._pgmq.jobs.timeline import Series
 from .entries import Entry
 from .queues import NO_ERROR, QueueReading, error_label, error_selection, joined
 from .reading import CauseDetail, Sample

@@ -6,8 +6,7 @@ import json
 from collections.abc import Iterator, Sequence
 
 from ...module_utils._common.errors import RecoveryError
-from ...module_utils._pgmq.dead_letters import may_serve
-from ...module_utils._pgmq.filters import NAMING_FILTERS
+from ...module_utils._pgmq.jobs.filters import NAMING_FILTERS
 from ...module_utils._pgmq.options import (
     database_options,
     flush_options,
@@ -16,6 +15,7 @@ from ...module_utils._pgmq.options import (
     replay_options,
     selection_options,
 )
+from ...module_utils._pgmq.server.dead_letters import may_serve
 from ...module_utils._postgres.options import SECRET_KEYWORDS
 from ...module_utils._survey.database_causes import NO_STATUS
 from ...module_utils._survey.database_entries import DatabaseReading, archive_options, dead_letter_options

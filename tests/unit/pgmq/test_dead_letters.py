@@ -2,7 +2,7 @@
 
 import pytest
 
-from ansible_collections.outage.recovery.plugins.module_utils._pgmq.dead_letters import (
+from ansible_collections.outage.recovery.plugins.module_utils._pgmq.server.dead_letters import (
     is_dead_letter_queue,
     work_queue_of,
 )

@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ansible_collections.outage.recovery.plugins.module_utils._pgmq.concurrent_enqueues import Watch
+from ansible_collections.outage.recovery.plugins.module_utils._pgmq.moving.concurrent_enqueues import Watch
 
 # A look has two steps, and producers can act between them.
 STEPS = st.lists(

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ansible_collections.outage.recovery.plugins.module_utils._pgmq import export_file
+from ansible_collections.outage.recovery.plugins.module_utils._pgmq.files import export_file
 from tests.fuzz import import_file
 from tests.support.stores import SAMPLES
 

@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 
 from ansible_collections.outage.recovery.plugins.module_utils._common.errors import RecoveryError
-from ansible_collections.outage.recovery.plugins.module_utils._pgmq.filters import (
+from ansible_collections.outage.recovery.plugins.module_utils._pgmq.jobs.filters import (
     FILTERS,
     filters_as_typed,
     resolve_times,

@@ -1,4 +1,4 @@
-"""The cause of a failure: its error with ids and numbers folded, by the rules that `_pgmq/causes.py` has in SQL."""
+"""The cause of a failure: its error with ids and numbers folded, by the rules that `_pgmq/jobs/causes.py` has in SQL."""
 
 from __future__ import annotations
 

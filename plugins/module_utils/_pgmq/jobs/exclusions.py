@@ -1,0 +1,203 @@
+"""Why a replay leaves out a job that passes the filters. pgmq_info counts by the same SQL, so the two agree."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..._postgres.connection import Database
+from ..options import require_at_least
+from ..server.queues import Queue, Table
+from ..server.traits import any_rare_row
+from . import remoulade
+from .changes import UNWRAPPED, Changes
+from .filters import UNKNOWN_OUTCOME, names_outcomes, narrows
+from .jobs import IN_FLIGHT, Columns, jobs_sql, key_of, rows_of
+from .scope import QUEUE, Scope, request_of
+from .tracking import replays
+
+_INCLUDES = ("include_in_flight", "include_side_effects", "include_successes")
+_ADVICE = {
+    "succeeded": (
+        "jobs were left in the archive, because they have succeeded. To run them again, name them by `status` or by "
+        "id, or pass `include_successes: true`."
+    ),
+    "may_have_succeeded": (
+        "jobs were left in the archive, because no `status` header says that they failed. Select them with any "
+        "filter, such as `status: [unknown_outcome]`, or pass `include_successes: true`."
+    ),
+    "behind_in_flight": (
+        "messages were left, because an earlier one of their FIFO group is in flight. Messages without x-pgmq-group "
+        "are one group. Run again later, or pass `keep_order: false` if the order does not matter."
+    ),
+    "side_effects": (
+        "jobs were left in the archive, because a replay would run the next step of their pipeline a second time, "
+        "or Remoulade would cancel them unrun. `include_side_effects: true` replays them all the same."
+    ),
+    "max_replays": "jobs were left, because they have been replayed max_replays times. Mend or flush them.",
+    "not_wrapped": "messages were left, because they have nothing at the path `unwrap`. Replay those without it.",
+}
+
+
+def replay_request(params: Mapping[str, Any]) -> dict[str, Any]:
+    """As `request_of`, with what else decides which jobs a replay takes and what it makes of them."""
+    require_at_least(params, 0, "delay")
+    require_at_least(params, 1, "max_replays")
+    given = {name: params[name] for name in (*_INCLUDES, "max_replays", "unwrap")}
+    given["patch"] = Changes.of(params).patch
+    request = request_of(params, "destination", *(() if params["keep_order"] else ["keep_order"]))
+    return {**request, **{name: value for name, value in given.items() if value}}
+
+
+def exclusion_warnings(excluded: Mapping[str, int]) -> list[str]:
+    return [f"{excluded[reason]} {advice}" for reason, advice in _ADVICE.items() if excluded.get(reason)]
+
+
+def has_succeeded(archive: Table) -> str:
+    return f"lower({archive.headers} ->> 'status') IN ('success', 'succeeded')"
+
+
+def fifo_group(table: Table) -> str:
+    """As PGMQ's FIFO reads have it. Null in a version that is too old for them."""
+    return "coalesce(headers ->> 'x-pgmq-group', '_default_fifo_group')" if "headers" in table.columns else "NULL::text"
+
+
+@dataclass(frozen=True)
+class Exclusions:
+    """With its defaults it leaves out only the archived jobs that also have a row on a queue, as a flush does."""
+
+    changes: Changes = field(default_factory=Changes)
+    include_in_flight: bool = True
+    include_side_effects: bool = True
+    include_successes: bool = True
+    keep_order: bool = True
+    max_replays: int | None = None
+    for_replay: bool = False
+    unknown_never_ran: bool = False  # Whether a selected job without a status is one that no worker knew.
+
+    @classmethod
+    def of(cls, params: Mapping[str, Any]) -> Exclusions:
+        return cls(
+            Changes.of(params),
+            params["include_in_flight"],
+            params["include_side_effects"],
+            params["include_successes"],
+            params["keep_order"],
+            params["max_replays"],
+            for_replay=True,
+            unknown_never_ran=UNKNOWN_OUTCOME in (params["status"] or ()),
+        )
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return {**self.changes.parameters, "max_replays": self.max_replays}
+
+    def sql(
+        self,
+        database: Database,
+        scope: Scope,
+        columns: Columns,
+        leaving: Mapping[Queue, str] | None = None,
+        listing: str = "",
+    ) -> str:
+        """As `jobs_sql`, and defines `judged`: `job` with `excluded`, a reason or null, and `in_group`.
+
+        Call it inside a transaction. The statement takes the scope's parameters and these.
+        """
+        live = scope.source == QUEUE
+        archives = [queue.archive for queue in scope.searched]
+        composed = self.for_replay and not live
+        if composed and not scope.named:  # For a few jobs, the tests cost less than this look for a need of them.
+            composed = any_rare_row(database, archives, remoulade.COMPOSED)
+        reasons, joins, more = ["WHEN on_queue THEN 'on_queue'", "WHEN reason IS NOT NULL THEN reason"], [], {}
+        if composed and not self.include_side_effects:
+            more["next_step"] = key_of(remoulade.NEXT_STEP)
+            joins.append(f"({_steps_begun(scope)}) begun (step) ON step = next_step")
+            reasons.append("WHEN step IS NOT NULL THEN 'side_effects'")
+        if self.max_replays and scope.per_job:
+            joins.append(f"({_replayed_enough(scope)}) enough (spent) ON spent = key")
+            reasons.append("WHEN spent IS NOT NULL THEN 'max_replays'")
+        ordered = live and self.keep_order and not self.include_in_flight and not self.changes.in_place
+        if ordered:
+            held = "held (held_queue, held_group, held_id) ON (held_queue, held_group) = (queue, fifo_group)"
+            joins.append(f"({self._held_groups(scope)}) {held}")
+            reasons.append("WHEN msg_id > held_id THEN 'behind_in_flight'")
+
+        def all_columns(queue: Queue) -> dict[str, str]:
+            table = scope.table(queue)
+            return {
+                **columns(queue),
+                **more,
+                **({"fifo_group": fifo_group(table)} if ordered else {}),
+                "reason": self.reason(scope, table, composed),
+                "in_group": remoulade.IN_GROUP if composed else "false",
+            }
+
+        return f"""{jobs_sql(scope, all_columns, leaving, listing)},
+        judged AS (SELECT job.*, CASE {" ".join(reasons)} END AS excluded FROM {" LEFT JOIN ".join(["job", *joins])})"""
+
+    def reason(self, scope: Scope, table: Table, composed: bool = False) -> str:
+        """SQL for the reason that a row gives by itself, or null."""
+        tests = {}
+        if scope.source != QUEUE and not self.include_successes and not names_outcomes(scope.filters):
+            status = f"{table.headers} ->> 'status'"
+            tests["succeeded"] = has_succeeded(table)
+            if not narrows(scope.filters):
+                tests["may_have_succeeded"] = f"coalesce({status}, '') NOT IN ('Failure', 'Skipped', 'Canceled')"
+        if composed and not self.include_side_effects:
+            tests["side_effects"] = self._has_side_effects(table)
+        if self.max_replays:
+            tests["max_replays"] = f"{replays(table.headers)} >= %(max_replays)s"
+        if self.changes.unwrap:
+            tests["not_wrapped"] = f"coalesce({UNWRAPPED}, 'null') = 'null'"
+        if scope.source == QUEUE and not self.include_in_flight:
+            tests["in_flight"] = IN_FLIGHT
+        elif self.changes.in_place and scope.cutoff and "last_read_at" in table.columns:
+            # Whoever read it since the run began may have got it from this very run.
+            tests["in_flight"] = f"{IN_FLIGHT} AND last_read_at > %(cutoff)s"
+        if self.changes.in_place:
+            visible = "vt <= statement_timestamp() + make_interval(secs => %(delay)s)"
+            tests["already_visible"] = f"{visible} AND {self.changes.patched} IS NOT DISTINCT FROM message"
+        cases = " ".join(f"WHEN {test} THEN '{reason}'" for reason, test in tests.items())
+        return f"CASE {cases} END" if cases else "NULL::text"
+
+    def _has_side_effects(self, table: Table) -> str:
+        """Without a status a job may have failed, unless it is known never to have run."""
+        status = f"coalesce({table.headers} ->> 'status', '{'' if self.unknown_never_ran else 'Failure'}')"
+        return f"""(
+            {remoulade.NEXT_STEP} IS NOT NULL
+                AND ({status} = 'Success' OR {status} = 'Failure' AND {remoulade.PIPES_ON_ERROR})
+            OR {status} IN ('Failure', 'Canceled') AND {remoulade.CANCELS_ON_ERROR})"""
+
+    def _held_groups(self, scope: Scope) -> str:
+        """In each FIFO group, the first message that is selected and in flight. No later one may overtake it."""
+        return " UNION ALL ".join(
+            f"""SELECT {queue.number}, {fifo_group(queue.live)}, min(msg_id) FROM {queue.live.sql}
+            WHERE {IN_FLIGHT} AND {scope.matches(queue.live)} AND {self.reason(scope, queue.live)} = 'in_flight'
+            GROUP BY 2"""
+            for queue in scope.queues
+        )
+
+
+def _steps_begun(scope: Scope) -> str:
+    """The next steps that have a row. `pipe_on_error` can be set on the actor, and then no message shows it."""
+    tables = [queue.archive for queue in scope.searched]
+    steps = [
+        f"SELECT {key_of(remoulade.NEXT_STEP)} AS step FROM {rows_of(scope, table)} WHERE {remoulade.COMPOSED}"
+        for table in tables
+    ]
+    tables += [queue.live for queue in scope.related]
+    rows = [f"SELECT {key_of(remoulade.JOB)} FROM {table.sql}" for table in tables]
+    return f"""
+        WITH piped AS MATERIALIZED (SELECT step FROM ({" UNION ALL ".join(steps)}) steps WHERE step IS NOT NULL)
+        TABLE piped INTERSECT SELECT * FROM ({" UNION ALL ".join(rows)}) stored WHERE EXISTS (TABLE piped)"""
+
+
+def _replayed_enough(scope: Scope) -> str:
+    scans = " UNION ALL ".join(
+        f"""SELECT {key_of(remoulade.JOB)} AS key FROM {rows_of(scope, queue.archive)}
+        WHERE {replays(queue.archive.headers)} >= %(max_replays)s"""
+        for queue in scope.searched
+    )
+    return f"SELECT DISTINCT key FROM ({scans}) tracked"

@@ -1,0 +1,136 @@
+"""The one definition of a job, as SQL. pgmq_info, pgmq_replay and pgmq_flush all select through it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+from ..._postgres.connection import Database
+from ..server.queues import Queue, Table
+from .filters import NAMED
+from .remoulade import JOB, RETRIES
+from .scope import QUEUE, Scope
+
+LATEST_FIRST = "enqueued_at DESC, retries DESC NULLS LAST, archived_at DESC, msg_id DESC"
+IN_FLIGHT = "(vt > statement_timestamp() AND read_ct > 0)"
+
+Columns = Callable[[Queue], Mapping[str, str]]
+
+
+def key_of(job: str) -> str:
+    """A short stand-in for a job's id. Should two ever collide, a job is left out, never sent twice."""
+    return f"hashtextextended({job}, 0)"
+
+
+def rows_of(scope: Scope, table: Table) -> str:
+    """What a statement that begins with `jobs_sql` reads in place of `table`, to find the rows of its jobs."""
+    return f"named_{table.oid}" if scope.named else table.sql
+
+
+def prepare_for_scan(database: Database) -> None:
+    """The planner cannot estimate JSON fields. A nested loop chosen on such a guess would take hours.
+
+    It also underrates the cost of reading them, and would not share that out among parallel workers.
+    """
+    database.execute("SET LOCAL enable_nestloop = off; SET LOCAL work_mem = '64MB'; SET LOCAL parallel_tuple_cost = 0")
+
+
+def jobs_sql(scope: Scope, columns: Columns, leaving: Mapping[Queue, str] | None = None, listing: str = "") -> str:
+    """A WITH clause that defines `job`: one row for each job whose latest archived attempt matches the scope.
+
+    Its columns are `key`, `queue`, `msg_id`, `archived_at`, `status` and `columns(queue)` of that attempt, and:
+
+        asked_by   the queue of `scope.queues` that made the job a candidate
+        place      its place in the original order of `queue`: the msg_id of its first attempt there
+        attempts   how many archive rows it has
+        queues     the queue of each of those rows, if there are several
+        on_queue   whether it also has a live row, not counting those for which `leaving[queue]` is true
+        listing    the column named by `listing` of all its archive rows, latest first, joined by tabs
+
+    With `source: queue` each live message is a job, and its `archived_at` is when it was enqueued.
+
+    Most jobs have one row. A first pass finds the others, the entangled ones, and only those are sorted.
+    Of jobs that are given by their ids, one scan of each table finds all rows, and the rest works on those alone.
+    """
+    carried = ", ".join(["key", "queue", "msg_id", "archived_at", "status", *columns(scope.queues[0])])
+    listing = listing or "NULL::text"
+    key = key_of(JOB) if scope.per_job else "NULL::bigint"
+    matching = " UNION ALL ".join(
+        f"{_scan(scope, queue, {'key': key, **columns(queue)})} WHERE {scope.matches(scope.table(queue))}"
+        for queue in scope.sources
+    )
+    # OFFSET 0 keeps the planner from working out each key once for every use.
+    single = f"""
+        SELECT {carried}, owner AS asked_by, msg_id AS place, 1::bigint AS attempts, NULL::int[] AS queues,
+            false AS on_queue, {listing} AS listing
+        FROM ({matching} OFFSET 0) matching"""
+    if not scope.per_job:
+        return f"WITH job AS ({single})"
+    tables = [queue.archive for queue in scope.searched] + [queue.live for queue in scope.related]
+    named = "".join(
+        f"{rows_of(scope, table)} AS MATERIALIZED (SELECT tableoid, ctid, * FROM {table.sql} WHERE {NAMED}), "
+        for table in (tables if scope.named else ())
+    )
+    return f"""
+    WITH {named}entangled AS MATERIALIZED ({_entangled(scope, leaving or {})}),
+    history AS (
+        SELECT attempt.*, on_queue, row_number() OVER whole AS nth,
+            min(owner) FILTER (WHERE candidate) OVER whole AS first_candidate, array_agg(queue) OVER whole AS queues,
+            array_agg(msg_id) OVER whole AS msg_ids, string_agg({listing}, chr(9)) OVER whole AS listing
+        FROM ({_attempts(scope, columns)}) attempt JOIN entangled USING (key)
+        WHERE EXISTS (SELECT FROM entangled)
+        WINDOW whole AS (
+            PARTITION BY key, job ORDER BY {LATEST_FIRST} ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING
+        )
+    ),
+    job AS (
+        {single} WHERE NOT EXISTS (SELECT FROM entangled WHERE entangled.key = matching.key)
+        UNION ALL
+        SELECT {carried}, CASE WHEN candidate THEN owner ELSE first_candidate END,
+            msg_ids[(array_positions(queues, queue))[cardinality(array_positions(queues, queue))]],
+            cardinality(queues), queues, on_queue, listing
+        FROM history WHERE nth = 1 AND matches AND first_candidate IS NOT NULL
+    )"""
+
+
+def _entangled(scope: Scope, leaving: Mapping[Queue, str]) -> str:
+    """The keys that occur more than once. It may hold too many, so the archives are spared the full test for a job."""
+    archived = key_of("""(message ->> 'message_id') COLLATE "C\"""")
+    scans = [f"SELECT {archived} AS key, false AS live FROM {rows_of(scope, each.archive)}" for each in scope.searched]
+    scans += [
+        f"""SELECT {key_of(JOB)}, true FROM {rows_of(scope, queue.live)}
+        WHERE ({leaving.get(queue, "false")}) IS NOT TRUE"""
+        for queue in scope.related
+    ]
+    # When most keys are unique, sorting them in parallel is faster than the hash table that the planner would choose.
+    return f"""
+        SELECT key, bool_or(live) AS on_queue FROM ({" UNION ALL ".join(scans)} ORDER BY key) seen
+        GROUP BY key HAVING count(key) > 1"""
+
+
+def _attempts(scope: Scope, columns: Columns) -> str:
+    """Every archive row. A job's other attempts can be of any age, so no filter can prune partitions here."""
+    return " UNION ALL ".join(
+        _scan(
+            scope,
+            queue,
+            {
+                "key": key_of(JOB),
+                "job": JOB,
+                "candidate": str(queue in scope.sources),
+                "matches": scope.matches(queue.archive),
+                "enqueued_at": "enqueued_at",
+                "retries": RETRIES,
+                **columns(queue),
+            },
+        )
+        for queue in scope.searched
+    )
+
+
+def _scan(scope: Scope, queue: Queue, columns: Mapping[str, str]) -> str:
+    table, time = scope.table(queue), "enqueued_at" if scope.source == QUEUE else "archived_at"
+    more = ", ".join(f"{expression} AS {name}" for name, expression in columns.items())
+    return f"""
+        SELECT {queue.number} AS queue, {queue.owner} AS owner, msg_id, {time} AS archived_at,
+            {table.headers} ->> 'status' AS status, {more}
+        FROM {rows_of(scope, table)}"""
