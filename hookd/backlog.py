@@ -19,10 +19,10 @@ from ..plugins.module_utils._hookd.stored_webhook import (
     read_webhook,
     request_id,
 )
-from ..plugins.module_utils._journal.backlog import Backlog
-from ..plugins.module_utils._journal.bundles import Bundle
-from ..plugins.module_utils._journal.entry import Entry
-from ..plugins.module_utils._journal.workspace import Workspace
+from ..plugins.module_utils._journal.formats.entry import Entry
+from ..plugins.module_utils._journal.sending.backlog import Backlog
+from ..plugins.module_utils._journal.sending.bundles import Bundle
+from ..plugins.module_utils._journal.storage.workspace import Workspace
 from .config import Route
 from .intake import Intake
 from .pace import Pace

@@ -21,9 +21,9 @@ from ..plugins.module_utils._common.errors import RecoveryError, explain
 from ..plugins.module_utils._common.route_marker import JOURNAL
 from ..plugins.module_utils._delivery.webhook import Body
 from ..plugins.module_utils._hookd.stored_webhook import BODIES, BODY_FILE, file_chunks
-from ..plugins.module_utils._journal import quarantine
-from ..plugins.module_utils._journal.files import read_files
-from ..plugins.module_utils._journal.workspace import locked
+from ..plugins.module_utils._journal.listing.files import read_files
+from ..plugins.module_utils._journal.storage import quarantine
+from ..plugins.module_utils._journal.storage.workspace import locked
 from .precedence import Precedence
 
 _PART = ".part"

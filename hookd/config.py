@@ -15,8 +15,8 @@ from ..plugins.module_utils._delivery.options import build_receiver, receiver_op
 from ..plugins.module_utils._delivery.receiver import Receiver
 from ..plugins.module_utils._hookd.progress import STALLED_AFTER
 from ..plugins.module_utils._hookd.state import ROUTE_NAME
-from ..plugins.module_utils._journal.selection import FILE_OPTIONS, Selection
-from ..plugins.module_utils._journal.sender import MOST_CONCURRENCY
+from ..plugins.module_utils._journal.selecting.selection import FILE_OPTIONS, Selection
+from ..plugins.module_utils._journal.sending.sender import MOST_CONCURRENCY
 from .reply import REPLY_OPTIONS, Reply, parse_reply
 from .schema import checked
 from .tls import Certificate

@@ -6,8 +6,8 @@ import json
 
 from aiohttp import web
 
-from ..plugins.module_utils._journal.entry import HEADER_SAFE_KEY, envelope_line
-from ..plugins.module_utils._journal.parsing import too_deep
+from ..plugins.module_utils._journal.formats.entry import HEADER_SAFE_KEY, envelope_line
+from ..plugins.module_utils._journal.formats.parsing import too_deep
 from .entrance import Entrance, stamp
 from .listener import Connection
 from .reading import Refused, body_at_hand, body_chunks

@@ -16,10 +16,10 @@ from ..plugins.module_utils._common.errors import RecoveryError
 from ..plugins.module_utils._common.route_marker import LEDGER
 from ..plugins.module_utils._hookd.progress import is_stalled
 from ..plugins.module_utils._hookd.state import LEDGER_PREFIX, holders
-from ..plugins.module_utils._journal import quarantine
-from ..plugins.module_utils._journal.entry import stamp_seconds
-from ..plugins.module_utils._journal.files import JournalFile, file_lines, read_files
-from ..plugins.module_utils._journal.lines import first_stamp
+from ..plugins.module_utils._journal.formats.entry import stamp_seconds
+from ..plugins.module_utils._journal.formats.lines import first_stamp
+from ..plugins.module_utils._journal.listing.files import JournalFile, file_lines, read_files
+from ..plugins.module_utils._journal.storage import quarantine
 from ..plugins.module_utils._ledger.record import DISPATCHING, UNCERTAIN
 from ..plugins.module_utils._ledger.store import open_ledger
 from .config import Route

@@ -10,8 +10,8 @@ from typing import BinaryIO
 
 from ..plugins.module_utils._common.directory import Directory
 from ..plugins.module_utils._hookd.stored_webhook import body_file, request_id
-from ..plugins.module_utils._journal import quarantine
-from ..plugins.module_utils._journal.entry import Entry
+from ..plugins.module_utils._journal.formats.entry import Entry
+from ..plugins.module_utils._journal.storage import quarantine
 from .recent_ids import present_id
 
 _DIRECTORY, _RECORDS = "quarantine", "records.ndjson"

@@ -15,7 +15,7 @@ from hashlib import blake2b
 
 from ..plugins.module_utils._common.directory import Directory
 from ..plugins.module_utils._hookd.stored_webhook import request_id
-from ..plugins.module_utils._journal.entry import Entry
+from ..plugins.module_utils._journal.formats.entry import Entry
 
 _NEWER, _OLDER = "recent-ids", "recent-ids.older"
 _ID = re.compile(r"[0-9a-f]{32}")

@@ -13,8 +13,8 @@ from ..plugins.module_utils._delivery.receiver import Parcel
 from ..plugins.module_utils._hookd.info import find_requests
 from ..plugins.module_utils._hookd.state import LEDGER_PREFIX, is_refused, refused
 from ..plugins.module_utils._hookd.stored_webhook import request_id
-from ..plugins.module_utils._journal.bundles import Bundle
-from ..plugins.module_utils._journal.workspace import locked
+from ..plugins.module_utils._journal.sending.bundles import Bundle
+from ..plugins.module_utils._journal.storage.workspace import locked
 from ..plugins.module_utils._ledger.ledger import Ledger
 from ..plugins.module_utils._ledger.record import CC, DELIVERED, QUEUED, UNCERTAIN, Record
 from ..plugins.module_utils._ledger.sending import send

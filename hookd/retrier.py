@@ -7,11 +7,11 @@ import math
 import time
 
 from ..plugins.module_utils._common.directory import Directory
-from ..plugins.module_utils._journal.failures import Failures
-from ..plugins.module_utils._journal.held_back import held_back_warnings
-from ..plugins.module_utils._journal.hook_journal import posts_mines, refuse_hook_journal
-from ..plugins.module_utils._journal.sender import Sender
-from ..plugins.module_utils._journal.workspace import locked
+from ..plugins.module_utils._journal.listing.hook_journal import posts_mines, refuse_hook_journal
+from ..plugins.module_utils._journal.selecting.held_back import held_back_warnings
+from ..plugins.module_utils._journal.sending.sender import Sender
+from ..plugins.module_utils._journal.storage.failures import Failures
+from ..plugins.module_utils._journal.storage.workspace import locked
 from .backlog import RouteBacklog
 from .config import Route
 from .intake import Intake

@@ -13,8 +13,8 @@ from ..plugins.module_utils._common.errors import RecoveryError
 from ..plugins.module_utils._common.locks import acquire
 from ..plugins.module_utils._common.route_marker import LEDGER
 from ..plugins.module_utils._delivery.outcome import Outcome
-from ..plugins.module_utils._journal.absence import missing_parent
-from ..plugins.module_utils._journal.files import list_files
+from ..plugins.module_utils._journal.listing.absence import missing_parent
+from ..plugins.module_utils._journal.listing.files import list_files
 from .config import Route
 from .intake import Intake
 from .pace import Backoff, Pace, Round

@@ -12,8 +12,8 @@ from ..plugins.module_utils._common.appending import append_durably
 from ..plugins.module_utils._common.directory import Directory
 from ..plugins.module_utils._common.errors import RecoveryError, explain
 from ..plugins.module_utils._hookd.stored_webhook import request_id
-from ..plugins.module_utils._journal import quarantine
-from ..plugins.module_utils._journal.files import list_files, read_files, stacks
+from ..plugins.module_utils._journal.listing.files import list_files, read_files, stacks
+from ..plugins.module_utils._journal.storage import quarantine
 from .bodies import Bodies
 from .config import JSON, WEBHOOK, Route
 from .recent_ids import id_after, is_repeatable, same_delivery

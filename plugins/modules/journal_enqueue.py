@@ -61,8 +61,8 @@ already_waiting:
 
 from ..module_utils._common.module import run_module
 from ..module_utils._journal.enqueue import enqueue
-from ..module_utils._journal.entry import TARGET_FIELDS
-from ..module_utils._journal.selection import FILE_OPTIONS, journal_options
+from ..module_utils._journal.formats.entry import TARGET_FIELDS
+from ..module_utils._journal.selecting.selection import FILE_OPTIONS, journal_options
 
 
 def main() -> None:

@@ -141,7 +141,7 @@ locked_by:
 
 from ..module_utils._common.module import run_module
 from ..module_utils._journal.info import describe_journal
-from ..module_utils._journal.selection import FILE_OPTIONS, FILTERS, Selection, journal_options
+from ..module_utils._journal.selecting.selection import FILE_OPTIONS, FILTERS, Selection, journal_options
 
 
 def main() -> None:

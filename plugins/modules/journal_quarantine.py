@@ -65,7 +65,7 @@ moved:
 
 from ..module_utils._common.module import run_module
 from ..module_utils._journal.moving import DEFAULT_REASON, move
-from ..module_utils._journal.selection import FILE_OPTIONS, FILTERS, journal_options
+from ..module_utils._journal.selecting.selection import FILE_OPTIONS, FILTERS, journal_options
 
 
 def main() -> None:

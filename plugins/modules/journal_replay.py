@@ -173,7 +173,7 @@ stopped:
 from ..module_utils._common.module import raw_params, run_module
 from ..module_utils._journal.options import replay_options
 from ..module_utils._journal.replay import replay
-from ..module_utils._journal.selection import FILE_OPTIONS, FILTERS
+from ..module_utils._journal.selecting.selection import FILE_OPTIONS, FILTERS
 
 
 def main() -> None:

@@ -16,11 +16,13 @@ class Safeguard(NamedTuple):
 SAFEGUARDS = {
     "lease": Safeguard(
         "journal",
-        "plugins/module_utils/_journal/writers.py",
+        "plugins/module_utils/_journal/storage/writers.py",
         "fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_RDLCK)",
         "return False",
     ),
-    "adoption": Safeguard("journal", "plugins/module_utils/_journal/names.py", "claim-[0-9a-f]{12}", "claim-unseen"),
+    "adoption": Safeguard(
+        "journal", "plugins/module_utils/_journal/listing/names.py", "claim-[0-9a-f]{12}", "claim-unseen"
+    ),
     "dispatching": Safeguard(
         "ledger", "plugins/module_utils/_ledger/ledger.py", "moved_to(UNCERTAIN)", "moved_to(QUEUED)"
     ),

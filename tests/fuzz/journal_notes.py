@@ -8,13 +8,13 @@ from pathlib import Path
 
 from ansible_collections.outage.recovery.plugins.module_utils._common.directory import Directory
 from ansible_collections.outage.recovery.plugins.module_utils._common.errors import RecoveryError
-from ansible_collections.outage.recovery.plugins.module_utils._journal import names
-from ansible_collections.outage.recovery.plugins.module_utils._journal.audit import audited_runs
-from ansible_collections.outage.recovery.plugins.module_utils._journal.bookmark import load_bookmark
 from ansible_collections.outage.recovery.plugins.module_utils._journal.entry_times import EntryTimes
-from ansible_collections.outage.recovery.plugins.module_utils._journal.failures import Failures
 from ansible_collections.outage.recovery.plugins.module_utils._journal.info import describe_journal
-from ansible_collections.outage.recovery.plugins.module_utils._journal.patterns import FilePatterns
+from ansible_collections.outage.recovery.plugins.module_utils._journal.listing import names
+from ansible_collections.outage.recovery.plugins.module_utils._journal.listing.patterns import FilePatterns
+from ansible_collections.outage.recovery.plugins.module_utils._journal.storage.audit import audited_runs
+from ansible_collections.outage.recovery.plugins.module_utils._journal.storage.bookmark import load_bookmark
+from ansible_collections.outage.recovery.plugins.module_utils._journal.storage.failures import Failures
 
 NOTE_WORDS = [
     *(b"\n", b"\r", b" ", b"\0", b"\xff", b"{", b"}", b"[", b"]", b":", b",", b'"', b"-", b"1", b"NaN", b"1e999"),

@@ -8,12 +8,22 @@ from contextlib import suppress
 
 from ansible_collections.outage.recovery.plugins.module_utils._common.errors import RecoveryError
 from ansible_collections.outage.recovery.plugins.module_utils._common.times import format_seconds
-from ansible_collections.outage.recovery.plugins.module_utils._journal.documents import read_objects, stray_commas
-from ansible_collections.outage.recovery.plugins.module_utils._journal.entry import Entry
-from ansible_collections.outage.recovery.plugins.module_utils._journal.gzipped import BrokenGzip, unpacked_chunks
-from ansible_collections.outage.recovery.plugins.module_utils._journal.lines import TICK, read_lines, waiting_lines
-from ansible_collections.outage.recovery.plugins.module_utils._journal.parsing import Damage, parse_line
-from ansible_collections.outage.recovery.plugins.module_utils._journal.scan import Stack, scan
+from ansible_collections.outage.recovery.plugins.module_utils._journal.formats.documents import (
+    read_objects,
+    stray_commas,
+)
+from ansible_collections.outage.recovery.plugins.module_utils._journal.formats.entry import Entry
+from ansible_collections.outage.recovery.plugins.module_utils._journal.formats.gzipped import (
+    BrokenGzip,
+    unpacked_chunks,
+)
+from ansible_collections.outage.recovery.plugins.module_utils._journal.formats.lines import (
+    TICK,
+    read_lines,
+    waiting_lines,
+)
+from ansible_collections.outage.recovery.plugins.module_utils._journal.formats.parsing import Damage, parse_line
+from ansible_collections.outage.recovery.plugins.module_utils._journal.formats.scan import Stack, scan
 from ansible_collections.outage.recovery.plugins.module_utils._ledger.ledger import Ledger
 from ansible_collections.outage.recovery.plugins.module_utils._ledger.record import Record
 from tests.fuzz import http_reply, import_file, journal_notes, message, webhooks

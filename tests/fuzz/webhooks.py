@@ -19,8 +19,8 @@ from ansible_collections.outage.recovery.plugins.module_utils._hookd.stored_webh
     request_id,
     webhook_line,
 )
-from ansible_collections.outage.recovery.plugins.module_utils._journal.entry import Entry
-from ansible_collections.outage.recovery.plugins.module_utils._journal.parsing import parse_line
+from ansible_collections.outage.recovery.plugins.module_utils._journal.formats.entry import Entry
+from ansible_collections.outage.recovery.plugins.module_utils._journal.formats.parsing import parse_line
 
 _BYTES = [b"\n", b"\r", b" ", b"\0", b"\xff", b"\xc3\xa9", b"\xd9\xa3"]
 _ID, _STAMP = "0123456789abcdef01234567", "2026-12-24T03:00:00.000000+00:00"

@@ -12,7 +12,7 @@ import sys
 import traceback
 import warnings
 
-from ansible_collections.outage.recovery.plugins.module_utils._journal import claim
+from ansible_collections.outage.recovery.plugins.module_utils._journal.storage import claim
 
 STEPS = {os.rename, os.link, os.unlink, os.mkdir, os.write, os.pwrite, os.fsync, os.fchown, os.fchmod, os.ftruncate}
 

@@ -10,7 +10,7 @@ from ansible_collections.outage.recovery.hookd.pace import Pace
 from ansible_collections.outage.recovery.hookd.precedence import Precedence
 from ansible_collections.outage.recovery.hookd.progress import Progress
 from ansible_collections.outage.recovery.plugins.module_utils._hookd.stored_webhook import webhook_line
-from ansible_collections.outage.recovery.plugins.module_utils._journal.workspace import locked
+from ansible_collections.outage.recovery.plugins.module_utils._journal.storage.workspace import locked
 
 STAMP = "2026-12-24T03:00:00+00:00"
 

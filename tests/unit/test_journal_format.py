@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ansible_collections.outage.recovery.plugins.module_utils._journal.entry import Entry, envelope_line
-from ansible_collections.outage.recovery.plugins.module_utils._journal.lines import LINE_LIMIT, read_lines
-from ansible_collections.outage.recovery.plugins.module_utils._journal.parsing import Damage, parse_line
-from ansible_collections.outage.recovery.plugins.module_utils._journal.scan import scan
+from ansible_collections.outage.recovery.plugins.module_utils._journal.formats.entry import Entry, envelope_line
+from ansible_collections.outage.recovery.plugins.module_utils._journal.formats.lines import LINE_LIMIT, read_lines
+from ansible_collections.outage.recovery.plugins.module_utils._journal.formats.parsing import Damage, parse_line
+from ansible_collections.outage.recovery.plugins.module_utils._journal.formats.scan import scan
 from tests.support.stores import line, mine
 
 A, B = line(mine("a")).strip(), line(mine("é\u2028b")).strip()

@@ -13,12 +13,12 @@ from .._common.errors import RecoveryError
 from .._common.locks import find_holder
 from .._common.route_marker import JOURNAL, LEDGER, route_of
 from .._common.text import printable
-from .._journal import quarantine
-from .._journal.entry import Entry, stamp_seconds
 from .._journal.entry_times import EntryTimes
-from .._journal.files import read_files, stacks
+from .._journal.formats.entry import Entry, stamp_seconds
 from .._journal.info import describe_journal
-from .._journal.selection import FILE_OPTIONS, Selection
+from .._journal.listing.files import read_files, stacks
+from .._journal.selecting.selection import FILE_OPTIONS, Selection
+from .._journal.storage import quarantine
 from .._ledger.info import describe_ledger, observe_ledger
 from .progress import is_stalled
 from .requests import describe_request

@@ -11,7 +11,7 @@ from typing import Any
 from .._common.text import printable
 from .._common.times import format_seconds
 from .._delivery.webhook import Body, Webhook
-from .._journal.entry import Entry
+from .._journal.formats.entry import Entry
 from .stored_webhook import DamagedWebhook, idempotency_key, read_webhook
 
 _MOST_SHOWN_BYTES = 64 << 10

@@ -16,7 +16,7 @@ from json.encoder import encode_basestring_ascii as quoted
 from .._common.directory import Directory
 from .._common.errors import RecoveryError
 from .._delivery.webhook import Body, Webhook
-from .._journal.entry import ENVELOPE, HEADER_SAFE_KEY, WEBHOOK_FORMAT, Entry
+from .._journal.formats.entry import ENVELOPE, HEADER_SAFE_KEY, WEBHOOK_FORMAT, Entry
 
 BODIES = "bodies"
 BODY_FILE = re.compile(r"[0-9a-f]{32}\.body")

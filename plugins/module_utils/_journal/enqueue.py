@@ -12,14 +12,14 @@ from .._common.directory import Directory
 from .._common.errors import RecoveryError
 from .._common.locks import find_holder
 from .._common.times import now
-from .entry import TARGET_FIELDS, Entry, to_line
-from .files import JournalFile, Kind, being_sent, list_files, look_at, read_files, stacks
-from .lines import LINE_LIMIT
-from .names import holds_lines, kept_name, todays_name
-from .parsing import parse_line
-from .patterns import FilePatterns
-from .report import pending_diff
-from .strangers import find_strangers
+from .formats.entry import TARGET_FIELDS, Entry, to_line
+from .formats.lines import LINE_LIMIT
+from .formats.parsing import parse_line
+from .listing.files import JournalFile, Kind, being_sent, list_files, look_at, read_files, stacks
+from .listing.names import holds_lines, kept_name, todays_name
+from .listing.patterns import FilePatterns
+from .listing.strangers import find_strangers
+from .sending.report import pending_diff
 
 
 def enqueue(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:

@@ -6,8 +6,8 @@ from collections import defaultdict
 from typing import Any
 
 from .._common.timeline import Tally
-from .entry import Entry, stamp_seconds
-from .scan import Minutes, Stack
+from .formats.entry import Entry, stamp_seconds
+from .formats.scan import Minutes, Stack
 
 
 class EntryTimes:

@@ -12,17 +12,17 @@ from .._common.directory import Directory
 from .._common.locks import find_holder
 from .._common.text import MOST_GROUPS, printable, tally
 from .._common.times import format_seconds
-from . import quarantine
-from .absence import missing_parent, probably_mistyped, similar_journal
-from .entry import Entry
 from .entry_times import EntryTimes
-from .files import JournalFile, Kind, being_sent, file_lines, folders_in_reach, our_claims, read_files
-from .held_back import Reason, held_back_result, held_back_warnings
-from .parsing import Damage
-from .scan import Minutes, scan
-from .selection import Selection, as_text
-from .stack_table import DistinctKeys
-from .unrecognised import FileReview, review_files
+from .formats.entry import Entry
+from .formats.parsing import Damage
+from .formats.scan import Minutes, scan
+from .listing.absence import missing_parent, probably_mistyped, similar_journal
+from .listing.files import JournalFile, Kind, being_sent, file_lines, folders_in_reach, our_claims, read_files
+from .listing.unrecognised import FileReview, review_files
+from .selecting.held_back import Reason, held_back_result, held_back_warnings
+from .selecting.selection import Selection, as_text
+from .sending.stack_table import DistinctKeys
+from .storage import quarantine
 
 
 def describe_journal(

@@ -9,18 +9,18 @@ from typing import Any
 from .._common.directory import Directory
 from .._common.errors import RecoveryError
 from .._common.locks import find_holder
-from . import quarantine
-from .absence import absence_warnings
-from .audit import Audit
-from .backlog import in_batches
-from .claim import Claim
-from .entry import Entry
-from .files import JournalFile, Kind, file_lines, folders_in_reach, our_claims, read_files
-from .lines import Line
-from .parsing import Piece, parse_line
-from .selection import Selection
-from .unrecognised import review_files
-from .workspace import Workspace, locked
+from .formats.entry import Entry
+from .formats.lines import Line
+from .formats.parsing import Piece, parse_line
+from .listing.absence import absence_warnings
+from .listing.files import JournalFile, Kind, file_lines, folders_in_reach, our_claims, read_files
+from .listing.unrecognised import review_files
+from .selecting.selection import Selection
+from .sending.backlog import in_batches
+from .storage import quarantine
+from .storage.audit import Audit
+from .storage.claim import Claim
+from .storage.workspace import Workspace, locked
 
 DEFAULT_REASON = "set aside by an operator"
 

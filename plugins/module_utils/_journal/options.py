@@ -7,7 +7,7 @@ from typing import Any
 
 from .._common.module import long_run_options
 from .._delivery.options import delivery_options
-from .selection import journal_options
+from .selecting.selection import journal_options
 
 
 def replay_options(raw_params: Mapping[str, Any]) -> dict[str, Any]:

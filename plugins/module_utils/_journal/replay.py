@@ -12,22 +12,22 @@ from .._delivery.options import build_receiver
 from .._delivery.outcome import Attempts, Outcome
 from .._delivery.pacing import Budget
 from .._delivery.receiver import Receiver
-from .absence import absence_warnings
-from .audit import Audit
-from .backlog import Backlog
-from .bookmark import load_bookmark
-from .failures import Failures
-from .files import Kind, list_files, read_files, stacks
-from .hook_journal import posts_mines, refuse_hook_journal
-from .patterns import FilePatterns
-from .rehearsal import rehearse
-from .report import Report
-from .rounds import send_in_rounds
-from .selection import Selection
-from .sender import MOST_CONCURRENCY, Sender
-from .skimming import skim
-from .unrecognised import review_files
-from .workspace import JournalBusy, locked
+from .listing.absence import absence_warnings
+from .listing.files import Kind, list_files, read_files, stacks
+from .listing.hook_journal import posts_mines, refuse_hook_journal
+from .listing.patterns import FilePatterns
+from .listing.skimming import skim
+from .listing.unrecognised import review_files
+from .selecting.selection import Selection
+from .sending.backlog import Backlog
+from .sending.dry_run import rehearse
+from .sending.report import Report
+from .sending.rounds import send_in_rounds
+from .sending.sender import MOST_CONCURRENCY, Sender
+from .storage.audit import Audit
+from .storage.bookmark import load_bookmark
+from .storage.failures import Failures
+from .storage.workspace import JournalBusy, locked
 
 
 def replay(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:

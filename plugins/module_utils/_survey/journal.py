@@ -13,12 +13,12 @@ from typing import Any
 
 from .._common.directory import Directory
 from .._common.errors import RecoveryError
-from .._journal import quarantine
-from .._journal.audit import AuditedRun, audited_runs
-from .._journal.entry import Entry as JournalEntry
 from .._journal.entry_times import EntryTimes
+from .._journal.formats.entry import Entry as JournalEntry
 from .._journal.info import describe_journal
-from .._journal.selection import Selection, journal_options
+from .._journal.selecting.selection import Selection, journal_options
+from .._journal.storage import quarantine
+from .._journal.storage.audit import AuditedRun, audited_runs
 from .decisions import MOST_DECISIONS
 from .entries import MUST_EXIST, SHOW_PAYLOADS, Entry, refuse_absent, validated
 from .reading import CauseDetail, Decision, Reading, Sample

@@ -6,7 +6,7 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from .._journal.selection import journal_options
+from .._journal.selecting.selection import journal_options
 from .._ledger.store import ledger_options
 from .entries import MUST_EXIST, Entry
 from .queues import QueuesReading

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from ...module_utils._common.text import some
 from ...module_utils._journal.options import replay_options
-from ...module_utils._journal.selection import FILE_OPTIONS as PATTERNS
-from ...module_utils._journal.selection import FILTERS, journal_options
+from ...module_utils._journal.selecting.selection import FILE_OPTIONS as PATTERNS
+from ...module_utils._journal.selecting.selection import FILTERS, journal_options
 from ...module_utils._survey.entries import MUST_EXIST, Entry, only, without
 from ...module_utils._survey.journal import JournalReading
 from ...module_utils._survey.reading import CauseDetail

@@ -8,10 +8,10 @@ import pytest
 
 from ansible_collections.outage.recovery.plugins.module_utils._common.directory import Directory
 from ansible_collections.outage.recovery.plugins.module_utils._common.times import parse_stamp
-from ansible_collections.outage.recovery.plugins.module_utils._journal.audit import audited_runs
 from ansible_collections.outage.recovery.plugins.module_utils._journal.entry_times import EntryTimes
 from ansible_collections.outage.recovery.plugins.module_utils._journal.info import describe_journal
-from ansible_collections.outage.recovery.plugins.module_utils._journal.selection import Selection
+from ansible_collections.outage.recovery.plugins.module_utils._journal.selecting.selection import Selection
+from ansible_collections.outage.recovery.plugins.module_utils._journal.storage.audit import audited_runs
 from tests.support.ansible import run_module
 from tests.support.crash import run_forked
 from tests.support.disks import fill

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from ansible_collections.outage.recovery.plugins.module_utils._journal import rounds
+from ansible_collections.outage.recovery.plugins.module_utils._journal.sending import rounds
 from tests.support.crash import run_forked
 from tests.support.stores import DAY, append, copy_sample, http, left_in, line, mine, names, owners_view
 

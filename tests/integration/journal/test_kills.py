@@ -11,7 +11,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from ansible_collections.outage.recovery.plugins.module_utils._journal import rounds
+from ansible_collections.outage.recovery.plugins.module_utils._journal.sending import rounds
 from tests.support.crash import run_forked
 from tests.support.stores import append, copy_sample, http, left_in, line, mine, names, owners_view, quarantined
 

@@ -10,7 +10,7 @@ from collections import Counter
 
 import pytest
 
-from ansible_collections.outage.recovery.plugins.module_utils._journal import claim
+from ansible_collections.outage.recovery.plugins.module_utils._journal.storage import claim
 from tests.support.ansible import finish_module, run_module, start_module
 from tests.support.crash import run_forked
 from tests.support.stores import DAY, append, http, left_in, line, mine, names, owners_view, quarantined

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 from zlib import crc32
 
-from .entry import digest
-from .failures import FAILURE_KEY_SIZE, Failures
+from ..formats.entry import digest
+from ..storage.failures import FAILURE_KEY_SIZE, Failures
 from .stack_table import KEY_SIZE, Place, StackTable
 
 _SORTED_AT_ONCE = 8192

@@ -12,12 +12,12 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
-from .._common.directory import Directory
-from .._common.errors import RecoveryError
-from .._common.identity import default_operator
-from .._common.text import MOST_GROUPS, printable
-from .._common.times import format_time, now
-from .names import AUDIT
+from ..._common.directory import Directory
+from ..._common.errors import RecoveryError
+from ..._common.identity import default_operator
+from ..._common.text import MOST_GROUPS, printable
+from ..._common.times import format_time, now
+from ..listing.names import AUDIT
 
 FORMAT = 1
 _MOST_BYTES = 1 << 18  # Past this, the older half is dropped.

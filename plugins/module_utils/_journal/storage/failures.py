@@ -10,8 +10,8 @@ import time
 from collections.abc import Container
 from contextlib import suppress
 
-from .._common.directory import Directory
-from .names import FAILURES
+from ..._common.directory import Directory
+from ..listing.names import FAILURES
 
 FAILURE_KEY_SIZE = 8
 

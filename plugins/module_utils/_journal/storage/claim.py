@@ -10,14 +10,14 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from .._common.directory import Access, Directory, unfinished_name
-from .documents import one_line, read_objects, stray_commas
-from .entry import Entry
-from .files import JournalFile
-from .gzipped import is_gzipped, unpacked_chunks
-from .lines import LINE_LIMIT, TICK, Line, Ticks, read_lines
-from .names import claim_name, holds_lines, kept_name, kept_since
-from .parsing import Damage, parse_line
+from ..._common.directory import Access, Directory, unfinished_name
+from ..formats.documents import one_line, read_objects, stray_commas
+from ..formats.entry import Entry
+from ..formats.gzipped import is_gzipped, unpacked_chunks
+from ..formats.lines import LINE_LIMIT, TICK, Line, Ticks, read_lines
+from ..formats.parsing import Damage, parse_line
+from ..listing.files import JournalFile
+from ..listing.names import claim_name, holds_lines, kept_name, kept_since
 from .writers import has_writers
 
 # A writer that has looked up the old name but not yet opened the file shows in no lease. This gives it time.

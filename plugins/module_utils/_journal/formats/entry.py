@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 from zlib import crc32
 
-from .._common.times import parse_stamp
+from ..._common.times import parse_stamp
 
 TARGET_FIELDS = ("dir", "wing", "mode")
 # hookd keeps a hook's body untouched, as a string inside an envelope that has this key. Its value is the format.

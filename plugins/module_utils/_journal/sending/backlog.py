@@ -6,18 +6,18 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from .._common.errors import explain
-from .._delivery.receiver import Parcel
-from .bookmark import Bookmark
+from ..._common.errors import explain
+from ..._delivery.receiver import Parcel
+from ..formats.entry import Entry, digest
+from ..formats.parsing import Piece
+from ..selecting.selection import Selection
+from ..storage.bookmark import Bookmark
+from ..storage.claim import Claim
+from ..storage.quarantine import set_aside
+from ..storage.workspace import Workspace
 from .bundles import Bundle
-from .claim import Claim
-from .entry import Entry, digest
-from .parsing import Piece
 from .plan import Plan
-from .quarantine import set_aside
-from .selection import Selection
 from .traversal import Traversal
-from .workspace import Workspace
 
 AnyPiece = TypeVar("AnyPiece", bound=Piece)
 

@@ -6,9 +6,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from .held_back import Reason, held_back_result, held_back_warnings
+from ..listing.unrecognised import FileReview
+from ..selecting.held_back import Reason, held_back_result, held_back_warnings
 from .plan import Plan, Source
-from .unrecognised import FileReview
 
 
 @dataclass

@@ -9,14 +9,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 
-from .bookmark import Bookmark
-from .claim import Claim
-from .files import JournalFile
-from .gzipped import GZIP_FAULTS, is_gzipped, unpacked
-from .lines import Line
-from .patterns import FilePatterns
-from .skimming import skim
-from .workspace import Workspace
+from ..formats.gzipped import GZIP_FAULTS, is_gzipped, unpacked
+from ..formats.lines import Line
+from ..listing.files import JournalFile
+from ..listing.patterns import FilePatterns
+from ..listing.skimming import skim
+from ..storage.bookmark import Bookmark
+from ..storage.claim import Claim
+from ..storage.workspace import Workspace
 
 
 class _Stretch:

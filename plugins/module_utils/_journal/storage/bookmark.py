@@ -11,8 +11,8 @@ import json
 from contextlib import suppress
 from typing import NamedTuple
 
-from .._common.directory import Directory
-from .names import BOOKMARK
+from ..._common.directory import Directory
+from ..listing.names import BOOKMARK
 
 FORMAT = 2
 

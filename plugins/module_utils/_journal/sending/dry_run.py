@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
 
-from .._common.directory import Directory
-from .._delivery.pacing import Budget
+from ..._common.directory import Directory
+from ..._delivery.pacing import Budget
+from ..listing.files import Kind, file_lines, read_files
+from ..selecting.selection import Selection
+from ..storage.failures import Failures
 from .bundles import Bundles
-from .failures import Failures
-from .files import Kind, file_lines, read_files
 from .plan import Plan
 from .report import Report
-from .selection import Selection
 
 
 def rehearse(

@@ -6,12 +6,12 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
-from .._delivery.outcome import Attempt, Attempts, Outcome
-from .._delivery.pacing import Budget
-from .._delivery.receiver import Receiver
+from ..._delivery.outcome import Attempt, Attempts, Outcome
+from ..._delivery.pacing import Budget
+from ..._delivery.receiver import Receiver
+from ..storage.failures import Failures
 from .backlog import Backlog
 from .bundles import Bundle, Bundles, with_directories_in_order
-from .failures import Failures
 
 MOST_CONCURRENCY = 256
 

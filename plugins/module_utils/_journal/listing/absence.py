@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 
-from .._common.text import printable
+from ..._common.text import printable
 from .names import Name, holds_lines
 from .patterns import FilePatterns
 

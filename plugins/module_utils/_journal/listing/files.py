@@ -11,15 +11,15 @@ from enum import Enum
 from itertools import chain
 from typing import BinaryIO, NamedTuple
 
-from .._common.directory import Directory
-from .._common.errors import explain
-from .._common.processes import find_process
-from .documents import read_objects
-from .gzipped import BrokenGzip, is_gzipped, unpacked, unpacked_chunks
-from .lines import Line, waiting_lines
+from ..._common.directory import Directory
+from ..._common.errors import explain
+from ..._common.processes import find_process
+from ..formats.documents import read_objects
+from ..formats.gzipped import BrokenGzip, is_gzipped, unpacked, unpacked_chunks
+from ..formats.lines import Line, waiting_lines
+from ..formats.scan import Stack, scan
 from .names import Name, age_order, day_of, first_name, holds_lines
 from .patterns import DEFAULT_PATTERNS, FilePatterns
-from .scan import Stack, scan
 from .strangers import find_strangers
 
 

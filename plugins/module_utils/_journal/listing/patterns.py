@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from .._common.errors import RecoveryError
+from ..._common.errors import RecoveryError
 from .names import AUDIT, BOOKMARK, FAILURES, QUARANTINE, STRANGER, first_name
 
 DEFAULT_FILES = ("*.jsonl",)

@@ -7,8 +7,8 @@ import re
 import time
 from typing import NamedTuple
 
-from .._common.times import now
-from .entry import stamp_seconds
+from ..._common.times import now
+from ..formats.entry import stamp_seconds
 
 AUDIT = ".audit"  # Not `.jsonl`, which the journal's owner would count.
 FAILURES = ".failed-before"

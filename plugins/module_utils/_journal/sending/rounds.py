@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import time
 
-from .._delivery.pacing import Budget
+from ..._delivery.pacing import Budget
+from ..storage.bookmark import save_bookmark
+from ..storage.failures import Failures
 from .backlog import Backlog
-from .bookmark import save_bookmark
 from .bundles import Bundles
-from .failures import Failures
 from .sender import Sender
 
 _SHARE_FOR_READING = 1 / 6  # Making a plan of what was read can take as long again, and more.

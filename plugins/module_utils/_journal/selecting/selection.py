@@ -8,11 +8,11 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from .._common.errors import RecoveryError
-from .._common.times import parse_time
-from .entry import Entry, digest
+from ..._common.errors import RecoveryError
+from ..._common.times import parse_time
+from ..formats.entry import Entry, digest
+from ..listing.patterns import DEFAULT_FILES, FilePatterns
 from .held_back import Reason, is_project_mine
-from .patterns import DEFAULT_FILES, FilePatterns
 
 FILTERS = ("match", "queued_after", "queued_before")
 FILE_OPTIONS = ("files", "ignore_files")

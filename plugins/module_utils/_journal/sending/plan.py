@@ -7,14 +7,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Generic, TypeVar
 
+from ..formats.entry import Entry
+from ..formats.lines import Line
+from ..formats.parsing import Damage
+from ..formats.scan import Stack, scan
+from ..selecting.held_back import Reason
+from ..selecting.selection import Selection
+from ..storage.failures import Failures
 from .bundles import Bundle, Bundles, lone_key, merging_key
-from .entry import Entry
-from .failures import Failures
-from .held_back import Reason
-from .lines import Line
-from .parsing import Damage
-from .scan import Stack, scan
-from .selection import Selection
 from .stack_table import StackTable
 
 Source = TypeVar("Source")  # A claim. Check mode claims nothing, and passes None.

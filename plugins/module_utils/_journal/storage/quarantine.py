@@ -8,15 +8,15 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from .._common.directory import Directory
-from .._common.errors import RecoveryError
-from .._common.text import printable
-from .._common.times import format_time, now
+from ..._common.directory import Directory
+from ..._common.errors import RecoveryError
+from ..._common.text import printable
+from ..._common.times import format_time, now
+from ..formats.entry import Entry, stamp_seconds
+from ..formats.parsing import NUL_BYTES, Piece, parse_line
+from ..listing.names import DATE, QUARANTINE, claim_name, day_of, kept_name, todays_name
+from ..selecting.selection import Selection
 from .claim import Claim
-from .entry import Entry, stamp_seconds
-from .names import DATE, QUARANTINE, claim_name, day_of, kept_name, todays_name
-from .parsing import NUL_BYTES, Piece, parse_line
-from .selection import Selection
 
 FORMAT = 1
 _RECORDS = "records.ndjson"  # Not `.jsonl`, which the journal's owner would count.

@@ -11,8 +11,8 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
-from .._common.directory import Directory
-from .entry import digest
+from ..._common.directory import Directory
+from ..formats.entry import digest
 from .names import DATE, STRANGER, first_name, holds_lines
 from .patterns import FilePatterns
 

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from itertools import islice
 from typing import Any
 
-from .._common.directory import Directory
-from .._common.errors import RecoveryError
-from .._common.text import printable
-from .entry import Entry
+from ..._common.directory import Directory
+from ..._common.errors import RecoveryError
+from ..._common.text import printable
+from ..formats.entry import Entry
+from ..formats.parsing import parse_line
 from .files import file_lines, read_files
-from .parsing import parse_line
 from .patterns import DEFAULT_PATTERNS, FilePatterns
 
 _FILES_TO_SAMPLE = 20

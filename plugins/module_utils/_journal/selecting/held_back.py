@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from enum import Enum
 from typing import TypedDict
 
-from .entry import Entry
+from ..formats.entry import Entry
 
 
 class Reason(Enum):

@@ -8,8 +8,8 @@ import stat
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypedDict
 
-from .._common.directory import Directory
-from .._common.text import MOST_GROUPS, printable, some
+from ..._common.directory import Directory
+from ..._common.text import MOST_GROUPS, printable, some
 from .files import look_at
 from .names import QUARANTINE, Name, holds_lines
 from .patterns import FilePatterns

@@ -5,7 +5,7 @@ from __future__ import annotations
 import fcntl
 import signal
 
-from .._common.directory import Directory
+from ..._common.directory import Directory
 
 
 def has_writers(directory: Directory, name: str) -> bool | None:

@@ -7,9 +7,9 @@ import sys
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from .documents import read_objects
+from ..formats.documents import read_objects
+from ..formats.lines import LINE_LIMIT
 from .files import JournalFile
-from .lines import LINE_LIMIT
 from .names import holds_lines
 
 

@@ -7,15 +7,15 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from .._common.directory import Directory
-from .._common.errors import RecoveryError, explain
-from .._common.locks import acquire, find_holder
+from ..._common.directory import Directory
+from ..._common.errors import RecoveryError, explain
+from ..._common.locks import acquire, find_holder
+from ..listing.files import JournalFile, Kind, folders_in_reach, irregular_warnings, look_at, our_claims
+from ..listing.names import Name, first_name
+from ..listing.patterns import FilePatterns
+from ..listing.strangers import remember_strangers
 from . import quarantine
 from .claim import Claim
-from .files import JournalFile, Kind, folders_in_reach, irregular_warnings, look_at, our_claims
-from .names import Name, first_name
-from .patterns import FilePatterns
-from .strangers import remember_strangers
 
 
 class JournalBusy(RecoveryError):
