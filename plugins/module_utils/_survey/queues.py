@@ -100,6 +100,7 @@ def joined(parts: Iterable[Mapping[str, CauseDetail]]) -> dict[str, CauseDetail]
             sample=known.sample or detail.sample,
             selects=detail.selects if known.selects is None else known.selects,
             caution=known.caution or detail.caution,
+            id=detail.id,
         )
     return found
 

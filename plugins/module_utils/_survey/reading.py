@@ -35,6 +35,7 @@ class CauseDetail(Record):
     sample: Sample | None = None  # Only if the entry has SHOW_PAYLOADS.
     selects: Entry | None = None  # Options that select this cause and no other. None if nothing can replay it alone.
     caution: str | None = None  # What must hold before a replay, as the first half of a sentence.
+    id: str | None = None  # The controller sets it, before it masks the secrets in the cause's label.
 
     @classmethod
     def of_jobs(cls, label: str, timeline: Timeline | None, sample: Sample | None, replayable: int) -> CauseDetail:

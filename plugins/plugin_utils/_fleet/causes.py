@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...module_utils._common.timeline import Timeline, added, overlaid
+from ...module_utils._queues.jobs.labels import cause_id
 from ...module_utils._survey.reading import CauseDetail, Reading
 from .._report.model import Cause, CauseReplay, Report, SampleReport
 from .._report.outage import judge_outage
@@ -51,9 +52,12 @@ def explain(playbook: Playbook, report: Report, fleet: Sequence[HostState], comm
             by_kind[store.kind].append(_Sighting(host, store, _stuck_backlog(before), _stuck_backlog(now)))
     for cause in report.causes:
         cause.left = left[cause.cause]
+        details = (detail for one in by_cause[cause.cause] for detail in (one.before, one.now) if detail)
+        cause.id = next((detail.id for detail in details if detail.id), None) or cause_id(cause.cause)
         _describe(cause, by_cause[cause.cause])
         cause.replays = _replays(playbook, cause.cause, by_cause[cause.cause], commands)
     report.waiting = [_waiting(playbook, name, seen, commands) for name, seen in by_kind.items()]
+    report.commands = {"recover": commands.recover(), "flush": commands.playbook("flush")}
     report.outage = judge_outage(report)
 
 

@@ -101,6 +101,7 @@ def _store(playbook: Playbook, store: Store[Reading], listers: list[HostState]) 
         rate=store.rate,
         causes=dict(causes),
         undo_run_id=store.undo_run_id,
+        items=_last_known(store).items,
     )
 
 

@@ -26,7 +26,8 @@ def write_files(report: Report, summary: str, directory: Path, name: str) -> dic
     """The latest report has a fixed name for pipelines. An incident takes several runs, so `history` keeps each."""
     stamp = report.started.replace("-", "").replace(":", "")
     texts = {**{suffix: render(report) for suffix, render in _RENDERERS.items()}, _SUMMARY: summary}
-    mode = _PRIVATE if any(cause.sample for cause in report.causes + report.waiting) else None
+    has_samples = any(cause.sample for cause in report.causes + report.waiting)
+    mode = _PRIVATE if has_samples or any(store.items for dummy, store in report.stores()) else None
     try:
         (directory / "history").mkdir(parents=True, exist_ok=True)
         for suffix, text in texts.items():

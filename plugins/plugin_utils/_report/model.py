@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from ...module_utils._common.timeline import Timeline
+from ...module_utils._queues.jobs.summary import Item
 from ...module_utils._survey.queues import FollowUp
 
 FORMAT = 1
@@ -74,6 +75,7 @@ class StoreReport:
     rate: float | None
     causes: dict[str, int]
     undo_run_id: str | None
+    items: list[Item] = field(default_factory=list)  # Some of what is stuck there now. Only with recovery_payloads.
 
 
 @dataclass
@@ -129,6 +131,8 @@ class Cause:
     sample: SampleReport | None = None  # Only with recovery_payloads.
     replays: list[CauseReplay] = field(default_factory=list)  # Each replays this cause, and no other.
     caution: str | None = None  # What must hold before that.
+    id: str | None = None  # For recovery_cause. None for a backlog that has no cause of its own.
+    expires_in: float | None = None  # Seconds until a queue that has this cause deletes its oldest failure.
 
 
 @dataclass
@@ -210,6 +214,8 @@ class Report:
     waiting: list[Cause] = field(default_factory=list)  # For each kind, the backlog that has no cause of its own.
     outage: Outage | None = None
     history: list[PastRun] = field(default_factory=list)
+    # By playbook, the command to which `-e recovery_cause=…` and `-e recovery_search=…` can be added.
+    commands: dict[str, str] = field(default_factory=dict)
 
     @property
     def shared_rows(self) -> list[Row]:

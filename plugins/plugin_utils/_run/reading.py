@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from ...module_utils._common.errors import RecoveryError
+from ...module_utils._queues.jobs.labels import cause_id
 from ...module_utils._survey.entries import Entry
 from ...module_utils._survey.reading import Reading
 from ...module_utils._survey.records import Record, load
 from .secrets import Secrets
 from .step import Step
+
+_TEXTS_OF_AN_ITEM = ("id", "name", "cause", "error", "payload", "headers")
 
 
 class NothingRead(RecoveryError):
@@ -41,8 +45,13 @@ def _mask(value: Any, secrets: Secrets) -> None:
             elif name in ("notes", "faults", "unknown") and isinstance(inner, list):
                 setattr(value, name, [secrets.mask(text) for text in inner])
             elif name == "causes":
-                setattr(value, name, {secrets.mask(cause): count for cause, count in inner.items()})
+                setattr(value, name, dict(sum((Counter({secrets.mask(k): n}) for k, n in inner.items()), Counter())))
+            elif name == "items":
+                for item in inner:
+                    item.update({key: secrets.mask(item[key]) for key in _TEXTS_OF_AN_ITEM if item.get(key)})
             elif name == "details":
+                for cause, detail in inner.items():
+                    detail.id = cause_id(cause)
                 setattr(value, name, {secrets.mask(cause): detail for cause, detail in inner.items()})
                 _mask(inner, secrets)
             elif name == "selects" and inner and secrets.mask(str(inner)) != str(inner):
