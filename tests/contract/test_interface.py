@@ -20,6 +20,7 @@ KEYS = {
 QUEUE_KEYS = {"active", "delayed", "held", "consumers", "stalled", "dead", "failed_jobs", "replayable", "excluded"}
 QUEUE_KEYS |= {"expires_at", "examined", "oldest_dead", "causes", "groups", "samples"}
 ANSIBLES_KEYS = {"changed", "failed", "invocation", "warnings", "diff"}
+ANSIBLES_KEYS |= {"owner", "group", "uid", "gid", "mode", "size", "state"}  # It adds these to a result with `dest`.
 VALUES = {"str": "other", "list": ["other"], "dict": {"other.XQ": "other"}, "int": 7, "float": 7, "raw": "1h"}
 
 

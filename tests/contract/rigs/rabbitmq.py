@@ -44,8 +44,9 @@ class RabbitmqRig(Rig):
         return RabbitmqDriver(options, seconds_left)
 
     def settings(self, operation):
-        settle = {"canary_settle": 0.3} if operation == "replay" else {}
-        return {"url": self._vhost.url, **self._vhost.managed, **settle}
+        # rabbitmq_info reads dead letters only when it is asked for something that needs them.
+        own = {"replay": {"canary_settle": 0.3}, "info": {"samples": 1}}.get(operation, {})
+        return {"url": self._vhost.url, **self._vhost.managed, **own}
 
     def add_failed(self, jobs):
         for (queue, ago), group in itertools.groupby(jobs, lambda job: (job.queue, job.failed_ago)):
