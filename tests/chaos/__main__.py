@@ -19,6 +19,7 @@ from tests.chaos.journal import JournalTrial
 from tests.chaos.ledger import LedgerTrial
 from tests.chaos.pgmq import PgmqTrial
 from tests.chaos.rabbitmq import RabbitmqTrial
+from tests.chaos.rabbitmq_set_ups import ClusterTrial, SetUpTrial
 from tests.chaos.recover import RecoverTrial
 from tests.chaos.safeguards import SAFEGUARDS, collection_without
 from tests.chaos.webhooks import WebhookTrial
@@ -30,6 +31,8 @@ TRIALS = {
     "webhooks": WebhookTrial,
     "pgmq": PgmqTrial,
     "rabbitmq": RabbitmqTrial,
+    "set-ups": SetUpTrial,
+    "cluster": ClusterTrial,
     "recover": RecoverTrial,
 }
 COLUMNS = ("items", "lost", "stranded", "repeated", "may_repeat")
@@ -53,7 +56,7 @@ def run_trial(trial, kills):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--kills", type=int, default=1200, help="in all, shared among the trials")
+    parser.add_argument("--kills", type=int, default=1600, help="in all, shared among the trials")
     parser.add_argument("--only", choices=TRIALS, action="append")
     parser.add_argument("--without", choices=SAFEGUARDS, help="run a copy that lacks this safeguard, which must fail")
     arguments = parser.parse_args()

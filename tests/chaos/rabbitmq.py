@@ -1,14 +1,15 @@
 """Replays, flushes and restores are killed while jobs keep dying, on RabbitMQ 4 with its default delivery limit.
 
 The first stage adds alarms, cut connections and a destination that is full or gone, and may repeat nothing. The second
-restarts and crashes the broker, and may repeat a few batches for each time. The count is kept by a client of the trial.
+restarts and crashes the broker. What that sets aside is restored, and only that may be repeated. The count is kept by
+a client of the trial.
 """
 
 from collections import Counter
 from itertools import count
 
 from tests.chaos.trial import Trial, Verdict
-from tests.support.amqp_proxy import CommitProxy
+from tests.support.amqp_proxy import FIRST_BATCH, CommitProxy
 from tests.support.rabbitmq import VirtualHost, job
 from tests.support.rabbitmq_node import Node
 from tests.support.waiting import wait_for
@@ -16,8 +17,6 @@ from tests.support.waiting import wait_for
 BATCH = 5
 KINDS = ("classic", "quorum")
 KILLS_FOR_A_RESTART = 60
-# A crash can undo the acknowledgements that the broker had not yet written.
-REPEATS_FOR_A_RESTART = 20 * BATCH
 
 
 class RabbitmqTrial(Trial):
@@ -68,11 +67,11 @@ class RabbitmqTrial(Trial):
     def flush_and_undo(self, kind, run_id, resume):
         flush = self.options(kind, target="dead-only", backup=True, run_id=run_id)
         (self.until_done if resume else self.risk)("rabbitmq_flush", **flush)
-        if f"outage.recovery.backup.{run_id}" in self.host.queue_names():
+        if f"outage.recovery.log.backup.{run_id}" in self.host.queue_names():
             self.until_done("rabbitmq_restore", run_id=run_id, **self.connection)
 
     def replay_through(self, kind, cut=None, action=lambda: None, **options):
-        with CommitProxy(self.node.ports["amqp"], self.random.randint(2, 7), cut, action) as proxy:
+        with CommitProxy(self.node.ports["amqp"], self.random.randint(1, 8), cut, action, FIRST_BATCH) as proxy:
             self.module("rabbitmq_replay", **self.options(kind, url=self.host.url_for(port=proxy.port), **options))
         return proxy.reached
 
@@ -116,10 +115,17 @@ class RabbitmqTrial(Trial):
         self.ran = Counter()
         return Verdict.of(owed, ran, list(self.host.tally(*(f"{kind}.XQ" for kind in KINDS))), may_repeat)
 
+    def restore_set_aside(self):
+        for kind in KINDS:
+            self.finish_off("rabbitmq_replay", **self.options(kind))
+        return self.module("rabbitmq_restore", run_id="uncertain", **self.connection)["restored"]
+
     def finish(self):
+        # A queue that is deleted during a transaction ends the connection, which leaves that batch in doubt.
+        self.faults["messages set aside"] = self.restore_set_aside()
         killed = self.verdict(may_repeat=0)
         restarts = self.kills // KILLS_FOR_A_RESTART
         for number in range(restarts):
             self.restart(KINDS[number // 2 % 2], crash=number % 2 == 0)
-        restarted = {"rabbitmq restarts": self.verdict(restarts * REPEATS_FOR_A_RESTART)} if restarts else {}
+        restarted = {"rabbitmq restarts": self.verdict(self.restore_set_aside())} if restarts else {}
         return {"rabbitmq": killed, **restarted}

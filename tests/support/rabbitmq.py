@@ -1,14 +1,17 @@
 """A virtual host on a test node, with a client that shares no code with the collection's."""
 
 import json
+import socket
+import threading
 import uuid
 from collections import Counter
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from urllib.parse import quote
 
 import amqp
 import pytest
 
+from tests.support.amqp_proxy import FIRST_BATCH, CommitProxy
 from tests.support.ansible import run_module
 from tests.support.rabbitmq_node import PASSWORD, USER
 from tests.support.waiting import wait_for
@@ -60,9 +63,56 @@ class VirtualHost:
         self.allow(name, **rights)
         return self.url_for(name, "narrow-s3cret")
 
-    def policy(self, pattern, **definition):
+    def policy(self, pattern, name="p", priority=0, **definition):
         definition = {key.replace("_", "-"): value for key, value in definition.items()}
-        self.node.api("PUT", f"policies/{self.path}/p", {"pattern": pattern, "definition": definition})
+        body = {"pattern": pattern, "priority": priority, "definition": definition}
+        self.node.api("PUT", f"policies/{self.path}/{name}", body)
+
+    def exchange(self, name, kind, *bindings, **arguments):
+        """Each binding is a routing key and a queue."""
+        arguments = {key.replace("_", "-"): value for key, value in arguments.items()}
+        self.channel.exchange_declare(name, kind, durable=True, auto_delete=False, arguments=arguments)
+        for key, queue in bindings:
+            self.channel.queue_bind(queue, name, key)
+
+    def interrupted(self, module, nth, cut=None, action=lambda: None, **options):
+        """Run a module through a proxy that acts at the `nth` commit from its first batch."""
+        with CommitProxy(self.node.ports["amqp"], nth, cut, action, FIRST_BATCH) as proxy:
+            result = self.run(module, url=self.url_for(port=proxy.port), **options)
+        assert proxy.reached, result
+        return result
+
+    @contextmanager
+    def worker(self, queue="work", handle=lambda message: True, prefetch=1):
+        """`handle` says whether a message succeeded, or returns None to hold it. Yields the messages it has taken."""
+        channel, seen, done = self.connect(), [], threading.Event()
+
+        def on_message(message):
+            verdict = handle(message)
+            seen.append(message)
+            if verdict:
+                channel.basic_ack(message.delivery_tag)
+            elif verdict is not None:
+                channel.basic_reject(message.delivery_tag, requeue=False)
+
+        def work():
+            while not done.is_set():
+                with suppress(socket.timeout):
+                    channel.connection.drain_events(timeout=0.05)
+
+        channel.basic_qos(0, prefetch, False)
+        channel.basic_consume(queue, callback=on_message)
+        thread = threading.Thread(target=work)
+        thread.start()
+        try:
+            yield seen
+        finally:
+            done.set()
+            thread.join()
+            channel.connection.close()
+
+    def statistic(self, queue, name):
+        return self.node.api("GET", f"queues/{self.path}/{quote(queue, safe='')}").get(name)
 
     def connect(self):
         address = f"127.0.0.1:{self.node.ports['amqp']}"
@@ -101,11 +151,11 @@ class VirtualHost:
         self.declare(dead, kind, **(dead_arguments or {}))
         self.declare(name, kind, dead_letter_exchange="", dead_letter_routing_key=dead, **arguments)
 
-    def publish(self, queue, bodies, **properties):
+    def publish(self, key, bodies, exchange="", **properties):
         channel = self.channel.connection.channel()
         channel.tx_select()
         for body in bodies:
-            channel.basic_publish(amqp.Message(body, **{"delivery_mode": 2, **properties}), routing_key=queue)
+            channel.basic_publish(amqp.Message(body, **{"delivery_mode": 2, **properties}), exchange, key)
         channel.tx_commit()
         channel.close()
 
@@ -138,7 +188,8 @@ class VirtualHost:
         return Counter(number for queue in queues for number in numbers(self.drain(queue)))
 
     def queue_names(self):
-        return sorted(queue["name"] for queue in self.node.api("GET", f"queues/{self.path}?columns=name"))
+        listed = self.node.api("GET", f"queues/{self.path}?disable_stats=true&columns=name")
+        return sorted(queue["name"] for queue in listed)
 
     def _receive(self, queue):
         messages = []

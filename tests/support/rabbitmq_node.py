@@ -168,7 +168,9 @@ class Node:
         authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(self.home / "server.pem")
         authority.issue_cert("client").private_key_and_cert_chain_pem.write_to_path(self.home / "client.pem")
         settings = {"home": self.home, "user": USER, "password": PASSWORD, "statistics": self._statistics_ms}
-        peers = [f"cluster_formation.classic_config.nodes.{n} = {peer}@localhost\n" for n, peer in enumerate(self._peers)]
+        peers = [
+            f"cluster_formation.classic_config.nodes.{n} = {peer}@localhost\n" for n, peer in enumerate(self._peers)
+        ]
         (self.home / "rabbitmq.conf").write_text(CONFIG.format(**ports, **settings) + "".join(peers))
         (self.home / "plugins").write_text("[rabbitmq_management,rabbitmq_shovel].")
         (self.home / "ports.json").write_text(json.dumps(ports))

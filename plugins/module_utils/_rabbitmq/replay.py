@@ -139,7 +139,8 @@ class Replay(BrokerTransfer):
     def _rules(self, source: FailureQueue, filters: Filters, sends: bool) -> Rules:
         layout, session, receipt = self._layout, self.session, self._receipt
         seen = SeenJobs()
-        ReplayedJobs(session.logs, source.name).load(seen, writing=False)
+        if session.usable_logs:
+            ReplayedJobs(session.logs, source.name).load(seen, writing=False)
         has_priorities = self.broker.traits(source.name).has_priorities
 
         def decide(message: Delivery) -> Decision:

@@ -17,6 +17,7 @@ def test_tls_checks_the_broker_and_shows_a_certificate(vhost):
     trusting = {**login, "ca_cert": home / "ca.pem"}
     assert "certificate verify failed" in run_module("rabbitmq_replay", **login)["msg"]
     assert "mismatch" in run_module("rabbitmq_replay", **{**trusting, "login_host": "localhost"})["msg"]
+    assert "password in clear text" in run_module("rabbitmq_replay", **trusting, **vhost.managed)["msg"]
     assert run_module("rabbitmq_replay", **trusting)["replayed"] == 2
 
 
@@ -43,8 +44,9 @@ def test_fewer_rights_are_told_and_lose_nothing(vhost):
 
     writer = vhost.new_user(configure="", write=r"^amq\.default$", read="^work")
     assert "which run_id needs" in vhost.run("replay", url=writer, run_id="r", **WORK)["msg"]
-    result = vhost.ok("replay", url=writer, **WORK)
-    assert (result["replayed"], result["excluded"], "keeps no notes" in result["warnings"][0]) == (
+    assert "or pass `backup: false`" in vhost.run("replay", url=writer, **WORK)["msg"]
+    result = vhost.ok("replay", url=writer, backup=False, **WORK)
+    assert (result["replayed"], result["excluded"], "can be repeated" in result["warnings"][0]) == (
         3,
         {"user_id": 1},
         True,
@@ -56,11 +58,13 @@ def test_fewer_rights_are_told_and_lose_nothing(vhost):
 def test_errors_say_what_is_wrong_and_hold_no_password(vhost, tmp_path):
     (tmp_path / "amqp.py").write_text("raise ImportError")
     for options, message in [
-        ({"url": vhost.url_for(password="wrong-s3cret")}, "Login was refused"),
+        ({"url": vhost.url_for(password="wrong-s3cret")}, "refused the login of the user 'admin'"),
         ({"url": vhost.url_for(port=free_port())}, "Connection refused"),
         ({"url": vhost.url_for(port=vhost.node.ports["http"]), "timeout": 1}, "its AMQP port"),
-        ({"url": vhost.url + "x"}, "not found"),
+        ({"url": vhost.url + "x"}, "has no virtual host"),
         ({"url": vhost.url_for(password="a/s3cret")}, "write / as %2F"),
+        ({"url": vhost.new_user().rpartition("/")[0]}, "no permissions in the virtual host '/'"),
+        ({"ca_cert": vhost.node.home / "ca.pem", **vhost.managed}, "TLS is off"),
         ({"url": None}, "No broker is named"),
         ({"management_url": f"http://u:s3cret@127.0.0.1:{free_port()}"}, "Cannot use the management API"),
         ({"env": {"PYTHONPATH": f"{tmp_path}:{COLLECTIONS}"}}, "Python library (amqp)"),
@@ -83,3 +87,42 @@ def test_a_playbook_runs_each_module(vhost, tmp_path):
     )
     counts = info["failed_jobs"], export["exported"], flush["flushed_dead"], restore["restored"], replay["replayed"]
     assert counts == (2,) * 5
+
+
+@on("4")
+def test_a_login_that_may_not_publish_takes_no_message(vhost):
+    vhost.work_queue(kind="quorum")
+    vhost.publish("work.XQ", map(job, range(5)))
+    url = vhost.new_user(configure="", write="^work", read="^work")
+    for options in ({}, {"backup": False}):
+        assert "may not publish" in vhost.run("replay", url=url, **options, **WORK)["msg"]
+    assert [message.delivery_info["redelivered"] for message in vhost.drain("work.XQ")] == [False] * 5
+
+
+@on("4")
+def test_the_rights_for_a_routing_key(vhost):
+    vhost.work_queue()
+    vhost.declare("audit")
+    vhost.exchange("shop", "topic", ("order.*", "work"), ("#", "audit"))
+    vhost.publish("order.paid", [job(1)], "shop")
+    vhost.publish("work", [job(2)])
+    vhost.fail_all()
+    own = r"^outage\.recovery\."
+    rights = {"configure": own, "read": f"{own}|^work"}
+    narrow = vhost.ok("replay", url=vhost.new_user(write=r"^amq\.default$", **rights), **WORK)
+    assert (narrow["replayed"], narrow["excluded"]) == (1, {"no_rights": 1})
+    assert (
+        vhost.ok("replay", url=vhost.new_user(write=rf"^amq\.default$|{own}|^work", **rights), **WORK)["replayed"] == 1
+    )
+
+
+@on("4")
+def test_messages_of_another_user_stay_and_looks_stop_using_their_deliveries(vhost):
+    vhost.work_queue(kind="quorum")
+    vhost.dead_letters([job(1)], user_id=USER)
+    vhost.dead_letters([job(2)])
+    url = vhost.new_user()
+    first, second = (vhost.ok("info", url=url, samples=1, **WORK) for dummy in range(2))
+    assert (first["queues"]["work"]["examined"], "another user's user_id" in second["warnings"][0]) == (2, True)
+    result = vhost.ok("replay", url=url, **WORK)
+    assert (result["replayed"], result["excluded"], vhost.depths("work", "work.XQ")) == (1, {"user_id": 1}, [1, 1])

@@ -36,15 +36,18 @@ def test_refusals_change_nothing_and_all_queues_spares_backups(vhost):
         ({}, "No queue is named"),
         ({"all_queues": True}, "cannot list queues"),
         ({"queues": ["work", "wrok"], **vhost.managed}, "Did you mean 'work'"),
-        ({"queues": ["work.XQ"]}, "Give 'work'"),
-        ({"max_count": 6, **WORK}, "7 messages are selected"),
-        ({"backup": True, **WORK}, "needs a run_id"),
+        ({"max_count": 6, **WORK}, "7 are selected"),
+        ({"died_before": "1h", "target": "active-only", **WORK}, "select failed jobs"),
         ({"actor_names": [""], **WORK}, "empty string"),
     ]:
         assert message in vhost.run("flush", **options)["msg"]
     vhost.ok("flush", queues=["other"], target="dead-only", backup=True, run_id="kept")
     result = vhost.ok("flush", all_queues=True, **vhost.managed)
-    assert (result["flushed_active"], result["flushed_dead"], vhost.depth("outage.recovery.backup.kept")) == (6, 4, 4)
+    assert (result["flushed_active"], result["flushed_dead"], vhost.ok("restore", run_id="kept")["restored"]) == (
+        6,
+        4,
+        4,
+    )
 
 
 @pytest.mark.parametrize("kind", ["classic", "quorum"])
@@ -94,3 +97,25 @@ def test_a_shared_queue_keeps_the_dead_letters_of_others(vhost):
         vhost.dead_letters([job(number)], name, "dlq")
     result = vhost.ok("flush", dead_letters={"dlq": "a"})
     assert (result["flushed_dead"], result["excluded"], numbers(vhost.drain("dlq"))) == (1, {"other_queue": 1}, [1])
+
+
+@on("4")
+def test_a_time_of_death_spares_live_jobs_that_died_once(vhost):
+    vhost.work_queue()
+    vhost.dead_letters(map(job, range(3)))
+    vhost.ok("replay", reset_retries=False, limit=2, **WORK)
+    result = vhost.ok("flush", died_before="2100-01-01", **WORK)
+    assert (result["flushed_active"], result["flushed_dead"], vhost.depths("work", "work.XQ")) == (0, 1, [2, 0])
+
+
+@on("4")
+@pytest.mark.parametrize(("dead", "managed"), [("work.XQ", False), ("work.dlq", False), ("graveyard", True)])
+def test_a_dead_letter_queue_by_its_own_name(vhost, dead, managed):
+    vhost.work_queue(dead=dead)
+    vhost.dead_letters(map(job, range(3)), dead=dead)
+    vhost.publish("work", [job(3)])
+    options = {"queues": [dead], **(vhost.managed if managed else {})}
+    result = vhost.ok("flush", target="dead-only", backup=True, **options)
+    assert (result["flushed_dead"], vhost.depths("work", dead)) == (3, [1, 0])
+    assert vhost.ok("restore", run_id=result["run_id"])["restored"] == 3
+    assert (vhost.ok("replay", **options)["replayed"], vhost.depths("work", dead)) == (3, [4, 0])

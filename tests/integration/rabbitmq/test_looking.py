@@ -1,6 +1,12 @@
 import base64
 import json
+from collections import Counter
 
+import pytest
+
+from ansible_collections.outage.recovery.plugins.module_utils._queues.operations import info
+from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.driver import RabbitmqDriver
+from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.options import RabbitmqInfo
 from tests.support.ansible import finish_module, start_module
 from tests.support.rabbitmq import job, numbers, on
 from tests.support.waiting import wait_for
@@ -52,15 +58,15 @@ def test_dead_letters_that_no_option_names_are_counted_and_left(vhost):
     vhost.dead_letters([job(2), job(3)], "mail", "unsent")
     vhost.publish("plain_dlq", map(job, range(4)))
 
-    info = vhost.ok("info", **vhost.managed)
+    found = vhost.ok("info", **vhost.managed)
 
-    assert {name: queue["unmapped"] for name, queue in info["queues"].items()} == {
-        **{name: {} for name in ("delay", "other", "retried", "waiting")},
+    assert {name: queue["unmapped"] for name, queue in found["queues"].items()} == {
+        **{name: {} for name in ("other", "retried", "waiting")},
         "orders": {"failed": 1},
         "mail": {"unsent": 2},
         "plain": {"plain_dlq": 4},
     }
-    assert (info["failed_jobs"], vhost.ok("info", queues=["plain"])["failed_jobs"]) == (7, 4)
+    assert (found["failed_jobs"], vhost.ok("info", queues=["plain"])["failed_jobs"]) == (7, 4)
     assert (
         '`dead_letters: {"failed": "orders"}`' in vhost.ok("replay", queues=["orders"], **vhost.managed)["warnings"][0]
     )
@@ -75,10 +81,10 @@ def test_the_dead_letters_of_a_dead_letter_queue_are_counted(vhost):
     vhost.publish("failed", map(job, range(3)))
     wait_for(lambda: vhost.depths("failed", "parked") == [1, 2])
 
-    info = vhost.ok("info", **vhost.managed)
+    found = vhost.ok("info", **vhost.managed)
 
-    unmapped = {name: queue["unmapped"] for name, queue in info["queues"].items()}
-    assert (unmapped, info["failed_jobs"]) == ({"orders": {"failed": 1, "parked": 2}}, 3)
+    unmapped = {name: queue["unmapped"] for name, queue in found["queues"].items()}
+    assert (unmapped, found["failed_jobs"]) == ({"orders": {"failed": 1, "parked": 2}}, 3)
 
 
 @on("3")
@@ -107,32 +113,58 @@ def test_hosts_that_look_at_once_each_count_all(vhost):
     assert [finish_module(host)["queues"]["work"]["examined"] for host in hosts] == [3000] * 3
 
 
-def test_no_look_uses_up_a_delivery_limit(vhost, tmp_path):
-    # The first look would erase them. Only from version 4 does -1 mean no limit.
-    vhost.work_queue(kind="quorum", dead_arguments={"delivery_limit": 0 if vhost.node.version == "4" else -1})
-    vhost.dead_letters(map(job, range(10)))
-    for options in (WORK, {**WORK, **vhost.managed}):
-        info = vhost.ok("info", samples=1, **options)
-        assert (info["failed_jobs"], info["queues"]["work"]["samples"]) == (10, [])
-        assert "delivery limit" in info["warnings"][0]
-        assert "delivery limit" in vhost.run("export", dest=tmp_path / "out", **options)["msg"]
-        assert "delivery limit" in vhost.run("replay", check=True, actor_names=["charge"], **options)["msg"]
-    assert numbers(vhost.drain("work.XQ")) == list(range(10))
+@pytest.mark.parametrize("managed", [True, False])
+def test_no_look_uses_up_a_delivery_limit(vhost, tmp_path, managed):
+    vhost.work_queue(kind="quorum", dead_arguments={"delivery_limit": 1})
+    vhost.dead_letters(map(job, range(40)))
+    options = {**WORK, **(vhost.managed if managed else {})}
+    assert vhost.ok("info", samples=1, scan_limit=7, **options)["queues"]["work"]["examined"] == 7
+    assert vhost.ok("export", dest=tmp_path / "out", limit=3, **options)["exported"] == 3
+    assert vhost.ok("replay", check=True, message_ids=["job-9"], **options)["replayed"] == 1
+    assert numbers(vhost.drain("work.XQ")) == list(range(40))
 
 
 @on("4")
-def test_the_default_delivery_limit_is_known(vhost):
+def test_100_looks_at_a_default_quorum_queue_leave_it_as_it_was(vhost):
     vhost.work_queue(kind="quorum")
-    vhost.dead_letters([job(1)])
-    assert "delivery limit of 20" in vhost.ok("info", samples=1, **vhost.managed)["warnings"][0]
-
-
-def test_a_quorum_queue_without_a_limit_can_be_looked_at(vhost):
-    vhost.work_queue(kind="quorum", dead_arguments={"delivery_limit": -1} if vhost.node.version == "4" else {})
     vhost.dead_letters(map(job, range(30)))
-    assert vhost.ok("info", samples=1, **vhost.managed)["queues"]["work"]["examined"] == 30
-    wait_for(lambda: vhost.depth("work.XQ") == 30)
-    assert sorted(numbers(vhost.drain("work.XQ"))) == list(range(30))
+    options = RabbitmqInfo(url=vhost.url, queues=["work"], samples=1, **vhost.managed)
+    assert {info(RabbitmqDriver, options)["queues"]["work"]["examined"] for dummy in range(100)} == {30}
+    messages = vhost.drain("work.XQ")
+    assert [message.body for message in messages] == list(map(job, range(30)))
+    assert not any(message.headers.get("x-delivery-count") for message in messages)
+
+
+@on("4")
+def test_a_policy_that_the_broker_skips_erases_nothing(vhost):
+    vhost.work_queue(kind="quorum", dead_arguments={"delivery_limit": 2})
+    vhost.policy("XQ$", queue_mode="lazy", delivery_limit=-1)
+    vhost.declare("small", "quorum", max_length=10)
+    vhost.policy("^small$", "skipped", queue_mode="lazy", overflow="reject-publish", max_length=1000)
+    vhost.dead_letters(map(job, range(50)))
+    for dummy in range(4):
+        assert vhost.ok("info", samples=1, **WORK, **vhost.managed)["queues"]["work"]["examined"] == 50
+    result = vhost.run("replay", destination="small", backlog_timeout=0, **WORK, **vhost.managed)
+    assert (result["replayed"], vhost.tally("small", "work.XQ")) == (5, Counter(range(50)))
+
+
+@on("4")
+def test_an_interrupted_look_is_finished_by_the_next(vhost):
+    vhost.work_queue(kind="quorum")
+    vhost.dead_letters(map(job, range(60)))
+    for nth, cut in [(1, "after"), (2, "before"), (2, "after"), (3, "before"), (5, "before")]:
+        assert vhost.interrupted("info", nth, cut, samples=1, **WORK)["failed"]
+    assert vhost.ok("info", samples=1, **WORK)["failed_jobs"] == 60
+    assert numbers(vhost.drain("work.XQ")) == list(range(60))
+
+
+@on("4")
+def test_a_login_without_rights_does_not_look_at_a_quorum_queue(vhost):
+    vhost.work_queue(kind="quorum")
+    vhost.publish("work.XQ", [job(1)])
+    result = vhost.ok("info", url=vhost.new_user(configure="", write=""), samples=1, **WORK)
+    assert (result["failed_jobs"], "use up its delivery limit" in result["warnings"][0]) == (1, True)
+    assert not vhost.drain("work.XQ")[0].delivery_info["redelivered"]
 
 
 @on("4")

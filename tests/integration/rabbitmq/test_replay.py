@@ -1,6 +1,4 @@
 import json
-import threading
-from contextlib import contextmanager
 
 import pytest
 
@@ -16,31 +14,8 @@ def mixed(count):
     return [job(n, "mail" if n % 3 else "charge") for n in range(count)]
 
 
-@contextmanager
 def worker(vhost, fails):
-    """Yields the list of the jobs that it has taken."""
-    channel, seen, done = vhost.connect(), [], threading.Event()
-
-    def handle(message):
-        seen.extend(numbers([message]))
-        (channel.basic_reject(message.delivery_tag, False) if fails else channel.basic_ack(message.delivery_tag))
-
-    def work():
-        while not done.is_set():
-            try:
-                channel.connection.drain_events(timeout=0.1)
-            except OSError:
-                continue
-
-    channel.basic_consume("work", callback=handle)
-    thread = threading.Thread(target=work)
-    thread.start()
-    try:
-        yield seen
-    finally:
-        done.set()
-        thread.join()
-        channel.connection.close()
+    return vhost.worker(handle=lambda message: not fails, prefetch=0)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +33,8 @@ def test_dry_run_replay_and_repeat(vhost, kind, managed):
     ]
     assert [message.body for message in vhost.drain("work")] == [job(n, retries=0) for n in range(120)]
     assert (vhost.depth("work.XQ"), real["warnings"]) == (0, [])
-    wait_for(lambda: vhost.queue_names() == ["work", "work.XQ"])
+    lasting = ("index", "jobs.work.XQ", f"run.{real['run_id']}", f"backup.{real['run_id']}")
+    wait_for(lambda: set(vhost.queue_names()) == {"work", "work.XQ", *(f"outage.recovery.log.{n}" for n in lasting)})
 
 
 @pytest.mark.parametrize("kind", ["classic", "quorum"])
@@ -85,6 +61,8 @@ def test_each_filter(vhost):
         ({"error_match": "rej*"}, 2),
         ({"died_after": "1h"}, 4),
         ({"died_before": "1h"}, 0),
+        ({"search": "ACME"}, 1),
+        ({"search": "order 4711"}, 2),
         ({"limit": 3}, 3),
     ]
     for filters, count in cases:
@@ -104,6 +82,7 @@ def test_bodies_and_properties_arrive_unchanged(vhost, kind):
     assert [message.body or b"" for message in arrived] == bodies
     for message in arrived:
         message.headers.pop("x-delivery-count", None)
+        assert message.headers.pop("x-recovery")["replays"] == 1
         assert message.properties == {**properties, "delivery_mode": 2}
 
 
@@ -122,7 +101,8 @@ def test_a_shared_queue_sends_each_message_home_and_nowhere_else(vhost):
 
     named = vhost.ok("replay", queues=["a", "b"], **shared)
     assert (named["replayed"], named["excluded"]) == (3, {"other_queue": 1, "no_origin": 1})
-    assert vhost.ok("replay", **shared)["replayed"] == 1
+    assert vhost.ok("replay", **shared)["replayed"] == 0
+    assert vhost.ok("replay", all_queues=True, **shared, **vhost.managed)["replayed"] == 1
     assert [numbers(vhost.drain(name)) for name in ("a", "b", "c", "dlq", "bystander")] == [[1, 5], [2], [3], [4], []]
 
 
@@ -143,7 +123,7 @@ def test_patch_destination_and_tracking(vhost):
     (message,) = vhost.drain("slow.XQ")
     assert b'"kwargs":{"price":0.12345678901234567890,"new":2}' in message.body
     assert json.loads(message.body)["queue_name"] == "slow"
-    assert message.headers["x-recovery"] == json.loads(message.body)["options"]["x-recovery"]
+    assert json.loads(message.body)["options"]["x-recovery"].items() <= message.headers["x-recovery"].items()
     assert (message.headers["x-recovery"]["replays"], message.headers["x-recovery"]["run_id"]) == (1, "r")
 
 
@@ -155,7 +135,7 @@ def test_a_job_that_fails_again_does_not_loop(vhost, priorities):
     with worker(vhost, fails=True) as seen:
         assert vhost.ok("replay", batch_size=3, rate=200, **WORK)["replayed"] == 30
         wait_for(lambda: vhost.depth("work.XQ") == 30)
-    assert seen == list(range(30))
+    assert numbers(seen) == list(range(30))
 
 
 @on("4")
@@ -193,7 +173,7 @@ def test_a_run_resumes_spares_later_deaths_and_is_done_once_by_many_hosts(vhost)
 def test_max_count_and_max_queue_depth(vhost):
     vhost.work_queue()
     vhost.dead_letters(mixed(30))
-    assert "30 messages are selected, and max_count is 10" in vhost.run("replay", max_count=10, **WORK)["msg"]
+    assert "30 are selected, which is more than max_count (10)" in vhost.run("replay", max_count=10, **WORK)["msg"]
     result = vhost.ok("replay", max_count=10, actor_names=["charge"], max_queue_depth=4, backlog_timeout=0.1, **WORK)
     assert (result["replayed"], result["remaining"], result["stopped"]) == (4, 6, "backlog")
     with worker(vhost, fails=False):
@@ -211,7 +191,7 @@ def test_the_canary(vhost):
     with worker(vhost, fails=True) as seen:
         failed, retried = vhost.run("replay", **run), vhost.run("replay", **run)
     assert [(r["failed"], r["replayed"], r["canary"]) for r in (failed, retried)] == [(True, 0, "failed")] * 2
-    assert seen == [0, 1]
+    assert numbers(seen) == [0, 1]
     assert vhost.ok("replay", **{**run, "canary": 0, "limit": 5})["replayed"] == 3
     with worker(vhost, fails=False):
         passed = vhost.ok("replay", **{**run, "run_id": "s"})

@@ -135,7 +135,9 @@ class _Counter:
             problems.append(Problem(first, "in_use", f"{who} {name}, and what it holds is not counted", True))
         unread = self._census.dead_letter_queues[name] = counts.ready + (held or 0)
         if counts.ready and looks and name not in layout.in_use:
-            unread -= self._look(source, first, counts.ready)
+            examined = self._look(source, first, counts.ready)
+            # The look may have removed what an interrupted one had left.
+            unread = (held or 0) + (self._broker.ready(name) if examined < counts.ready else counts.ready) - examined
         if unread > 0 or first != name:
             queue = self._queue(first)
             self._dead[first][name] += unread

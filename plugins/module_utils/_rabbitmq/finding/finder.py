@@ -185,8 +185,10 @@ class _Finder:
             for target in sorted(self._targets(name)):
                 # Without a consumer on this one, the other may be a work queue whose workers are down.
                 is_sure = not self._is_unread(name) or name in self._work or name in self._typed
-                goes_back = name in self._targets(target)
-                if self._may_hold_failures(target) and (is_sure or not (goes_back or target in self._typed)):
+                may_be_work = target in self._typed or self._targets(target)
+                if self._may_hold_failures(target) and (
+                    is_sure or names.sounds_like_failures(target) or not may_be_work
+                ):
                     self._add(target, [name])
         for found in self._failures.values():
             found.owners = list(dict.fromkeys(self._work_queues_behind(found.owners, {found.name})))

@@ -24,6 +24,7 @@ class Reader(ABC):
     queue: str
     goes_round = False  # Whether a message that stays is copied to the tail. Else it is held until `close`.
     delivery_limit: int | None = None
+    next_size = 16  # The most that `take` gives. It starts small, so that large messages never fill the memory.
     may_have_restarted = False
     holding_since: float | None = None
 
@@ -64,8 +65,7 @@ class QueueReader(Reader):
         self.delivery_limit = traits.delivery_limit
         self._channels: list[Channel] = []
         self._held = self._out = 0  # On the last channel, and in all.
-        self._size = 16  # It grows, so that large messages never fill the memory.
-        self._has_seen_a_first_delivery = False
+        self._has_seen_a_first_delivery = self._has_workers = False
 
     def length(self) -> int:
         counts = self._counts()
@@ -77,7 +77,7 @@ class QueueReader(Reader):
         ready = self.length() if most else 0
         if not ready:
             return []
-        most, channel = min(most, self._size, ready), self._channel(ready)
+        most, channel = min(most, self.next_size, ready), self._channel(ready)
         if self._traits.auto_delete:
             messages = channel.get(self.queue, most)
         else:
@@ -86,10 +86,12 @@ class QueueReader(Reader):
         self._out += len(messages)
         if messages:
             largest = max(message.size for message in messages)
-            self._size = max(1, min(max(self._size, 2 * len(messages)), _MOST_BYTES // max(1, largest)))
+            self.next_size = max(1, min(max(self.next_size, 2 * len(messages)), _MOST_BYTES // max(1, largest)))
+        if messages and self._traits.type == "classic" and not self._has_workers:
             # What was handed out before comes first. After a restart, the broker says that of every message.
-            self.may_have_restarted |= self._has_seen_a_first_delivery and messages[0].redelivered
-            self._has_seen_a_first_delivery |= not messages[-1].redelivered and not messages[-1].wire.priority
+            has_priority = self._traits.has_priorities and any(message.wire.priority for message in messages)
+            self.may_have_restarted |= self._has_seen_a_first_delivery and messages[0].redelivered and not has_priority
+            self._has_seen_a_first_delivery = not messages[-1].redelivered and not has_priority
         return messages
 
     def hold(self) -> None:
@@ -123,7 +125,8 @@ class QueueReader(Reader):
     def _counts(self) -> Counts | None:
         start = time.monotonic()
         counts = self._broker.counts(self.queue)
-        self.may_have_restarted |= time.monotonic() - start > _SLOW_ANSWER
+        self._has_workers |= bool(counts and counts.consumers)
+        self.may_have_restarted |= self._traits.type == "classic" and time.monotonic() - start > _SLOW_ANSWER
         return counts
 
     def _channel(self, ready: int) -> Channel:

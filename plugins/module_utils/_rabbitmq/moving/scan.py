@@ -176,6 +176,7 @@ class Scan:
 
     def _follow(self, decision: Decision, message: Delivery, batch: Batch) -> None:
         self.unseen -= decision != NEWER
+        self._untaken += decision == NEWER and message.wire.priority > 0  # It has overtaken one that is covered.
         if isinstance(decision, str):
             self.excluded[decision] += decision not in (NOT_SELECTED, NEWER)
             return self._keep(batch, message)

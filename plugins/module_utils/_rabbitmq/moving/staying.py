@@ -32,7 +32,8 @@ class Staying:
         self._urgent_file: IO[bytes] | None = None
         self._foreign_users: set[str] = set()
         self._earlier_returns = note.returns  # Of messages that have not been taken yet.
-        self._held_returns = 0
+        self._earlier_returned = note.returned
+        self._held_returns = self._hand_returns = 0
 
     def begin(self) -> None:
         limit, note = self._reader.delivery_limit, self._note
@@ -47,14 +48,20 @@ class Staying:
                 f"{limit}. If this task were interrupted, the broker would drop them, so it took none. Raise the "
                 "limit, or pass `use_last_delivery: true` and let the task run to its end."
             )
-        note.returns += 1
+        note.returns, note.returned = note.returns + 1, max(note.returned, self._reader.next_size)
 
     def note_taken(self, messages: list[Delivery], are_the_last: bool) -> None:
-        if self._reader.delivery_limit is not None and messages:
-            if are_the_last or not messages[-1].redelivered:  # What was put back comes before anything else.
-                self._earlier_returns = 0
-            worst = max(message.wire.returns for message in messages)
-            self._note.returns = max(self._earlier_returns, self._held_returns, worst) + 1
+        """The broker's own count is only an upper bound, since it includes the returns in the queue before this."""
+        if self._reader.delivery_limit is None or not messages:
+            return
+        self._hand_returns = min(self._earlier_returns, max(message.wire.returns for message in messages))
+        self._earlier_returned -= len(messages)
+        if are_the_last or self._earlier_returned <= 0 or not messages[-1].redelivered:
+            self._earlier_returns = self._earlier_returned = 0
+        self._note.returns = max(self._earlier_returns, self._held_returns, self._hand_returns) + 1
+        self._note.returned = (
+            max(self._earlier_returned, self._reader.next_size) + len(messages) + self.held + self.urgent
+        )
 
     def has_come_round(self, message: Delivery) -> bool:
         return message.wire.marker.startswith(self.round)
@@ -103,9 +110,10 @@ class Staying:
         note = self._note
         if self._reader.delivery_limit is not None:
             note.returns = max(self._earlier_returns, self._held_returns + 1 if self.held else 0)
+            note.returned = self._earlier_returned + self.held
         note.foreign_users = sorted(self._foreign_users.union(() if saw_all else note.foreign_users))
 
     def _note_held(self, message: Delivery) -> None:
         self._reader.hold()
-        self._held_returns = max(self._held_returns, message.wire.returns)
+        self._held_returns = max(self._held_returns, min(self._hand_returns, message.wire.returns))
         self._note.request = ""  # After a kill they would be at the head again, so the round cannot be resumed.

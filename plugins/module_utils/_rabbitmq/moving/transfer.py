@@ -160,7 +160,7 @@ class BrokerTransfer(Transfer):
     def finish(self, stopped: str | None) -> None:
         with self._failing_safely():
             scan = self._scan
-            counts_rest = stopped == "limit" and self.session.seconds_left() > 0
+            counts_rest = stopped in ("limit", "backlog") and self.session.seconds_left() > 0
             if scan and counts_rest and self._sources[0].is_filtered:
                 scan.counts_only = True
                 while scan.has_more and self.session.seconds_left():
@@ -342,8 +342,8 @@ class BrokerTransfer(Transfer):
     def _end_scan(self, is_complete: bool, again: bool = False) -> None:
         scan, queue = self._scan, self._sources[0].queue
         assert scan
-        scan.end(restores_order=self.session.seconds_left() > 0)
         self._count()
+        scan.end(restores_order=self.session.seconds_left() > 0)
         self._scan = None
         self.duplicates += 0 if scan.counts_only else scan.duplicates
         if again:

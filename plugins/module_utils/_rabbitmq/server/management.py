@@ -89,7 +89,12 @@ class Management:
 
     def describe_now(self, name: str) -> Description | None:
         queue = self._get(f"queues/{self._vhost}/{quote(name, safe='')}?{_SETTINGS}")
-        return queue and self._described(queue)
+        if queue and "effective_policy_definition" not in queue:  # Older brokers name the policy only in a list.
+            page = self._get(f"queues/{self._vhost}?{_SETTINGS}&page=1&page_size=500&name={quote(name, safe='')}")
+            listed = (page or {}).get("items", ())
+            everywhere = listed if len(listed) < 500 else self._list(f"queues/{self._vhost}?{_SETTINGS}")
+            queue = next((one for one in everywhere if one["name"] == name), None)
+        return self._described(queue) if queue else None
 
     def statistics_now(self, name: str) -> Statistics | None:
         return _statistics(self._get(f"queues/{self._vhost}/{quote(name, safe='')}?{_STATISTICS}") or {})

@@ -72,7 +72,7 @@ def convert_run(stored: dict[str, Any], into: RunLog) -> None:
 
 def convert_note(stored: dict[str, Any], run_id: str | None) -> Note:
     """`run_id` is of the run that the note belongs to, if this task is going on with that."""
-    note = Note(returns=stored["returns"])
+    note = Note(returns=stored["returns"], returned=stored["returned"])
     for fingerprint, fates in stored["leftovers"].items():
         for fate in fates:
             (note.in_doubt if fate == "doubtful" else note.done).append(fingerprint)

@@ -45,6 +45,7 @@ class Index:
         """It is only tidying, so nothing depends on it."""
         with suppress(RecoveryError):
             for listed in self.read():
-                if listed.until is not None and listed.until < time.time() and locks.acquire(listed.lock, patience=0):
+                is_over = listed.until is not None and listed.until < time.time()
+                if is_over and not locks.holds(listed.lock) and locks.acquire(listed.lock, patience=0):
                     self.delete(listed.log)
                     locks.release(listed.lock)

@@ -69,6 +69,9 @@ class Locks:
         if channel and self._broker.connection.is_usable:
             channel.close()
 
+    def holds(self, lock: str) -> bool:
+        return lock in self._held
+
     def is_taken(self, lock: str) -> bool:
         """By another task."""
         if lock in self._held:

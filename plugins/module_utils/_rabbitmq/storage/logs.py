@@ -58,10 +58,7 @@ class Logs:
         return self._channel
 
     def exists(self, log: str) -> bool:
-        try:
-            return self.broker.exists(log)
-        except Refused:
-            return False
+        return self.broker.visible_counts(log) is not None
 
     def create(self, log: str) -> None:
         if log not in self._created:

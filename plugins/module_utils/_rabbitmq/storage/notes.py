@@ -64,6 +64,7 @@ class Note:
     unseen: int = 0  # Messages that the run has yet to see in this round.
     out_of_order: int = 0  # How many more must go round until the first is at the head again.
     returns: int = 0  # At most how often a message has been put back, if this task should be killed now.
+    returned: int = 0  # At most how many messages that is true of. A queue hands those out before any other.
     foreign_users: list[str] = field(default_factory=list)  # Whose messages could not go round.
 
     @property
