@@ -36,10 +36,11 @@ def _summary(timelines: bool) -> str:
         FROM sorted GROUP BY 1, 2, 3
     ),
     errors AS MATERIALIZED (
-        SELECT asked_by, error, {causes.cause("error")} AS cause, count(*),
-            min(archived_at) AS first, max(archived_at) AS last, max(ARRAY[msg_id, queue]) AS sample
-            {", array_agg(archived_at) AS times" if timelines else ""}
-        FROM sorted WHERE failed GROUP BY 1, 2
+        SELECT *, {causes.cause("error")} AS cause FROM (
+            SELECT asked_by, {causes.gist("sorted.error")} AS error, count(*),
+                min(archived_at) AS first, max(archived_at) AS last, max(ARRAY[msg_id, queue]) AS sample
+                {", array_agg(archived_at) AS times" if timelines else ""}
+            FROM sorted WHERE failed GROUP BY asked_by, sorted.error OFFSET 0) alike
     ) {timeline.TABLES if timelines else ""}
     SELECT number, totals, excluded, groups, causes, samples, {timeline.COLUMN if timelines else "NULL"}
     FROM unnest(%(numbers)s::int[]) number,
@@ -62,7 +63,9 @@ def _summary(timelines: bool) -> str:
         LATERAL (SELECT json_agg(largest) AS causes FROM (
             SELECT cause, sum(count) AS count,
                 {time_text("min(first)")} AS first, {time_text("max(last)")} AS last,
-                (array_agg(json_build_array(sample[2], sample[1], error) ORDER BY last DESC, sample DESC))[1] AS sample
+                (SELECT json_build_array(latest -> 0, latest -> 1, {causes.headline("(latest ->> 2)")})
+                    FROM (SELECT (array_agg(json_build_array(sample[2], sample[1], error)
+                        ORDER BY last DESC, sample DESC))[1] AS latest) one) AS sample
             FROM errors WHERE asked_by = number GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT {MOST_GROUPS}) largest) c,
         LATERAL (SELECT json_agg(latest) AS samples FROM (
             SELECT queue, msg_id, archived_at, attempts FROM sorted WHERE asked_by = number AND counted
@@ -91,7 +94,7 @@ def summarise_jobs(database: Database, scope: Scope, params: Mapping[str, Any]) 
             "labels": f"ARRAY[{', '.join(labels)}]::text[]",
             "remoulade": "false" if live else f"{JOB} IS NOT NULL",
             "unknown": scope.unknown_outcome(table),
-            "error": causes.gist(error.sql(table, "cause_path")),
+            "error": error.sql(table, "cause_path"),
         }
 
     statement = f"""{exclusions.sql(database, scope, columns)},

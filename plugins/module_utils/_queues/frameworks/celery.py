@@ -2,14 +2,29 @@
 
 from __future__ import annotations
 
-from .framework import Framework, body, has_header, has_keys, header
+from ..jobs.message import Message
+from .framework import Framework, body, has_keys, header
+
+_PARTS = ("args", "kwargs", "embed")
+
+
+def _recognises(message: Message) -> bool:
+    """Any application may call its headers `task` and `id`. Celery's clients in other languages send few others."""
+    headers = message.headers
+    if "task" not in headers or "id" not in headers:
+        return False
+    if not headers.keys().isdisjoint(("lang", "root_id", "argsrepr")):
+        return True
+    payload = message.payload
+    return isinstance(payload, list) and len(payload) == len(_PARTS) and isinstance(payload[1], dict)
+
 
 CELERY = Framework(
     "Celery",
-    has_header("task"),
+    _recognises,
     job_id=(header("id"),),
     job_name=(header("task"),),
-    parts=("args", "kwargs", "embed"),
+    parts=_PARTS,
     retries=(header("retries"),),
     expires=header("expires"),
 )

@@ -25,7 +25,7 @@ def _unwrap(message: Message) -> Message | None:
     properties = {
         re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower(): value
         for name, value in stored.items()
-        if value is not None and stored.get(f"{name}Present", True)
+        if value is not None and not name.endswith("Present") and stored.get(f"{name}Present", True)
     }
     try:
         headers = {name: _header(value) for name, value in dict(properties.pop("headers", {})).items()}
@@ -37,7 +37,11 @@ def _unwrap(message: Message) -> Message | None:
 def _header(value: Any) -> Any:
     """Newtonsoft.Json writes text, which the client has as bytes, in base64."""
     if isinstance(value, str):
-        return base64.b64decode(value, validate=True)
+        raw = base64.b64decode(value, validate=True)
+        try:
+            return raw.decode()
+        except UnicodeDecodeError:
+            return raw
     if isinstance(value, list):
         return list(map(_header, value))
     if not isinstance(value, dict):

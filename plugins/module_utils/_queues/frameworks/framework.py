@@ -42,7 +42,9 @@ class Framework(NamedTuple):
     origin: Callable[[Message], str | None] | None = None
     exchange: Paths = ()
     routing_key: Paths = ()
-    error: Paths = ()
+    error: Paths = ()  # The message. It may be all there is, with the type and the trace in it.
+    error_type: Paths = ()
+    error_trace: Callable[[Message], str | None] | None = None
     failed_at: Paths = ()
     keeps_failures: bool = False  # So a job that is gone, and is not among the failures, has succeeded.
 

@@ -5,7 +5,10 @@ from __future__ import annotations
 from urllib.parse import parse_qs, unquote
 
 from ..jobs.message import Message
-from .framework import Framework, body, header, prop
+from .framework import Framework, body, header, prop, text_at
+
+# The move to the error queue adds these. MT-Host-Info is the sender's.
+_HOST = ("MachineName", "Process", "Assembly", "MassTransitVersion", "FrameworkVersion", "OperatingSystemVersion")
 
 
 def _recognises(message: Message) -> bool:
@@ -27,9 +30,11 @@ MASSTRANSIT = Framework(
     failure_queues=("{}_error", "{}_skipped"),
     origin=_origin,
     error=(header("MT-Fault-Message"), header("MT-Reason")),
+    error_type=(header("MT-Fault-ExceptionType"),),
+    error_trace=text_at(header("MT-Fault-StackTrace")),
     failed_at=(header("MT-Fault-Timestamp"),),
     keeps_failures=True,
-    failure_headers=("MT-Fault-", "MT-Reason"),
+    failure_headers=("MT-Fault-", "MT-Reason", *(f"MT-Host-{name}" for name in _HOST)),
     # The consumer reads the count from the envelope in the body.
     retry_marks=(header("MT-Redelivery-Count"), body("headers", "MT-Redelivery-Count")),
 )

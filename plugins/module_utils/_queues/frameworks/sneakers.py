@@ -20,6 +20,15 @@ def _with_properties(content: bytes, stored: Any, message: Message) -> Message:
     return Message(content, headers if isinstance(headers, dict) else {}, properties)
 
 
+def _backtrace(message: Message) -> str | None:
+    """Kicks has a list of frames. Sneakers joins them with commas."""
+    places = _latest("backtrace") if "retry_info" in message.headers else (body("backtrace"),)
+    frames = next(filter(None, map(message.at, places)), None)
+    if isinstance(frames, list):
+        return "\n".join(map(str, frames))
+    return frames.replace("', ", "'\n") if isinstance(frames, str) else None
+
+
 def _unwrap_sneakers(message: Message) -> Message | None:
     try:
         return _with_properties(base64.b64decode(message.at(body("payload"))), message.at(body("properties")), message)
@@ -37,6 +46,8 @@ SNEAKERS = Framework(
     failure_queues=("{}-error",),
     delay_queues=("{}-retry",),
     error=(body("error"),),
+    error_type=(body("error_class"),),
+    error_trace=_backtrace,
     failed_at=(body("failed_at"),),
     keeps_failures=True,
     unwrap=_unwrap_sneakers,
@@ -46,6 +57,7 @@ KICKS = SNEAKERS._replace(
     name="Kicks",
     recognises=has_header("retry_info"),
     error=_latest("error"),
+    error_type=_latest("error_class"),
     failed_at=_latest("failed_at"),
     unwrap=_unwrap_kicks,
 )

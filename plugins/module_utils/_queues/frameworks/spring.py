@@ -6,7 +6,7 @@ the key that a message arrives with, so a replay under another key would lose th
 
 from __future__ import annotations
 
-from .framework import Framework, has_header, header
+from .framework import Framework, has_header, header, text_at
 
 SPRING = Framework(
     "Spring AMQP",
@@ -15,7 +15,8 @@ SPRING = Framework(
     failure_queues=("{}.dlq",),
     exchange=(header("x-original-exchange"),),
     routing_key=(header("x-original-routingKey"),),
-    error=(header("x-exception-message"), header("x-exception-stacktrace")),
+    error=(header("x-exception-message"),),
+    error_trace=text_at(header("x-exception-stacktrace")),
     failure_headers=("x-exception-", "x-original-exchange", "x-original-routingKey"),
     retry_marks=(header("retry_count"), header("retry-count")),
 )

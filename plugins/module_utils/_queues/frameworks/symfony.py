@@ -7,7 +7,7 @@ in headers, from which a replay removes that one. The default serializer keeps t
 from __future__ import annotations
 
 from ..jobs.message import Message
-from .framework import Framework, has_header, header
+from .framework import Framework, has_header, header, text_at
 
 _STAMP = "X-Message-Stamp-Symfony\\Component\\Messenger\\Stamp\\"
 _SENT_TO_FAILURES = "SentToFailureTransportStamp"
@@ -25,6 +25,8 @@ SYMFONY = Framework(
     has_header(_STAMP + _SENT_TO_FAILURES),
     job_name=(header("type"),),
     error=tuple(header(_STAMP + name, "-1", "exceptionMessage") for name in ("ErrorDetailsStamp", "RedeliveryStamp")),
+    error_type=(header(_STAMP + "ErrorDetailsStamp", "-1", "exceptionClass"),),
+    error_trace=text_at(header(_STAMP + "ErrorDetailsStamp", "-1", "flattenException", "trace_as_string")),
     failed_at=(header(_STAMP + "RedeliveryStamp", "-1", "redeliveredAt"),),
     keeps_failures=True,
     failure_headers=(_STAMP + _SENT_TO_FAILURES, _STAMP + "ErrorDetailsStamp", _STAMP + "DelayStamp"),

@@ -16,6 +16,7 @@ from .job import TRACKING, Job, stamp
 from .message import BODY, HEADERS, Message, Path, keys_of, value_at
 
 _REMOVED = object()
+_COUNT = re.compile("[0-9]{1,9}")
 _Edit = tuple[Path, Any]
 _stamp = lru_cache(maxsize=16)(stamp)
 
@@ -67,7 +68,8 @@ class Changes:
             for path in framework.retries + framework.retry_marks:
                 count = at(path)
                 if count is not None and (count or path in framework.retry_marks):
-                    history.setdefault("retries", count if isinstance(count, int) else printable(str(count), 40))
+                    if isinstance(count, int) or (isinstance(count, str) and _COUNT.fullmatch(count)):
+                        history.setdefault("retries", int(count))
                     yield path, _REMOVED if path in framework.retry_marks else 0
         if self._options.refresh_timestamp:
             # A new end could pass too while the job waits, and the worker would then discard it without a trace.

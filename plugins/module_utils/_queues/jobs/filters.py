@@ -9,7 +9,7 @@ from functools import lru_cache
 from ..._common.times import parse_window
 from ..options import FilterOptions
 from . import json_text
-from .causes import cause_of
+from .causes import cause_of, plain_cause_of
 from .job import Job
 from .labels import cause_id, label_of
 from .search import body_has_text, has_text
@@ -42,7 +42,7 @@ class Filters:
             headers = json_text.from_option(options.header_match, "header_match")
             add(lambda job: json_text.contains(job.stored.headers, headers))
         if (pattern := options.error_match) is not None:
-            add(lambda job: _error_matches(job.error, pattern))
+            add(lambda job: _error_matches(job, pattern))
         if options.search is not None:
             text = options.search.lower()
             add(lambda job: _has_text(job, text))
@@ -69,8 +69,10 @@ def _has_text(job: Job, text: str) -> bool:
     return any(body_has_text(body, text) for body in bodies) or has_text([stored.headers, job.error, job.id], text)
 
 
-def _error_matches(error: str | None, pattern: str) -> bool:
-    if error is None:
-        return False
-    cause = cause_of(error)
-    return cause == pattern or fnmatchcase(cause, pattern) or fnmatchcase(error, pattern)
+def _error_matches(job: Job, pattern: str) -> bool:
+    """The whole error or its message alone, as it is or as a cause, with its frame or without."""
+    for error in filter(None, dict.fromkeys((job.error, job.error_message))):
+        causes = {cause_of(error), plain_cause_of(error)}
+        if pattern in causes or any(fnmatchcase(text, pattern) for text in (*causes, error)):
+            return True
+    return False

@@ -18,7 +18,7 @@ _LAST_SECOND = 253402300800
 # Where applications without a framework put these.
 _ERRORS = (header("error"), header("x-error"))
 _IDS = (body("message_id"), header("id"), prop("message_id"))
-_NAMES = (body("actor_name"), body("task"))
+_NAMES = (body("actor_name"), body("task"), header("task"))
 
 
 class Job:
@@ -48,8 +48,20 @@ class Job:
         )
 
     @property
-    def recorded_error(self) -> str | None:
+    def error_message(self) -> str | None:
         return self.stored.text_at(_ERRORS + self.framework.error)
+
+    @property
+    def recorded_error(self) -> str | None:
+        """Its type, message and stack trace, as its language prints them."""
+        framework, message = self.framework, self.error_message
+        if not (framework.error_type or framework.error_trace):
+            return message
+        kind = self.stored.text_at(framework.error_type)
+        trace = framework.error_trace(self.stored) if framework.error_trace else None
+        if trace and trace.startswith(kind or "") and (message or "") in trace:
+            return trace
+        return "\n".join(filter(None, (": ".join(filter(None, (kind, message))), trace))) or None
 
     @property
     def reason(self) -> str | None:
