@@ -20,7 +20,7 @@ WRITTEN = {
     "Task failed\n" + PYTHON: "KeyError: <n> (at a.py:run)",
     PYTHON.replace("\n", "\r\n").replace("/srv/app/", "C:\\app\\"): "KeyError: <n> (at a.py:run)",
     PYTHON.replace("/srv/app/", "/venv/lib/python3.12/site-packages/shop/"): "KeyError: <n> (at a.py:run)",
-    'Traceback (most recent call last):\n  File "a.py", line 1': 'Traceback (most recent call last): File "a.py", line <n>',
+    'Traceback (cut off):\n  File "a.py", line 1': 'Traceback (cut off): File "a.py", line <n>',
     "Aws::S3::Errors::NoSuchKey: no key 7\n/app/jobs/fetch.rb:3:in 'Fetch#perform'": (
         "Aws::S3::Errors::NoSuchKey: no key <n> (at fetch.rb:Fetch#perform)"
     ),

@@ -16,7 +16,12 @@ from ansible_collections.outage.recovery.plugins.module_utils._queues.jobs.exclu
 from ansible_collections.outage.recovery.plugins.module_utils._queues.jobs.filters import Filters
 from ansible_collections.outage.recovery.plugins.module_utils._queues.jobs.job import Job, stamp
 from ansible_collections.outage.recovery.plugins.module_utils._queues.jobs.message import Message
-from ansible_collections.outage.recovery.plugins.module_utils._queues.options import ChangeOptions, FilterOptions
+from ansible_collections.outage.recovery.plugins.module_utils._queues.jobs.summary import Summary
+from ansible_collections.outage.recovery.plugins.module_utils._queues.options import (
+    ChangeOptions,
+    FilterOptions,
+    InfoOptions,
+)
 from tests.support.errors import PYTHON
 
 TIME = "2020-01-05T12:00:00Z"
@@ -319,3 +324,12 @@ def test_the_error_is_whole_and_has_each_part_once():
 )
 def test_error_match_takes_the_message_alone_and_a_cause_without_its_frame(name, pattern, matches):
     assert Filters(FilterOptions(error_match=pattern)).accept(Job(CASES[name].failed)) == matches
+
+
+def test_the_report_gets_the_payload_out_of_its_wrapper_and_the_end_of_a_long_trace():
+    wrapper = {**RUBY, "error": "x" * 5000 + " the end", "payload": base64.b64encode(ORDER).decode()}
+    summary = Summary(InfoOptions(), "orders", most_items=1)
+    summary.add(Job(Message(text(wrapper), {}, {})), replayable=True)
+    (item,) = summary.items
+    assert item["payload"].startswith('{"order": 7}\n\n{"error":')
+    assert (item["error"][:14], item["error"][-7:], len(item["error"])) == ("Timeout::Error", "the end", 2005)

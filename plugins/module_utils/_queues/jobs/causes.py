@@ -1,4 +1,4 @@
-"""The cause of a failure: its error with ids and numbers folded, by the rules that `_pgmq/jobs/causes.py` has in SQL."""
+"""The cause of a failure: its error with ids and numbers folded, and where it was raised. PGMQ has it in SQL too."""
 
 from __future__ import annotations
 

@@ -136,14 +136,26 @@ class Summary:
             name=described["actor_name"],
             time=described["died_at"],
             cause=label,
-            error=error and printable(error, _MOST_OF_AN_ITEM),
-            payload=_body(job, _MOST_OF_AN_ITEM),
+            error=error and printable(_both_ends(error)),
+            payload=_payload_and_wrapper(job),
             headers=printable(json_text.dumps(job.stored.headers), _MOST_OF_AN_ITEM),
         )
 
 
 def _most_frequent(counted: dict[str, Series]) -> dict[str, Series]:
     return dict(sorted(counted.items(), key=lambda pair: -pair[1].count)[:MOST_GROUPS])
+
+
+def _both_ends(error: str) -> str:
+    """Python names its exception at the end of a trace, and Java its root cause."""
+    half = _MOST_OF_AN_ITEM // 2
+    return error if len(error) <= _MOST_OF_AN_ITEM else f"{error[:half]}\n...\n{error[-half:]}"
+
+
+def _payload_and_wrapper(job: Job) -> str:
+    """A search looks in both, and a wrapper may hold the payload in base64."""
+    bodies = dict.fromkeys(one.body[: _MOST_OF_AN_ITEM * 4 + 1] for one in (job.message, job.stored))
+    return printable(b"\n\n".join(bodies).decode("utf-8", "backslashreplace"), _MOST_OF_AN_ITEM)
 
 
 def _body(job: Job, most: int) -> str:
