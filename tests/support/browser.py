@@ -12,6 +12,7 @@ _FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
     "--disable-component-update --disable-sync --remote-debugging-pipe"
 )
+_KEYS = {"/": (191, "/"), "Enter": (13, "\r"), "Tab": (9, ""), "ArrowDown": (40, "")}
 
 
 class Browser:
@@ -26,7 +27,9 @@ class Browser:
         for domain in ("Page", "Network", "Log"):
             self._call(f"{domain}.enable")
 
-    def open(self, path, width, scheme="light"):
+    def open(self, path, width, scheme="light", scripts=True):
+        self._call("Emulation.setScriptExecutionDisabled", value=not scripts)
+        self._call("Emulation.setFocusEmulationEnabled", enabled=True)
         self._call("Emulation.setDeviceMetricsOverride", width=width, height=800, deviceScaleFactor=1, mobile=False)
         self._call("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}])
         self._events.clear()
@@ -36,7 +39,9 @@ class Browser:
 
     @property
     def requests(self):
-        return [event["request"]["url"] for event in self._seen("Network.requestWillBeSent")]
+        """Chromium draws the icon of a date field from a `data:` URL of its own."""
+        urls = [event["request"]["url"] for event in self._seen("Network.requestWillBeSent")]
+        return [url for url in urls if not url.startswith("data:")]
 
     @property
     def complaints(self):
@@ -44,7 +49,7 @@ class Browser:
         return [event["entry"]["text"] for event in self._seen("Log.entryAdded")]
 
     def value(self, expression):
-        answer = self._call("Runtime.evaluate", expression=expression, returnByValue=True)
+        answer = self._call("Runtime.evaluate", expression=expression, returnByValue=True, awaitPromise=True)
         assert "exceptionDetails" not in answer, answer
         return answer["result"].get("value")
 
@@ -61,8 +66,19 @@ class Browser:
                 "Input.dispatchMouseEvent", type=kind, x=box["x"] + 5, y=box["y"] + 5, button="left", clickCount=1
             )
 
-    def screenshot(self, height):
-        clip = {"x": 0, "y": 0, "width": self.value("innerWidth"), "height": height, "scale": 1}
+    def type(self, text):
+        self._call("Input.insertText", text=text)
+
+    def press(self, key):
+        code, text = _KEYS[key]
+        self._call("Input.dispatchKeyEvent", type="keyDown", key=key, windowsVirtualKeyCode=code, text=text)
+        self._call("Input.dispatchKeyEvent", type="keyUp", key=key, windowsVirtualKeyCode=code)
+
+    def paste(self):
+        self._call("Input.dispatchKeyEvent", type="keyDown", commands=["paste"])
+
+    def screenshot(self, height, top=0):
+        clip = {"x": 0, "y": top, "width": self.value("innerWidth"), "height": height, "scale": 1}
         return base64.b64decode(self._call("Page.captureScreenshot", clip=clip, captureBeyondViewport=True)["data"])
 
     def _seen(self, method):

@@ -57,11 +57,7 @@ def command(cause):
 def assert_fits(browser, path):
     for width in (PHONE, DESKTOP):
         browser.open(path, width)
-        assert (browser.requests, browser.complaints, browser.value("document.scripts.length")) == (
-            [path.as_uri()],
-            [],
-            0,
-        )
+        assert (browser.requests, browser.complaints) == ([path.as_uri()], [])
         assert browser.value("document.documentElement.scrollHeight") < 5000
         browser.value("document.querySelectorAll('details').forEach(one => one.open = true)")
         assert browser.value("document.documentElement.scrollWidth") <= width
