@@ -4,14 +4,26 @@ import json
 from contextlib import suppress
 
 from ansible_collections.outage.recovery.plugins.module_utils._common.errors import RecoveryError
-from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq import backup, json_text
-from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.export import content_of
-from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.filters import Filters
-from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.message import Message
-from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.options import FILTERS
-from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.properties import encode, parse_properties
-from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.rewrite import Rewrite
-from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.summary import Summary
+from ansible_collections.outage.recovery.plugins.module_utils._queues.export import content_of
+from ansible_collections.outage.recovery.plugins.module_utils._queues.jobs import json_text
+from ansible_collections.outage.recovery.plugins.module_utils._queues.jobs.changes import Changes
+from ansible_collections.outage.recovery.plugins.module_utils._queues.jobs.exclusions import Exclusions
+from ansible_collections.outage.recovery.plugins.module_utils._queues.jobs.filters import Filters
+from ansible_collections.outage.recovery.plugins.module_utils._queues.jobs.repeats import job_key
+from ansible_collections.outage.recovery.plugins.module_utils._queues.jobs.summary import Summary
+from ansible_collections.outage.recovery.plugins.module_utils._queues.options import (
+    ChangeOptions,
+    FilterOptions,
+    InfoOptions,
+)
+from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.finding.dead_letter import DeadLetter
+from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.finding.layout import FailureQueue, Layout
+from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.protocol.delivery import Delivery
+from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.protocol.properties import (
+    encode,
+    parse_properties,
+)
+from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.storage import backup, format_1
 
 SEPARATOR = b"\n\n"
 _DEATH = encode({"queue": "work", "reason": "rejected", "count": 1, "time": 1798081200})
@@ -24,16 +36,23 @@ WORDS = [
     *(b"{", b"}", b"[", b"]", b":", b",", b'"', b"NaN", b"1.10", b"1e999", b'"\\ud800"', b"[" * 300, b"]" * 300),
     *(_JOB, b'"a": 1}}', b'"traceback": "Traceback\\n\\ud800"}}', SEPARATOR + b"[[1], {}, {}]"),
     *(b'"x-recovery": {"replays": 99999999999999999999}}}', b'"x-recovery": {"first_failed_at": "\\ud800"}}}'),
+    *(b"\x0aretry_info" + encode('{"error": 1, "properties": {"headers": {"x-death": [{"queue": "q"}]}}}'),),
+    *(b"\x09MT-Reason" + encode("fault"), b"\x15MT-Fault-InputAddress" + encode("a://[/?queue=%ff")),
+    *(b"\7laravel" + encode({"attempts": 2}), b"\7expires" + encode("2026-12-24"), b"\2id" + encode("1")),
+    *(b"\x15x-original-routingKey" + encode("k"), b"\x13x-original-exchange" + encode("outage.recovery.to.q")),
+    b'{"error": 1, "num_attempts": 1, "failed_at": 1e999, "payload": "YQ==", "properties": {"priority": 999}}',
 ]
-_PLAIN = {"patch": None, "reset_retries": False, "track": False, "max_replays": None, "run_id": "r"}
 _ASKED = {
     "actor_names": ["a"],
     "message_ids": ["1"],
     "match": {"a": [1]},
     "header_match": {"a": 1},
     "error_match": "N*",
+    "search": "a",
+    "cause_ids": ["a"],
+    "died_after": "1h",
 }
-_FILTERS = [Filters({**dict.fromkeys(FILTERS), name: value}, {}) for name, value in _ASKED.items()]
+_FILTERS = [Filters(FilterOptions(**{name: value})) for name, value in _ASKED.items()]
 
 
 def _strict(text):
@@ -46,44 +65,44 @@ def _strict(text):
 def check(content):
     table, dummy, body = content.partition(SEPARATOR)
     with suppress(RecoveryError):
-        backup.unwrap(Message(1, False, parse_properties(b"\0\0"), b"outage.recovery backup 1\n" + content))
+        backup.unpack(content)
+    format_1.unwrap(Delivery(parse_properties(b"\0\0"), b"outage.recovery backup 1\n" + content, b"", b""))
     for raw in (b"\x30\0" + len(table).to_bytes(4, "big") + table + b"\2", table):
         try:
             properties = parse_properties(raw)
         except RecoveryError:
             continue
-        _check_message(Message(1, False, properties, body))
+        _check_message(Delivery(properties, body, b"", b"q"))
 
 
 def _check_message(message):
     # A backup gives the same message back.
-    queue, again = backup.unwrap(Message(1, False, message.properties, backup.wrap(message, "work.XQ")))
-    assert (queue, again.fingerprint(), again.properties.raw) == (
-        "work.XQ",
-        message.fingerprint(),
-        message.properties.raw,
-    )
+    ((queue, again),) = backup.unpack(backup.pack([("work.XQ", message)]))
+    assert (queue, again.body, again.wire.raw) == ("work.XQ", message.body, message.wire.raw)
 
-    # It can be filtered, described and exported.
-    summary = Summary(["actor_name", "options.retries", "headers.a"], 1, True)
-    summary.add(message)
-    _strict(json.dumps([summary.samples, summary.causes, [*map(list, summary.groups.values())]], ensure_ascii=False))
-    _strict(json_text.dumps(content_of(message)))
-    assert all(filters.accept(message) in (True, False) for filters in _FILTERS)
+    # It can be placed, filtered, described and exported.
+    job = DeadLetter(message)
+    job_key(job, Layout().origin(job, FailureQueue("work.XQ", ["work"])).queue)
+    summary = Summary(
+        InfoOptions(group_by=["actor_name", "options.retries", "headers.a"], samples=1, payloads=True), "q", 1
+    )
+    summary.add(job, True)
+    _strict(json.dumps([summary.as_result(), summary.items], ensure_ascii=False))
+    _strict(json_text.dumps(content_of(job)))
+    assert all(filters.accept(job) in (True, False) for filters in _FILTERS)
 
     # A replay changes only what was asked for, and counts on.
-    plain = Rewrite(_PLAIN)
-    assert plain.properties(message) == message.properties.raw
-    assert plain.body(message, "q") == message.body or message.field("queue_name") != "q"
+    plain = Changes(ChangeOptions(reset_retries=False), "r").apply(job, "q", {})
+    assert plain.body == job.message.body or job.framework.queue_name
     for patch in (None, {"kwargs": {"a": None}}):
-        rewrite = Rewrite({**_PLAIN, "reset_retries": True, "track": True, "patch": patch})
-        if rewrite.can_patch(message):
-            copy = Message(1, False, parse_properties(rewrite.properties(message)), rewrite.body(message, "q"))
-            assert copy.replays == message.replays + 1 or message.replays > 2**60
-            assert (copy.payload is json_text.NOT_JSON) == (message.payload is json_text.NOT_JSON)
-            kept = {
-                name: value
-                for name, value in message.properties.table.items()
-                if name not in (b"retries", b"x-recovery")
-            }
-            assert kept.items() <= copy.properties.table.items()
+        options = ChangeOptions(track=True, patch=patch, refresh_timestamp=True)
+        if Exclusions(options).reason(job) is None:
+            fresh = Changes(options, "r").apply(job, "q", {})
+            copy = Delivery(
+                parse_properties(message.wire.changed(fresh.headers, fresh.properties)), fresh.body, b"", b""
+            )
+            assert copy.headers["x-recovery"]["replays"] == job.replays + 1
+            assert (copy.payload is json_text.NOT_JSON) == (job.message.payload is json_text.NOT_JSON)
+            if job.framework.name == "none":
+                kept = {name: value for name, value in message.wire.table.items() if name != b"x-recovery"}
+                assert kept.items() <= copy.wire.table.items()

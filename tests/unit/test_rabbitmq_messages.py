@@ -4,18 +4,26 @@ import json
 
 import pytest
 
-from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq import backup, json_text
-from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.causes import cause_of
-from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.message import Message
-from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.properties import parse_properties
-from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.runs import Run
-from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.source_state import SourceState
+from ansible_collections.outage.recovery.plugins.module_utils._queues.jobs import json_text
+from ansible_collections.outage.recovery.plugins.module_utils._queues.runs.run import Run
+from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.options import Server
+from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.protocol.address import Address
+from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.protocol.delivery import Delivery
+from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.protocol.properties import parse_properties
+from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.server.routing import Binding, Exchange, Routing
+from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.storage import backup, format_1
+from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.storage.notes import parse_note
+from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.storage.run_log import (
+    Outcome,
+    RunLog,
+    RunRecord,
+)
 from tests.fuzz import message as any_message
 from tests.support.ansible import ROOT
 
 # Types that a client library would change: a 16-bit number, a 32-bit float, bytes, a decimal.
 HEADERS = [b"\1as\xff\xfe", b"\1bf\x3f\xc0\0\0", b"\1cx\0\0\0\2\xff\0", b"\1dD\2\0\0\0\x6e"]
-SAMPLES = ROOT / "tests/samples/rabbitmq-1"
+SAMPLES = ROOT / "tests/samples"
 
 
 def properties(*entries):
@@ -26,13 +34,15 @@ def properties(*entries):
 def test_headers_keep_their_types_when_another_is_added():
     parsed = parse_properties(properties(*HEADERS))
     assert parsed.headers == {"a": -2, "b": 1.5, "c": "\\xff\0", "d": 1.1}
-    assert parsed.with_headers({"e": 1}) == properties(*HEADERS, b"\1el" + (1).to_bytes(8, "big"))
+    assert parsed.changed({**parsed.headers, "e": 1}, parsed.fields) == properties(
+        *HEADERS, b"\1el" + (1).to_bytes(8, "big")
+    )
 
 
 def test_a_redelivery_has_the_same_fingerprint_and_another_header_has_not():
     count = b"\x10x-delivery-countl" + bytes(8)
     first, again, other = (
-        Message(1, False, parse_properties(properties(*entries)), b"x").fingerprint()
+        Delivery(parse_properties(properties(*entries)), b"x", b"", b"").fingerprint()
         for entries in (HEADERS, [count, *HEADERS[::-1]], HEADERS[1:])
     )
     assert first == again != other
@@ -51,23 +61,49 @@ def test_merge_patch(before, patch, after):
 
 
 @pytest.mark.parametrize(
-    ("error", "cause"),
+    ("url", "management"),
     [
-        ("S3Error: no key 10.0.0.1:9000/a1", "S3Error: no key <n>"),
-        ("No  customer cus_NffrFeUfNV for a.b@example.org", "No customer <n> for <n>"),
-        ('Traceback (most recent call last):\n  File "a.py", line 1\nKeyError: 7\n', "KeyError: <n>"),
+        ("amqp://ops@mq/", "http://mq:15672"),
+        ("amqps://ops@[::1]/", "https://[::1]:15671"),
+        ("amqp://ops@mq:5673/", None),
     ],
 )
-def test_one_fault_is_one_cause(error, cause):
-    assert cause_of(error) == cause
+def test_the_management_api_is_looked_for_only_beside_a_standard_port(url, management):
+    assert Address.of(Server(url=url)).usual_management_url == management
+
+
+@pytest.mark.parametrize(
+    ("pattern", "key", "matches"),
+    [
+        *[("#", key, True) for key in ("", "a", "a.b")],
+        ("a.#", "a", True),
+        ("a.*", "a", False),
+        ("*.b.#.d", "a.b.d", True),
+        ("#.#.#.x", "a." * 100 + "y", False),
+        ("a", "a.b", False),
+    ],
+)
+def test_topic_bindings(pattern, key, matches):
+    routing = Routing({"x": Exchange("topic", None)}, [Binding("x", pattern, "q", True)])
+    assert routing.reach("x", key) == ({"q"} if matches else set(), True)
 
 
 def test_format_1_opens():
-    stored = json.loads((SAMPLES / "records.json").read_text(encoding="utf-8"))
-    assert (Run(**stored["run"]).left, SourceState.of(stored["state"]).sent[0].queue) == ({"work.XQ": 7}, "work")
-    wrapper = Message(1, False, parse_properties(b"\0\0"), bytes.fromhex(stored["backup"]))
-    queue, message = backup.unwrap(wrapper)
-    assert (queue, message.properties.raw, message.body) == ("work.XQ", properties(*HEADERS), b"body")
+    stored, run = json.loads((SAMPLES / "rabbitmq-1/records.json").read_text(encoding="utf-8")), RunLog(None, Run("r"))
+    format_1.convert_run(stored["run"], run)
+    note = format_1.convert_note(stored["state"], "r")
+    assert (run.left("work.XQ"), run.run.moved, run.run.canary.verdict) == (7, 3, "passed")
+    assert (note.intent.parts[0].queue, note.done, note.returns) == ("work", ["fedcba9876543210fedc"], 1)
+    queue, message = format_1.unwrap(Delivery(parse_properties(b"\0\0"), bytes.fromhex(stored["backup"]), b"", b""))
+    assert (queue, message.wire.raw, message.body) == ("work.XQ", properties(*HEADERS), b"body")
+
+
+def test_format_2_opens():
+    stored = json.loads((SAMPLES / "rabbitmq-2/records.json").read_text(encoding="utf-8"))
+    assert (RunRecord(**stored["run"]).covered, Outcome(**stored["outcome"]).sent) == ({"work.XQ": 2}, {"work": 2})
+    assert parse_note(stored["note"]).intent.parts[0].members == [0, 1]
+    messages = backup.unpack(bytes.fromhex(stored["backup"]))
+    assert [(queue, message.body) for queue, message in messages] == [("work.XQ", b"a"), ("work.XQ", b"b")]
 
 
 def nested_arrays(depth):
