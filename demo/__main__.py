@@ -14,9 +14,11 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from demo.outage import stage_dead_letters, stage_hosts, stage_queue
+from demo.outage import stage_broker, stage_dead_letters, stage_hosts, stage_queue
 from tests.support.ansible import BIN, environment
 from tests.support.postgres import Cluster
+from tests.support.rabbitmq import VirtualHost
+from tests.support.rabbitmq_node import Node
 from tests.support.receiver import Receiver
 from tests.support.worker import worker
 
@@ -50,13 +52,14 @@ def play(home: Path, reports: Path, name: str, *options: str, palace: Receiver |
         raise SystemExit(f"The demo failed: {name} exited with {process.returncode}.")
 
 
-def count_arrivals(palace: Receiver, inbox: Path, jobs: list[str], orders: list[str]) -> None:
+def count_arrivals(palace: Receiver, inbox: Path, jobs: list[str], orders: list[str], tasks: list[str]) -> None:
     """Counted at the receivers, and not taken from the report."""
     for what, arrivals, expected in (
         ("directories mined", [body["dir"] for body in palace.bodies], 20),
         ("notes delivered", inbox.read_text(encoding="utf-8").split(), 5),
         ("failed jobs run again", jobs, 10),
         ("dead letters processed", orders, 6),
+        ("Celery tasks done", tasks, 6),
     ):
         counts = Counter(arrivals)
         print(f"{len(counts):3} of {expected} {what}, {len(arrivals) - len(counts)} twice")
@@ -66,10 +69,12 @@ def count_arrivals(palace: Receiver, inbox: Path, jobs: list[str], orders: list[
 
 def main(reports: Path) -> None:
     palace = Receiver()
-    with tempfile.TemporaryDirectory(prefix="outage-demo-") as scratch, Cluster() as cluster:
-        home, database = Path(scratch), cluster.create_database("app")
+    with tempfile.TemporaryDirectory(prefix="outage-demo-") as scratch, Cluster() as cluster, Node("3") as node:
+        home, database, broker = Path(scratch), cluster.create_database("app"), VirtualHost(node)
         billing, orders = stage_queue(database), stage_dead_letters(database)
-        stage_hosts(home, palace, database)
+        celery = stage_broker(broker, home)
+        stage_hosts(home, palace, database, broker)
+        broker.disconnect()
 
         heading("Before: the palace is down, a dispatcher was killed in flight, and jobs have failed")
         play(home, reports, "survey")
@@ -77,8 +82,14 @@ def main(reports: Path) -> None:
         heading("note-2 is in the receiver's inbox, so it did arrive. Say so, and recover")
         resolve = {"host": "web2", "path": str(home / "web2/state"), "ids": ["note-2"], "resolution": "delivered"}
         decided = {"recovery_resolve": [resolve], "recovery_reason": "note-2 is in the inbox", "recovery_verify": "1m"}
+        attempts = celery.attempts
+        celery.mend()
         try:
-            with worker(billing, "Success") as jobs_run, worker(orders, None) as orders_run:
+            with (
+                worker(billing, "Success") as jobs_run,
+                worker(orders, None) as orders_run,
+                celery.running("role=worker", output=subprocess.DEVNULL),
+            ):
                 play(home, reports, "recover", "-e", json.dumps(decided), palace=palace)
         finally:
             palace.stop()
@@ -86,7 +97,8 @@ def main(reports: Path) -> None:
         heading("After: the gate finds nothing stuck")
         play(home, reports, "gate")
         heading("Counted at the receivers")
-        count_arrivals(palace, home / "inbox", jobs_run, orders_run)
+        done = [line for line in (attempts + celery.attempts).elements() if line.endswith("done")]
+        count_arrivals(palace, home / "inbox", jobs_run, orders_run, done)
     print(f"\nEvery store is recovered, and the demo has cleaned up. The report:\n{reports / 'recover.html'}")
 
 

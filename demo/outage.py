@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import subprocess
 import sys
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
@@ -10,8 +11,11 @@ from typing import Any
 
 from tests.support.postgres import Database
 from tests.support.queues import Queue, job
+from tests.support.rabbitmq import VirtualHost
+from tests.support.rabbitmq_workers import App
 from tests.support.receiver import Receiver
 from tests.support.stores import append, write_ledger
+from tests.support.waiting import wait_for
 
 # Notes are not idempotent. This receiver appends each id to a file, where a person can look for it.
 _ON_NOTE = 'inbox=$1; shift; printf "%s\\n" "$@" >> "$inbox"'
@@ -64,7 +68,18 @@ def stage_dead_letters(database: Database) -> Queue:
     return orders
 
 
-def stage_hosts(home: Path, palace: Receiver, database: Database) -> None:
+def stage_broker(broker: VirtualHost, home: Path) -> App:
+    """A Celery worker takes orders from a topic exchange. Three of six die while its gateway is down."""
+    broker.declare("work.dlq")
+    (home / "celery").mkdir()
+    app = App("celery", broker.url, home / "celery", python=Path(sys.executable))
+    with app.running(output=subprocess.DEVNULL):
+        app.await_attempts(9)
+        wait_for(lambda: broker.depth("work.dlq") == 3)
+    return app
+
+
+def stage_hosts(home: Path, palace: Receiver, database: Database, broker: VirtualHost) -> None:
     """Writes `inventory.json`. web2 has the ledger, and its notes arrive in `inbox`."""
     hosts: dict[str, dict[str, Any]] = {}
     for host, hooks, targets in (("web1", 12, 4), ("web2", 30, 9), ("web3", 7, 7)):
@@ -82,5 +97,6 @@ def stage_hosts(home: Path, palace: Receiver, database: Database) -> None:
         "recovery_databases": [
             {"dsn": database.dsn, "queues": ["billing", "orders"], "dead_letters": {"orders_dlq": "orders"}}
         ],
+        "recovery_brokers": [{"url": broker.url, "dead_letters": {"work.dlq": "work"}, **broker.managed}],
     }
     (home / "inventory.json").write_text(json.dumps({"all": {"hosts": hosts, "vars": common}}), encoding="utf-8")

@@ -11,26 +11,14 @@ author: The outage.recovery maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - outage.recovery.attributes
   - outage.recovery.rabbitmq
-  - outage.recovery.rabbitmq.queues
-  - outage.recovery.rabbitmq.filters
+  - outage.recovery.queues
+  - outage.recovery.queues.all_queues
+  - outage.recovery.queues.filters
+  - outage.recovery.queues.export
 description:
-  - Writes one JSON object a line, and leaves the messages where they are.
+  - Writes one JSON object a line, and leaves the messages where they are, in order.
   - A line has C(queue), C(source), C(message_id), C(actor_name), C(error), C(died_at), C(replays), C(headers),
     C(properties) and C(body_base64). If the body is JSON it also has C(message), whose numbers keep every digit.
-  - It refuses a quorum queue with a delivery limit, where reading a message would use up one of its deliveries.
-options:
-  dest:
-    description: The file, on the host where the task runs. It appears in one step, with the mode 0600.
-    type: path
-    required: true
-  force:
-    description: Overwrite a O(dest) that has other content. Otherwise that is an error, since the file may be the only
-      copy of messages that were flushed since.
-    type: bool
-    default: false
-  limit:
-    description: Write at most this many messages.
-    type: int
 attributes:
   diff_mode:
     support: none

@@ -12,27 +12,31 @@ extends_documentation_fragment:
   - outage.recovery.attributes
   - outage.recovery.long_run
   - outage.recovery.rabbitmq
-  - outage.recovery.rabbitmq.queues
-  - outage.recovery.rabbitmq.filters
   - outage.recovery.rabbitmq.moving
-  - outage.recovery.rabbitmq.run
+  - outage.recovery.queues
+  - outage.recovery.queues.all_queues
+  - outage.recovery.queues.filters
+  - outage.recovery.queues.pace
+  - outage.recovery.queues.run
 description:
-  - Counts the messages of work queues, their delayed companions and their dead letters, and then removes them.
+  - Counts the messages of work queues, of their delay queues and of their dead letters, and then removes them.
+  - O(queues) can also name a dead-letter queue itself, to remove all that is in it. From one that O(dead_letters)
+    names, only the messages that failed in the given work queues are removed.
+  - With O(died_after), O(died_before) or O(cause_ids), only dead letters are removed.
   - Messages that workers hold stay, and are reported. Remoulade and Dramatiq workers hold all delayed jobs.
-  - From a queue that O(dead_letters) names, only the messages that died in the given work queues are removed.
 options:
   target:
     description: What to flush.
     type: str
     choices:
-      active-only: Each queue and its delayed companion.
+      active-only: Each queue and its delay queues.
       dead-only: Its dead letters.
       all: Both.
     default: all
   backup:
     description:
-      - Move the messages to the queue C(outage.recovery.backup.<run_id>), from which
-        M(outage.recovery.rabbitmq_restore) puts them back. It needs O(run_id), and frees no memory or disk.
+      - Keep the messages in the broker until M(outage.recovery.rabbitmq_restore) puts them back or discards them.
+        Without O(run_id), the result has an id that was made up for that.
     type: bool
     default: false
 seealso:
@@ -89,7 +93,7 @@ excluded:
   returned: once the queues are known, also on failure
   sample: {other_queue: 2}
 remaining:
-  description: Messages still to do. On a quorum queue this includes those that the filters will leave.
+  description: Messages still to do. After a deadline or an error, this includes those that the filters will leave.
   type: int
   returned: once the queues are known, also on failure
   sample: 0
@@ -99,8 +103,7 @@ stopped:
   returned: once the queues are known, also on failure
   sample: limit
 may_repeat:
-  description: Messages of an interrupted batch that may be handled twice, because the broker cannot say whether they
-    arrived.
+  description: Messages of an interrupted batch that may be handled twice, because they could not be set aside.
   type: int
   returned: once the queues are known, also on failure
   sample: 0

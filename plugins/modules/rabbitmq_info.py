@@ -11,31 +11,23 @@ author: The outage.recovery maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - outage.recovery.attributes.info
   - outage.recovery.rabbitmq
-  - outage.recovery.rabbitmq.queues
+  - outage.recovery.queues
+  - outage.recovery.queues.filters
+  - outage.recovery.queues.plan
+  - outage.recovery.queues.info
 description:
-  - Counts without touching a message. Without O(queues) and O(dead_letters) it lists all queues, which needs
-    O(management_url).
-  - With O(samples) or O(group_by) it also looks at the dead letters, and puts them back. On a quorum queue with a
-    delivery limit it does not, and says why in a warning and in RV(unseen).
+  - Counts the given queues and their failures. Without O(queues) and O(dead_letters) it counts the whole virtual host,
+    which needs the management API.
+  - With O(samples), O(group_by) or a filter it also looks at the dead letters, which leaves them as they were.
 options:
-  samples:
-    description: How many dead letters to show for each queue, from its head, up to 100.
-    type: int
-    default: 0
-  group_by:
-    description:
-      - Fields to count the dead letters by. Each is V(actor_name), a path in the body such as V(kwargs.tenant), or a
-        header such as V(headers.x-first-death-reason). With O(samples) alone, it is V(actor_name).
-    type: list
-    elements: str
-  payloads:
-    description: Add each sample's C(headers), and its C(body) as text of up to 10000 characters.
-    type: bool
-    default: false
   scan_limit:
-    description: The most messages to look at in one dead-letter queue.
+    description: The most messages to examine in one dead-letter queue. With a filter, all are examined.
     type: int
     default: 10000
+  stalled_after:
+    description: V(unlimited) says that these queues are polled, so that messages without a consumer are not stalled.
+    type: raw
+    version_added: 1.2.0
 seealso:
   - module: outage.recovery.rabbitmq_replay
 """
@@ -56,7 +48,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 failed_jobs:
-  description: All dead letters. None counts twice.
+  description: All dead letters that pass the filters. Those of one job count once, if they were looked at.
   type: int
   returned: success
   sample: 10
@@ -64,15 +56,17 @@ queues:
   description:
     - By the name of each work queue, what follows.
     - C(active) and C(delayed) are ready messages. C(held) are those that workers hold, or null if that is not seen.
-      C(consumers) and C(type) are the work queue's.
-    - C(dead) counts the messages of its C(dead_letter_queues). Those of a shared one count for its first work queue,
-      unless they were looked at.
+      C(consumers) and C(type) are the work queue's. C(stalled) are the messages that wait without a consumer.
+    - C(dead) counts its dead letters. Those of a shared queue count for its first work queue, unless they were looked
+      at. C(failed_jobs) of them pass the filters. A replay would take C(replayable), and leave C(excluded).
+    - C(dead_letter_queues) are those that a replay takes from.
     - C(unmapped) has the lengths of further dead-letter queues, which the options do not name. They are found by their
       bindings or their names, and are a part of C(dead).
     - C(dead_ttl) is their TTL in seconds. All are gone at C(dead_expire_by), and after a look C(dead_expire_from) is
-      when the first goes. Each is null without a TTL, or without the management API.
+      when the first goes. Each is null without a TTL, or without the management API. C(expires_at) is the first
+      such time, with messages' own TTLs included.
     - A look gives C(examined), C(oldest_dead), C(groups), C(samples) and C(causes). A cause is an error with its ids
-      and numbers folded, and has C(cause), C(count), C(first), C(last) and C(sample).
+      and numbers folded, and has C(id), C(cause), C(count), C(first), C(last) and C(sample).
   type: dict
   returned: success
   sample: {billing: {active: 0, delayed: 0, held: 0, dead: 10, consumers: 2, type: classic}}
@@ -85,10 +79,20 @@ alarms:
 problems:
   description:
     - Each has C(queue), C(kind) and C(detail).
-    - The kinds are C(no_consumer), C(ttl), C(length_limit), C(nearly_full), and C(in_use) where something holds dead
-      letters that are therefore not counted.
+    - The kinds are C(no_consumer), C(ttl), C(length_limit), C(nearly_full), C(alarm), C(set_aside), and C(in_use) where
+      something holds dead letters that are therefore not counted.
   type: list
   elements: dict
+  returned: success
+unknown:
+  description: What could not be counted, and why. The counts lack it, and the gate stays closed.
+  type: list
+  elements: str
+  returned: success
+other_queues:
+  description: For a whole virtual host, its delay queues, streams and temporary queues, with C(kind) and
+    C(messages).
+  type: dict
   returned: success
 unseen:
   description: What could not be seen, and why.
@@ -102,7 +106,7 @@ uncertain:
   returned: success
   sample: 0
 backups:
-  description: The run ids that have a backup. Null without the management API.
+  description: The run ids that have a backup.
   type: list
   elements: str
   returned: success

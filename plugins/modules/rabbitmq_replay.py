@@ -12,63 +12,40 @@ extends_documentation_fragment:
   - outage.recovery.attributes
   - outage.recovery.long_run
   - outage.recovery.rabbitmq
-  - outage.recovery.rabbitmq.queues
-  - outage.recovery.rabbitmq.filters
   - outage.recovery.rabbitmq.moving
-  - outage.recovery.rabbitmq.run
+  - outage.recovery.queues
+  - outage.recovery.queues.all_queues
+  - outage.recovery.queues.filters
+  - outage.recovery.queues.plan
+  - outage.recovery.queues.replay
+  - outage.recovery.queues.pace
+  - outage.recovery.queues.run
+  - outage.recovery.queues.depth
 description:
-  - Moves each selected dead letter to the queue that it died in, and to no other. It is removed only once the broker
-    has its copy safe, so nothing is lost if the task is killed, the broker crashes, or the queue is full or gone.
+  - Moves each selected dead letter to the queue that it failed in, and to no other, with its original routing key.
+  - The consumer gets it as a fresh message, apart from the header C(x-recovery), which keeps its history.
   - It takes what was dead when it started, so a job that fails again does not loop.
-  - Body and properties arrive byte for byte, apart from what the options ask for. The headers C(CC) and C(BCC) are
-    removed, as the broker would send further copies by them.
+  - It takes from C(<queue>.XQ), and from the dead-letter queues that O(dead_letters) or O(queues) name. Any other is
+    left alone unless O(cause_ids) is given, since someone may have parked its messages on purpose.
 options:
-  destination:
-    description: Send the messages here instead. The C(queue_name) of a Remoulade or Dramatiq job is set to match.
-    type: str
-  patch:
+  backup:
     description:
-      - A JSON merge patch (RFC 7386) for the body. C(--diff) shows it on samples. The originals are not kept, so use
-        M(outage.recovery.rabbitmq_export) first if you need them.
-      - A Celery body counts as an object with C(args) and C(kwargs).
-    type: dict
-  reset_retries:
-    description: Set the retry count of a Remoulade, Dramatiq or Celery job to 0. Otherwise it gets no retries.
+      - Keep what is sent, so that M(outage.recovery.rabbitmq_restore) can make it dead letters again. Without
+        O(run_id), the result has an id that was made up for that.
     type: bool
     default: true
-  track:
+    version_added: 1.2.0
+  keep_for:
     description:
-      - Keep C(replays), C(first_failed_at) and C(run_id) in the header C(x-recovery).
-      - A Remoulade or Dramatiq job gets them in its C(options) too, since its retries drop headers.
-    type: bool
-    default: false
-  max_replays:
-    description: Leave a message that has been replayed this often. It turns O(track) on.
-    type: int
-  max_queue_depth:
-    description: Never bring the queue above this many ready messages, and wait for workers to make room.
-    type: int
-  backlog_timeout:
-    description:
-      - Stop with C(stopped=backlog) when there has been no room for this many seconds. The task fails if the cause is
-        the queue's own length limit.
-    type: float
-    default: 30
-  canary:
-    description:
-      - Replay this many, and go on only if they leave their queue and the dead letters do not grow. Otherwise the task
-        fails with C(stopped=canary). Another job that dies meanwhile fails the canary too.
-      - With O(run_id) the verdict belongs to the run. Neither a retry nor another host gets past a failed canary
-        until someone passes V(0).
-    type: int
-  canary_timeout:
-    description: Seconds to wait for the canary.
-    type: float
-    default: 300
+      - How long the backup is kept, as seconds, as a span such as V(12h), or V(unlimited). The first replay or flush
+        after that deletes it.
+    type: raw
+    default: 7d
+    version_added: 1.2.0
   canary_settle:
     description:
-      - Seconds to keep watching once workers have taken the canary.
-      - With O(management_url), keep it above the 5 seconds that the broker's statistics lag. Without, make it longer
+      - Seconds to keep watching once workers have taken the canary. Another job that dies meanwhile fails it too.
+      - With the management API, keep it above the 5 seconds that the broker's statistics lag. Without, make it longer
         than a job and all of its retries take.
     type: float
     default: 10
@@ -103,15 +80,25 @@ replayed:
   sample: 10
 excluded:
   description:
-    - Messages that passed the filters and stay, by reason.
-    - C(max_replays), C(not_patchable) (the body is no JSON object), C(user_id) (it is another user's, so this one may
-      not publish it), C(other_queue) (it died in a queue that O(queues) does not name), C(no_queue) (that queue is
-      gone), or C(no_origin) (its dead-letter queue is shared, and it does not say where it died).
+    - Messages that passed the filters and stay, by reason, such as C(expired), C(other_queue) or C(max_replays). A
+      warning explains each reason, and says what to do.
   type: dict
   returned: once the queues are known, also on failure
   sample: {max_replays: 2}
+found:
+  description: The sum of RV(replayed), RV(excluded) and RV(remaining).
+  type: int
+  returned: once the queues are known, also on failure
+duplicates:
+  description: Further dead letters of jobs that were replayed. They were removed, and are in the backup.
+  type: int
+  returned: once the queues are known, also on failure
+backup:
+  description: V(kept) if the run has a backup, else null.
+  type: str
+  returned: once the queues are known, also on failure
 remaining:
-  description: Messages still to do. On a quorum queue this includes those that the filters will leave.
+  description: Messages still to do. After a deadline or an error, this includes those that the filters will leave.
   type: int
   returned: once the queues are known, also on failure
   sample: 0
@@ -121,8 +108,7 @@ stopped:
   returned: once the queues are known, also on failure
   sample: limit
 may_repeat:
-  description: Messages of an interrupted batch that may be handled twice, because the broker cannot say whether they
-    arrived.
+  description: Messages of an interrupted batch that may be handled twice, because they could not be set aside.
   type: int
   returned: once the queues are known, also on failure
   sample: 0
@@ -133,7 +119,7 @@ uncertain:
   returned: once the queues are known, also on failure
   sample: 0
 run_id:
-  description: The run's id, or null.
+  description: The run's id, which is made up if a backup needs one. Else null.
   type: str
   returned: once the queues are known, also on failure
   sample: incident-4711
@@ -151,7 +137,7 @@ canary_detail:
   description: The reason for that verdict.
   type: str
   returned: once the queues are known, also on failure
-  sample: all 5 canary messages left their queue, and none came back
+  sample: all 5 canary jobs were consumed, and none came back
 receipt:
   description: What the playbooks need to follow the replayed messages up, or null. Its content can change.
   type: dict

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: rabbitmq_restore
-short_description: Undo a RabbitMQ flush, or discard its backup
+short_description: Undo a RabbitMQ flush or replay, or discard its backup
 version_added: 1.1.0
 author: The outage.recovery maintainers (!UNKNOWN)
 extends_documentation_fragment:
@@ -13,27 +13,15 @@ extends_documentation_fragment:
   - outage.recovery.long_run
   - outage.recovery.rabbitmq
   - outage.recovery.rabbitmq.moving
+  - outage.recovery.queues.restore
+  - outage.recovery.queues.filters
+  - outage.recovery.queues.pace
+  - outage.recovery.queues.depth
 description:
-  - Puts each message of a backup at the tail of the queue that it was flushed from, in order and unchanged, and then
-    removes the backup.
-options:
-  run_id:
-    description:
-      - The id of the flush.
-      - V(uncertain) is the backup of the messages that were set aside after an interrupted batch.
-    type: str
-    required: true
-  state:
-    description: What becomes of the backup.
-    type: str
-    choices:
-      restored: Its messages go back.
-      discarded: Its messages are removed for good.
-    default: restored
-  backlog_timeout:
-    description: Fail when a queue has stayed at its length limit for this many seconds.
-    type: float
-    default: 30
+  - Puts the messages of a replay's or a flush's backup at the tail of the queue that they were taken from, in order.
+    The backup is removed once it is empty.
+  - The jobs of a replay become dead letters again, whether or not they have run since. Use the filters to pick some.
+  - The O(run_id) V(uncertain) is the backup of the messages that were set aside after an interrupted batch.
 seealso:
   - module: outage.recovery.rabbitmq_flush
 """
@@ -63,10 +51,14 @@ discarded:
   returned: once connected, also on failure
   sample: 0
 excluded:
-  description: Messages that stay in the backup, as C(user_id), because this user may not publish them.
+  description: Messages that stay in the backup, by reason, such as C(user_id) or C(no_queue).
   type: dict
   returned: once connected, also on failure
   sample: {}
+found:
+  description: What was restored or discarded, with RV(excluded) and RV(remaining).
+  type: int
+  returned: once connected, also on failure
 remaining:
   description: Messages still to do.
   type: int
@@ -78,8 +70,7 @@ stopped:
   returned: once connected, also on failure
   sample: limit
 may_repeat:
-  description: Messages of an interrupted batch that may be handled twice, because the broker cannot say whether they
-    arrived.
+  description: Messages of an interrupted batch that may be handled twice, because they could not be set aside.
   type: int
   returned: once connected, also on failure
   sample: 0
@@ -90,7 +81,7 @@ uncertain:
   returned: once connected, also on failure
   sample: 0
 run_id:
-  description: The id of the flush that made the backup.
+  description: The id of the run that made the backup.
   type: str
   returned: once connected, also on failure
   sample: incident-4711

@@ -5,8 +5,11 @@ import sys
 
 import pytest
 
+from tests.chaos.__main__ import TRIALS
 from tests.chaos.safeguards import SAFEGUARDS, collection_without
 from tests.support.ansible import ROOT
+
+TESTED_ELSEWHERE = ("set-ups", "cluster")  # In tests/integration/rabbitmq.
 
 
 def chaos(*arguments):
@@ -16,7 +19,7 @@ def chaos(*arguments):
 
 
 def test_the_promise_is_kept():
-    status, output = chaos("--kills", "120")
+    status, output = chaos("--kills", "120", *(f"--only={name}" for name in TRIALS if name not in TESTED_ELSEWHERE))
     assert (status, "was kept" in output) == (0, True), output
 
 

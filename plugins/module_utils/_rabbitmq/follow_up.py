@@ -80,7 +80,7 @@ def fates_by_length(broker: Broker, receipt: Receipt, holding: int = 0, tagged: 
     fates.waiting = min(live, total - fates.failed_again)
     gone = total - fates.failed_again - fates.waiting
     was_delivered = sum(one.delivered for one in known) - receipt.delivered >= total
-    if not was_delivered and not all(_only_workers_take_from(broker, queue, receipt) for queue in receipt.sent):
+    if not all(_workers_took(broker, queue, receipt, was_delivered) for queue in receipt.sent):
         fates.unknown, fates.why_unknown = gone, "are gone, and nothing shows that a worker took them"
         return fates
     if receipt.first_expiry is not None and time.time() > receipt.first_expiry:
@@ -139,12 +139,13 @@ def _growth(broker: Broker, expected: Mapping[str, int], holding: int = 0) -> in
     return max(0, sum(length_of(broker, queue) - length for queue, length in expected.items()) + holding)
 
 
-def _only_workers_take_from(broker: Broker, queue: str, receipt: Receipt) -> bool:
+def _workers_took(broker: Broker, queue: str, receipt: Receipt, was_delivered: bool) -> bool:
+    """The totals in the receipt were some seconds old, so `was_delivered` proves nothing by itself."""
     counts, traits, described = broker.counts(queue), broker.traits(queue), broker.describe(queue)
     may_expire = traits.ttl is not None and time.time() - receipt.started > traits.ttl
     may_drop = may_expire or (traits.is_limited and not traits.rejects_when_full)
     drops_are_seen = described and described.setting("dead-letter-exchange") is not None and receipt.failures
-    return bool(counts and counts.consumers and (drops_are_seen or not may_drop))
+    return bool(counts and counts.consumers and (drops_are_seen or was_delivered or not may_drop))
 
 
 def _tagged(session: Session, queue: str, receipt: Receipt) -> int:

@@ -13,5 +13,5 @@ def test_the_demo_recovers_everything_cleans_up_and_ends_with_the_report(tmp_pat
         done = subprocess.run(command, cwd=ROOT, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
         assert done.returncode == 0, done.stdout + done.stderr
         assert list(Path(scratch).glob("outage-*")) == []
-    assert done.stdout.count(", 0 twice") == 4
+    assert done.stdout.count(", 0 twice") == 5
     assert "recover: done" in Path(done.stdout.splitlines()[-1]).read_text(encoding="utf-8")

@@ -19,6 +19,7 @@ from ..protocol.delivery import Delivery
 from ..protocol.errors import FORBIDDEN, NOT_FOUND, NoAnswer, Refused
 from ..protocol.properties import PERSISTENT
 from ..server.broker import OWN_PREFIX, Broker
+from .names import INDEX
 
 FORMAT = 2
 # A policy can take only whole segments from a stream, so each is as large as the broker allows.
@@ -112,7 +113,7 @@ class Logs:
     def stream(self, log: str) -> Generator[Delivery, None, None]:
         """From its start. The caller must know where to stop."""
         connection = self.broker.connection
-        channel, inbox = self._subscribe(log, "first")
+        channel, inbox = self._subscribe(log, "first", 1000 if log == INDEX else _PREFETCH)
         is_first = True
         try:
             while True:
@@ -139,7 +140,7 @@ class Logs:
         channel.close()
         return int(inbox[-1].headers["x-stream-offset"]) if inbox else -1
 
-    def _subscribe(self, log: str, offset: str, prefetch: int = _PREFETCH) -> tuple[Channel, list[Delivery]]:
+    def _subscribe(self, log: str, offset: str, prefetch: int) -> tuple[Channel, list[Delivery]]:
         connection = self.broker.connection
         end = time.monotonic() + min(connection.timeout, 10)
         while True:
