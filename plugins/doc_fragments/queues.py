@@ -194,8 +194,16 @@ options:
     type: bool
     default: false
   limit:
-    description: Write at most this many jobs.
+    description: Write only the first this many jobs, and return C(stopped=limit).
     type: int
+  deadline:
+    description:
+      - Stop after this many seconds, and return C(stopped=deadline). The file then holds the first jobs, as with
+        O(limit). If there were none yet, O(dest) stays as it was.
+    type: float
+  rate:
+    description: Write at most this many jobs a second.
+    type: float
 """
 
     INFO = r"""

@@ -32,6 +32,10 @@ class RecoveryError(Exception):
         self.result = result or {}
 
 
+class Stopped(Exception):
+    """The task ends early without a fault. The argument is the result's `stopped`."""
+
+
 def explain(error: OSError | RecoveryError, path: str) -> str:
     """The message for a fault in the directory `path`."""
     if isinstance(error, RecoveryError):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .._common.errors import RecoveryError
+from .._common.errors import RecoveryError, Stopped
 from .._common.text import printable
 
 if TYPE_CHECKING:
@@ -51,8 +51,11 @@ class DatabaseError(RecoveryError):
         self.sqlstate = sqlstate
 
 
-class OutOfTime(Exception):
+class OutOfTime(Stopped):
     """The time given to `Database.stop_after` is over. The transaction was rolled back."""
+
+    def __init__(self) -> None:
+        super().__init__("deadline")
 
 
 def reason_of(error: psycopg.Error) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Generator, Mapping
 from typing import Any, Protocol, TypeVar
 
 from .census import Census, Look
-from .export import Exported
+from .export import Exported, Lines
 from .options import ExportOptions, FlushOptions, InfoOptions, ReplayOptions, RestoreOptions
 from .runs.follow_up import Fates
 from .runs.transfer import Transfer
@@ -31,8 +31,8 @@ class Driver(Protocol[Replay, Flush, Restore, Info, Export]):
     def census(self, options: Info, look: Look) -> Census:
         """Find the queues and count them, without harm."""
 
-    def failures(self, options: Export) -> Generator[Exported, None, None]:
-        """Every failed job of the named queues, without harm. The engine filters them."""
+    def failures(self, options: Export) -> Generator[Exported | Lines, None, None]:
+        """Every failed job of the named queues, without harm. The engine filters those that are `Exported`."""
 
     def replay(self, options: Replay, check_mode: bool) -> Transfer: ...
 

@@ -41,8 +41,9 @@ def info(connect: Connect, options: InfoOptions, check_mode: bool = False) -> Re
 
 def export(connect: Connect, options: ExportOptions, check_mode: bool) -> Result:
     options.require_queues()
-    with connected(connect, options) as driver, closing(driver.failures(options)) as jobs:
-        return export_jobs(jobs, options, check_mode)
+    budget = Budget(options.limit, options.deadline, options.rate)
+    with connected(connect, options, budget) as driver, closing(driver.failures(options)) as jobs:
+        return export_jobs(jobs, options, budget, check_mode)
 
 
 def replay(connect: Connect, options: ReplayOptions, check_mode: bool) -> Result:

@@ -15,7 +15,7 @@ UNLIMITED = "unlimited"
 @dataclass(frozen=True)
 class QueueOptions(Options):
     queues: list[str] | None = names(aliases=["queue"])
-    dead_letters: dict[str, Any] | None = option("dict")
+    dead_letters: dict[str, Any] | None = option("dict", never_blank=True)
 
     @property
     def mapping(self) -> dict[str, tuple[str, ...]]:
@@ -116,21 +116,23 @@ class ReplayOptions(RunOptions, ChangeOptions, DepthOptions):
 
 @dataclass(frozen=True)
 class FlushOptions(RunOptions):
-    target: str = option("str", "all", choices=["active-only", "dead-only", "all"])
-    backup: bool = option("bool", False)
+    target: str = option("str", "all", choices=["active-only", "dead-only", "all"], never_blank=True)
+    backup: bool = option("bool", False, never_blank=True)
 
 
 @dataclass(frozen=True)
 class RestoreOptions(PaceOptions, FilterOptions, DepthOptions):
     run_id: str = option("str", required=True, never_blank=True)
-    state: str = option("str", "restored", choices=["restored", "discarded"])
+    state: str = option("str", "restored", choices=["restored", "discarded"], never_blank=True)
 
 
 @dataclass(frozen=True)
 class ExportOptions(SelectionOptions):
-    dest: str = option("path", required=True)
+    dest: str = option("path", required=True, never_blank=True)
     force: bool = option("bool", False)
-    limit: int | None = option("int")
+    limit: int | None = option("int", least=0)
+    deadline: float | None = option("float")
+    rate: float | None = option("float")
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,24 @@ REASONS = {
     "expired": "their worker would discard them as too old. `refresh_timestamp: true` renews and replays them",
     "max_replays": "they have been replayed max_replays times. Mend or flush them",
     "side_effects": "a replay would repeat or cancel other work. `include_side_effects: true` replays them",
+    "succeeded": (
+        "they have succeeded. To run them again, name them by `status` or by id, or pass `include_successes: true`"
+    ),
+    "may_have_succeeded": (
+        "no `status` header says that they failed. Select them with any filter, such as `status: [unknown_outcome]`, "
+        "or pass `include_successes: true`"
+    ),
+    "unknown_outcome": "they were archived with no status, as after a bad deployment, and are replayed only when asked",
+    "in_flight": "a worker has or had them, and may finish them. `include_in_flight: true` replays or restores them",
+    "behind_in_flight": (
+        "an earlier message of their FIFO group is in flight, and messages without x-pgmq-group are one group. "
+        "Run again later, or pass `keep_order: false` if the order does not matter"
+    ),
+    "replayed": "their jobs have been sent again since, and would run twice. `include_replayed: true` restores them",
+    "past_retention": (
+        "they are past their table's retention, so pg_partman's next maintenance would drop them. Raise the retention "
+        "in part_config and restore again, or pass `allow_expiry: true`"
+    ),
     "not_wrapped": "there is no payload in their wrapper, or at the path `unwrap`",
     "not_patchable": "their payload is not a JSON object that `patch` fits",
     "needs_application": "only the application's own retry command can replay them safely",

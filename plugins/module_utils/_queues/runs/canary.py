@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from dataclasses import replace
 from typing import NamedTuple
 
 from ..._common.errors import RecoveryError
@@ -38,6 +39,15 @@ def apply_option(run: Run, size: int | None) -> None:
         run.canary.verdict = WAIVED
 
 
+def reconciled(stored: Canary | None, ours: Canary | None) -> Canary | None:
+    """Where hosts work on one run at once: the first verdict on the same jobs stands, and only a waiver lifts it."""
+    if stored is None or ours is None:
+        return stored or ours
+    if ours.verdict == WAIVED and stored.verdict != PASSED:
+        return replace(stored, verdict=WAIVED)
+    return ours if (stored.verdict, stored.sent) == (PENDING, ours.sent) else stored
+
+
 def places_left(canary: Canary | None) -> float:
     """How many more jobs may be replayed before there has to be a verdict."""
     if canary is None or canary.verdict in (PASSED, WAIVED):
@@ -56,7 +66,8 @@ def judge(transfer: Transfer, options: CanaryOptions, seconds_left: float) -> No
     canary = transfer.run.canary
     if canary is None:
         return
-    end = time.monotonic() + min(options.timeout, seconds_left)
+    timeout = options.timeout + transfer.delay_seconds
+    end = time.monotonic() + min(timeout, seconds_left)
     settled, pause = math.inf, 0.05
     while True:
         fates = transfer.canary_fates()
@@ -68,14 +79,14 @@ def judge(transfer: Transfer, options: CanaryOptions, seconds_left: float) -> No
         if time.monotonic() >= end:
             if canary.verdict == PASSED:
                 canary.verdict, canary.detail = PENDING, "the time was up before it had been watched for long enough"
-            if seconds_left < options.timeout:
+            if seconds_left < timeout:
                 raise Stopped("deadline")
             break
         transfer.sleep(max(0.0, min(pause, end - time.monotonic())))
         pause = min(1.0, pause * 1.5)
     verdict, detail = canary.verdict, canary.detail
     transfer.save_run()
-    if verdict == PENDING:
+    if verdict == PENDING and (transfer.run.canary or canary).verdict == PENDING:
         raise CanaryStop(verdict, detail, options.resumable)
 
 

@@ -40,6 +40,8 @@ class Loop:
         """The module's result. An error carries it too."""
         try:
             self._plan(check_mode)
+            while not (check_mode or self._transfer.start()):
+                self._plan(check_mode)
             if check_mode:
                 self._transfer.pretend(self._budget.allowed(self._transfer.counts.remaining))
                 self._stopped = "limit" if self._transfer.counts.remaining else None
@@ -72,7 +74,7 @@ class Loop:
         self._refuse_failed_canary()
 
     def _apply(self) -> None:
-        self._transfer.save_run()
+        self._budget.report(0, self._transfer.counts.remaining)
         try:
             while self._step():
                 self._budget.report(self._transfer.counts.moved, self._transfer.counts.remaining)
@@ -112,6 +114,10 @@ class Loop:
     def _allowed(self) -> int:
         run, rate = self._transfer.run, self._options.rate
         self._budget.spent = run.moved
+        # A longer wait than one batch can cause is left from before the rate was raised.
+        if rate and 0 < run.seconds_to_wait <= max(1 / rate, 1 / _BATCHES_A_SECOND):
+            self._budget.postpone(run.seconds_to_wait)
+            return 0
         trickle = max(1, int(rate / _BATCHES_A_SECOND)) if rate else math.inf
         return self._budget.allowed(int(min(self._options.batch_size, trickle, canary.places_left(run.canary))))
 

@@ -29,6 +29,7 @@ class Run:
     id: str | None
     moved: int = 0
     canary: Canary | None = None
+    seconds_to_wait: float = 0  # Until the rate allows a batch, on a store where the hosts of a run share the rate.
 
 
 def digest(request: object) -> str:
@@ -50,8 +51,9 @@ def new_run_id(operation: str) -> str:
     return f"{operation}-{now():%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}"
 
 
-def used_for_other_work(run_id: str | None, operator: str) -> RecoveryError:
+def used_for_other_work(run_id: str | None, operator: str, difference: str = "") -> RecoveryError:
+    difference = difference or "for another operation, or with other queues, filters or changes"
     return RecoveryError(
-        f"run_id {run_id!r} was used by {operator} for another operation, or with other queues, filters or changes. "
+        f"run_id {run_id!r} was used by {operator} {difference}. "
         "Repeat those options to go on with it, or choose a new run_id."
     )

@@ -8,12 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..._common.errors import Stopped
 from .follow_up import Fates
 from .run import Run
 
-
-class Stopped(Exception):
-    """The task ends early without a fault. The argument is the result's `stopped`."""
+__all__ = ["Counts", "NoRoom", "Stopped", "Transfer"]
 
 
 class NoRoom(Exception):
@@ -43,6 +42,7 @@ class Transfer(ABC):
         self.warnings: list[str] = []
         self.edit_samples: list[tuple[str, str]] = []  # A few payloads before and after a patch, for the diff.
         self.settle_seconds = 0.0  # How long a job that has left its queue can take to turn up among the failures.
+        self.delay_seconds = 0.0  # How long a replayed job stays hidden from workers.
 
     @property
     def backup(self) -> str | None:
@@ -64,6 +64,11 @@ class Transfer(ABC):
     @abstractmethod
     def pretend(self, count: int) -> None:
         """Count the first `count` of the remaining jobs as moved."""
+
+    def start(self) -> bool:
+        """Before the first batch. False if another host has started the run meanwhile, so that `plan` is repeated."""
+        self.save_run()
+        return True
 
     @abstractmethod
     def save_run(self) -> None: ...
