@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 
+from benchmarks.bench_hookd_info import wait_until_counted
 from benchmarks.harness import Figure, progress
 from benchmarks.sink import sink
 from benchmarks.wrk import requests_a_second
@@ -51,6 +52,7 @@ def run() -> list[Figure]:
             progress(f"filling a backlog: {waiting:,.0f} of 1,000,000")
             _load(full.url, script, 10)
         for number in range(ROUNDS):
+            wait_until_counted(full)  # Else that would slow the baselines.
             progress(f"round {number + 1} of {ROUNDS}: no storing, an empty hookd, and one with the backlog")
             rates["bare"].append(_load(bare, script))
             for name, prefix in (("forgetful", FORGETFUL), ("empty", [])):

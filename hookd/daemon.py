@@ -19,10 +19,11 @@ from ..plugins.module_utils._hookd.state import LEDGER_PREFIX, is_refused, route
 from ..plugins.module_utils._ledger.info import observe_ledger
 from ..plugins.module_utils._ledger.record import QUEUED
 from .config import WEBHOOK, Config, Route, is_loopback
+from .counting import BacklogCounter
 from .intake import Intake
 from .listener import Listener, bind
 from .monitor import Monitor
-from .precedence import Precedence
+from .precedence import BusyMeter, Precedence
 from .proxy import Proxy
 from .server import Server
 from .systemd import Systemd
@@ -53,6 +54,7 @@ async def serve(config: Config) -> bool:
         listener = Listener(server.handle, _sockets(config, systemd), config.certificate)
         for worker in workers:
             worker.start()
+        BacklogCounter(config.routes, BusyMeter(precedence), stopping).start()
         logging.info("listening on %s:%d for %s", config.host, config.port, ", ".join(intakes))
         systemd.notify("READY=1")
         heartbeat = asyncio.create_task(_feed_watchdog(systemd))

@@ -44,6 +44,23 @@ class Precedence:
                 self._last, self._resumes = now, now.wall + (min(max(owed, 0), _LONGEST_PAUSE) if busy else 0)
             return max(0.0, self._resumes - time.monotonic())
 
+    def accepting_seconds(self) -> float:
+        return sum(map(time.clock_gettime, self._accepting))
+
     def _read_clocks(self) -> _Clocks:
-        accepting = sum(map(time.clock_gettime, self._accepting))
+        accepting = self.accepting_seconds()
         return _Clocks(time.monotonic(), accepting, time.process_time() - accepting)
+
+
+class BusyMeter:
+    """For work that can wait until the hooks have calmed down."""
+
+    def __init__(self, precedence: Precedence) -> None:
+        self._precedence = precedence
+        self._wall, self._accepting = time.monotonic(), precedence.accepting_seconds()
+
+    def is_busy(self) -> bool:
+        """Whether accepting has kept hookd busy since the last call."""
+        wall, accepting = self._wall, self._accepting
+        self._wall, self._accepting = time.monotonic(), self._precedence.accepting_seconds()
+        return self._accepting - accepting > _BUSY * (self._wall - wall)

@@ -13,6 +13,7 @@ extends_documentation_fragment:
   - outage.recovery.hookd
 description:
   - Reads hookd's state directory without locking or changing it, whether or not hookd runs.
+  - hookd counts a large backlog in its spare time, and this module parses only the files that have changed since.
 options:
   samples:
     description: Show this many of each route's waiting requests, and as many of its quarantined ones. At most 100.

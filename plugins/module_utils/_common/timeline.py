@@ -48,10 +48,14 @@ class Tally:
                 self._lengthen(STEPS[STEPS.index(self._step) + 1])
 
     def add_timeline(self, other: Timeline) -> None:
-        self._lengthen(other["step"])
-        for stamp in (other["first"], other["last"]):
-            self.reach(parse_stamp(stamp).timestamp())
-        for start, count in other["counts"]:
+        first, last = (parse_stamp(stamp).timestamp() for stamp in (other["first"], other["last"]))
+        self.add_counts(first, last, other["step"], other["counts"])
+
+    def add_counts(self, first: float, last: float, step: int, counts: list[list[int]]) -> None:
+        self._lengthen(step)
+        self.reach(first)
+        self.reach(last)
+        for start, count in counts:
             self.count(start, count)
 
     def timeline(self) -> Timeline | None:

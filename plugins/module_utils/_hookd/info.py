@@ -23,6 +23,7 @@ from .._ledger.info import describe_ledger, observe_ledger
 from .progress import is_stalled
 from .requests import describe_request
 from .state import LEDGER_PREFIX, holders, is_refused, read_marker, route_names
+from .stored_counts import load_counts
 from .stored_webhook import request_id
 
 _MOST_SAMPLES = 100
@@ -50,8 +51,8 @@ def describe_hookd(
 
 def _route(path: str, entry_times: EntryTimes | None) -> dict[str, Any]:
     with Directory.make(path) as route:
-        marker, held_by = read_marker(route), holders(route)
-    journals = [describe_journal(one, selection, entry_times=entry_times) for one, selection in _selections(path)]
+        marker, held_by, counted = read_marker(route), holders(route), load_counts(route)
+    journals = [describe_journal(one, selection, (), entry_times, counted) for one, selection in _selections(path)]
     seen = observe_ledger(f"{path}/{LEDGER}", LEDGER_PREFIX)
     ledger = describe_ledger(seen, states=["uncertain", "dispatching"], max_records=20)
     blocked_by = [] if marker["idempotent"] else ledger["blocked_by"]

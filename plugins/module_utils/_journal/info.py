@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from heapq import nsmallest
 from typing import Any, BinaryIO
 
 from .._common.directory import Directory
 from .._common.locks import find_holder
 from .._common.text import MOST_GROUPS, printable, tally
+from .._common.timeline import STEPS, Timeline
 from .._common.times import format_seconds
 from .entry_times import EntryTimes
+from .file_counts import FileCount, FileVersion
 from .formats.entry import Entry
 from .formats.parsing import Damage
 from .formats.scan import Minutes, scan
@@ -26,10 +28,22 @@ from .storage import quarantine
 
 
 def describe_journal(
-    path: str, selection: Selection | None = None, group_by: Sequence[str] = (), entry_times: EntryTimes | None = None
+    path: str,
+    selection: Selection | None = None,
+    group_by: Sequence[str] = (),
+    entry_times: EntryTimes | None = None,
+    counted: Mapping[FileVersion, FileCount] | None = None,
 ) -> dict[str, Any]:
+    """Files that are in `counted` are not read. They pass any filter, and add only to pending, damaged and times."""
     selection = selection or Selection()
     census, review = _Census(selection, group_by, entry_times), FileReview()
+
+    def add_if_counted(file: JournalFile) -> bool:
+        count = counted.get(FileVersion.of(file)) if counted else None
+        if count:
+            census.add_count(count)
+        return count is not None
+
     directory = Directory.find(path)
     warnings = missing_parent(path)
     result: dict[str, Any] = {"exists": directory is not None, "parent_exists": not warnings, "locked_by": None}
@@ -39,7 +53,7 @@ def describe_journal(
         with directory:
             claims = our_claims(directory, folders_in_reach(directory, selection.files))
             holder = find_holder(directory.fd) if claims else None
-            for file, stream in read_files(directory, warnings, selection.files, broken):
+            for file, stream in read_files(directory, warnings, selection.files, broken, add_if_counted):
                 census.add_file(file, stream, being_sent(file, replay_runs=holder is not None))
             for record in filter(quarantine.holds_data, quarantine.records(directory)):
                 census.add_quarantined(record)
@@ -48,6 +62,13 @@ def describe_journal(
         warnings += [*broken.values(), *review.warnings(path), *held_back_warnings(path, census.held_back)]
     warnings += probably_mistyped(path, similar)
     return {**result, **census.result(), **review.result(), "similar_directory": similar, "warnings": warnings}
+
+
+def count_file(file: JournalFile, stream: BinaryIO) -> FileCount:
+    times = EntryTimes()
+    census = _Census(Selection(), (), times)
+    census.add_file(file, stream, claimed=False)
+    return census.as_count(times.waiting.timeline())
 
 
 def _stamp_if_any(seconds: float) -> str | None:
@@ -83,6 +104,20 @@ class _Census:
             self._entry_times.end_file(file_time)
         if file.kind is not Kind.LIVE:
             self._counts["claimed" if claimed else "stranded"] += self._counts["pending"] - pending
+
+    def add_count(self, count: FileCount) -> None:
+        self._counts["pending"] += count.pending
+        self._counts["damaged"] += count.damaged
+        if count.pending:
+            self._oldest, self._newest = min(self._oldest, count.oldest), max(self._newest, count.newest)
+            if self._entry_times:
+                self._entry_times.waiting.add_counts(count.oldest, count.newest, count.step, count.counts)
+
+    def as_count(self, timeline: Timeline | None) -> FileCount:
+        pending, damaged = self._counts["pending"], self._counts["damaged"]
+        if timeline is None:
+            return FileCount(pending, damaged, 0, 0, STEPS[0], [])
+        return FileCount(pending, damaged, self._oldest, self._newest, timeline["step"], timeline["counts"])
 
     def _repeats(self, entry: Entry, zone: str) -> Minutes | None:
         """Lines are stacked only if no filter goes by their time."""

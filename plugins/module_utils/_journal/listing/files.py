@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from enum import Enum
 from itertools import chain
@@ -124,14 +124,21 @@ def read_files(
     warnings: list[str] | None = None,
     patterns: FilePatterns = DEFAULT_PATTERNS,
     broken: dict[str, str] | None = None,
+    skip: Callable[[JournalFile], bool] | None = None,
 ) -> Iterator[tuple[JournalFile, BinaryIO]]:
-    """Open each file once, even while a replay renames them. `broken` gets each bad gzip file's name and message."""
+    """Open each file once, even while a replay renames them.
+
+    `broken` gets each bad gzip file's name and message. A file for which `skip` returns True is not offered again.
+    """
     seen = set()
     renamed = True
     while renamed:
         renamed = False
         for file in list_files(directory, warnings, patterns):
             if file.info.st_ino in seen:
+                continue
+            if skip and skip(file):
+                seen.add(file.info.st_ino)
                 continue
             try:
                 stream = directory.reader(file.name)
