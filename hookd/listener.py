@@ -82,7 +82,7 @@ class Listener(web.Server):
             handler_cancellation=True,
         )
         logging.getLogger("aiohttp.server").addFilter(_without_request_text)
-        # Else each TLS connection that uploads holds over a megabyte.
+        # asyncio has no public setting for this. Without it, 240 uploads over TLS take 400 MB instead of 130.
         asyncio.sslproto.SSLProtocol.max_size = _READ_BYTES
         self._handle = handle
         self._sockets = sockets

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 from collections.abc import Mapping, Sequence
 from typing import Any, Callable
 
@@ -64,7 +63,6 @@ def _refuse_blank_filters(
 
 
 def _publish(module: AnsibleModule, result: dict[str, Any]) -> dict[str, Any]:
-    gc.freeze()  # The process is about to end. Its last collection would be a tenth of a short run.
     result = {"changed": False, **result}
     for warning in result.pop("warnings", ()):
         module.warn(warning)
