@@ -8,10 +8,10 @@ import sys
 PACKAGE = "ansible_collections.outage.recovery.hookd"
 
 
-_STORED = importlib.import_module(f"{PACKAGE}.writer").Receipt("0" * 24)
+_STORED = importlib.import_module(f"{PACKAGE}.writer").StoreResult("0" * 24)
 
 
-async def _forget(intake: object, arrival: object) -> object:
+async def _forget(intake: object, incoming: object) -> object:
     return _STORED
 
 

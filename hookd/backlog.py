@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from ..plugins.module_utils._common.errors import RecoveryError, explain
 from ..plugins.module_utils._common.text import some
-from ..plugins.module_utils._delivery.receiver import Parcel
+from ..plugins.module_utils._delivery.receiver import OutgoingRequest
 from ..plugins.module_utils._delivery.webhook import Webhook
 from ..plugins.module_utils._hookd.stored_webhook import (
     DamagedWebhook,
@@ -21,12 +21,12 @@ from ..plugins.module_utils._hookd.stored_webhook import (
 )
 from ..plugins.module_utils._journal.formats.entry import Entry
 from ..plugins.module_utils._journal.sending.backlog import Backlog
-from ..plugins.module_utils._journal.sending.bundles import Bundle
+from ..plugins.module_utils._journal.sending.planned_sends import PlannedSend
 from ..plugins.module_utils._journal.storage.workspace import Workspace
 from .config import Route
 from .intake import Intake
 from .pace import Pace
-from .precedence import TURN_SECONDS
+from .precedence import WORK_SLICE_SECONDS
 from .progress import Progress
 from .recent_ids import present_id
 from .serials import serials
@@ -42,11 +42,11 @@ class RouteBacklog(Backlog):
         self._progress = progress
 
     def read_window(self, pace: Pace) -> None:
-        """In turns, but for another program's journal: its repeats are only recognised within one reading."""
-        self.read(time.monotonic() + TURN_SECONDS if self._is_own else math.inf)
+        """In short slices. Another program's journal is read at once, as only then are its repeats recognised."""
+        self.read(time.monotonic() + WORK_SLICE_SECONDS if self._is_own else math.inf)
         while not (self.plan.full or self.traversal.finished):
-            pace.wait_turn()
-            self.read(time.monotonic() + TURN_SECONDS)
+            pace.wait_until_allowed()
+            self.read(time.monotonic() + WORK_SLICE_SECONDS)
         if self._route.dedupe_for:
             # Where a repeat does no harm, a full disk must not stop the delivery that frees it.
             with suppress(*([RecoveryError] if self._route.idempotent else [])):
@@ -54,13 +54,13 @@ class RouteBacklog(Backlog):
             if self._is_own:
                 self._discard_replaced()
 
-    def is_replaced(self, bundle: Bundle) -> bool:
+    def is_replaced(self, planned_send: PlannedSend) -> bool:
         """Whether it was put back from the quarantine after its sender had sent it again."""
-        if not (self._is_own and self._route.dedupe_for) or bundle.entries > 1:
+        if not (self._is_own and self._route.dedupe_for) or planned_send.entries > 1:
             return False
-        if serials([self.plan.sources[bundle.places[0].file].file.origin]):
+        if serials([self.plan.sources[planned_send.places[0].file].file.origin]):
             return False
-        hook_id = present_id(self.newest_entry(bundle))
+        hook_id = present_id(self.newest_entry(planned_send))
         return hook_id is not None and self._intake.repeats.is_replaced(hook_id)
 
     def _discard_replaced(self) -> None:
@@ -76,17 +76,17 @@ class RouteBacklog(Backlog):
             name, ids = self._route.name, some(sorted(replaced))
             logging.info("%s: took %s out of the quarantine, since the sender has sent a new copy", name, ids)
 
-    def parcel(self, bundle: Bundle) -> Parcel:
-        entry, route = self.newest_entry(bundle), self._route
+    def outgoing(self, planned_send: PlannedSend) -> OutgoingRequest:
+        entry, route = self.newest_entry(planned_send), self._route
         if not entry.is_webhook:
-            return super().parcel(bundle)
+            return super().outgoing(planned_send)
         if route.receiver_options["type"] == "palace":
-            return Parcel(b"", entry.id, fault="a palace receiver takes no webhooks")
+            return OutgoingRequest(b"", entry.id, fault="a palace receiver takes no webhooks")
         try:
             webhook = read_webhook(entry, route.directory)
         except DamagedWebhook as error:
-            return Parcel(b"", entry.id, fault=str(error))
-        return Parcel(b"", idempotency_key(webhook), webhook=self._with_proof(webhook, entry))
+            return OutgoingRequest(b"", entry.id, fault=str(error))
+        return OutgoingRequest(b"", idempotency_key(webhook), webhook=self._with_proof(webhook, entry))
 
     def _with_proof(self, webhook: Webhook, entry: Entry) -> Webhook:
         """Never for one that was stored while the route verified nothing, or verified in another way."""
@@ -100,21 +100,21 @@ class RouteBacklog(Backlog):
         query = urlsplit(receiver.get("secret_url") or receiver.get("url") or "").query
         return scheme.with_secret(webhook, entry.fields.get("secret_hint"), query)
 
-    def note_dismissal(self, bundle: Bundle) -> None:
+    def note_dismissal(self, planned_send: PlannedSend) -> None:
         """Call it before `remove`, so that the sender can send it again whenever hookd is killed."""
         if self._route.dedupe_for:
-            self._intake.dismiss(request_id(self.newest_entry(bundle)))
+            self._intake.dismiss(request_id(self.newest_entry(planned_send)))
 
-    def remove(self, bundle: Bundle) -> None:
-        name = body_file(self.newest_entry(bundle)) if self._intake.bodies.in_use else None
-        super().remove(bundle)
-        if name and not bundle.twin:
+    def remove(self, planned_send: PlannedSend) -> None:
+        name = body_file(self.newest_entry(planned_send)) if self._intake.bodies.in_use else None
+        super().remove(planned_send)
+        if name and not planned_send.later_copies:
             self.workspace.sync(now=True)  # Else a power loss could bring back the line without its body.
             self._intake.bodies.remove(name)
         self._progress.note()
 
-    def reject(self, bundle: Bundle, reason: str) -> bool:
-        done = super().reject(bundle, reason)
+    def reject(self, planned_send: PlannedSend, reason: str) -> bool:
+        done = super().reject(planned_send, reason)
         if done:
             logging.warning("%s: moved a request to the quarantine: %s", self._route.name, reason)
             self._progress.note()

@@ -13,7 +13,7 @@ from .bodies import Bodies, Uploads
 from .config import Route
 from .precedence import Precedence
 from .repeats import Repeats
-from .writer import Arrival, Receipt, Writer
+from .writer import IncomingHook, StoreResult, Writer
 
 # Delivery deletes no file that is open, so it is kept open only this long.
 _OPEN_SECONDS = 0.1
@@ -32,10 +32,10 @@ class Intake:
         self._loop = asyncio.get_running_loop()
         self._writer = Writer(route, self.bodies, self.repeats)
         self._writer_in_use = threading.Lock()
-        self._batches: queue.SimpleQueue[list[Arrival]] = queue.SimpleQueue()
-        self._arrivals: list[Arrival] = []
-        self._waiting: list[asyncio.Future[Receipt]] = []  # One for each of the arrivals.
-        self._writing: list[asyncio.Future[Receipt]] = []
+        self._batches: queue.SimpleQueue[list[IncomingHook]] = queue.SimpleQueue()
+        self._incoming_hooks: list[IncomingHook] = []
+        self._waiting: list[asyncio.Future[StoreResult]] = []  # One for each of the arrivals.
+        self._writing: list[asyncio.Future[StoreResult]] = []
         self._refusal: str | None = None
         threading.Thread(target=self._write_batches, args=(precedence,), daemon=True).start()
 
@@ -43,12 +43,12 @@ class Intake:
     def repeats_total(self) -> int:
         return self._writer.repeats
 
-    def store(self, arrival: Arrival) -> asyncio.Future[Receipt]:
+    def store(self, incoming: IncomingHook) -> asyncio.Future[StoreResult]:
         """Resolves once the hook, or the one that it repeats, is fsynced, or has been refused."""
         if not (self._waiting or self._writing):
             self._loop.call_soon(self._hand_over)
         stored = self._loop.create_future()
-        self._arrivals.append(arrival)
+        self._incoming_hooks.append(incoming)
         self._waiting.append(stored)
         return stored
 
@@ -69,16 +69,16 @@ class Intake:
 
     def _hand_over(self) -> None:
         self._writing, self._waiting = self._waiting, []
-        if self._arrivals:
-            self._batches.put(self._arrivals)
-            self._arrivals = []
+        if self._incoming_hooks:
+            self._batches.put(self._incoming_hooks)
+            self._incoming_hooks = []
 
-    def _answer(self, receipts: list[Receipt]) -> None:
+    def _answer(self, store_results: list[StoreResult]) -> None:
         refusal = None
-        for receipt, stored in zip(receipts, self._writing):
-            refusal = receipt.refusal or refusal
+        for store_result, stored in zip(store_results, self._writing):
+            refusal = store_result.refusal or refusal
             if not stored.cancelled():
-                stored.set_result(receipt)
+                stored.set_result(store_result)
         if not self.stored.is_set():
             self.stored.set()
         self.note_refusal(refusal)
@@ -97,12 +97,12 @@ class Intake:
                 if not self._writing:
                     self._writer.try_saving_ids()
 
-    def _write(self, arrivals: list[Arrival]) -> None:
+    def _write(self, incoming_hooks: list[IncomingHook]) -> None:
         try:
             with self._writer_in_use:
-                receipts = self._writer.write(arrivals)
+                store_results = self._writer.write(incoming_hooks)
         except Exception:  # pylint: disable=broad-except  # Else a bug would leave every later sender unanswered.
             logging.exception("%s: cannot store hooks", self._name)
-            receipts = [Receipt("", "hookd's log says why")] * len(arrivals)
+            store_results = [StoreResult("", "hookd's log says why")] * len(incoming_hooks)
         with suppress(RuntimeError):  # The loop has ended, and nobody waits for an answer.
-            self._loop.call_soon_threadsafe(self._answer, receipts)
+            self._loop.call_soon_threadsafe(self._answer, store_results)

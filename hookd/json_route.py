@@ -8,10 +8,10 @@ from aiohttp import web
 
 from ..plugins.module_utils._journal.formats.entry import HEADER_SAFE_KEY, envelope_line
 from ..plugins.module_utils._journal.formats.parsing import too_deep
-from .entrance import Entrance, stamp
 from .listener import Connection
 from .reading import Refused, body_at_hand, body_chunks
-from .writer import Arrival
+from .route_handler import RouteHandler, stamp
+from .writer import IncomingHook
 
 
 def _not_a_number(word: str) -> None:
@@ -21,7 +21,7 @@ def _not_a_number(word: str) -> None:
 _parse = json.JSONDecoder(parse_constant=_not_a_number).decode
 
 
-class JsonEntrance(Entrance):
+class JsonHandler(RouteHandler):
     methods = ("POST",)
 
     async def take(self, request: web.BaseRequest, connection: Connection, path: str) -> web.StreamResponse:
@@ -44,4 +44,4 @@ class JsonEntrance(Entrance):
         if not valid:
             raise Refused(400, "The body must be one JSON object, in UTF-8.")
         hook_id = self._new_id(request)
-        return self._answer(await self._intake.store(Arrival(hook_id, envelope_line(hook_id, stamp(), body, key))))
+        return self._answer(await self._intake.store(IncomingHook(hook_id, envelope_line(hook_id, stamp(), body, key))))

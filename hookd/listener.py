@@ -33,7 +33,7 @@ class Connection:
     def __init__(self, client: socket.socket | None = None) -> None:
         self.client = client
         self.heard = time.monotonic()  # When the client last did its part.
-        self.working = False  # True while it is hookd's turn.
+        self.working = False  # True while the client waits for hookd.
         self.request_began: float | None = None
         self.used = False
         self.handshake: asyncio.Task[None] | None = None

@@ -49,7 +49,7 @@ class Pace(Budget):
         with Directory.make(self._directory) as directory:
             return "held" if holders(directory) else None
 
-    def wait_turn(self) -> str | None:
+    def wait_until_allowed(self) -> str | None:
         while not (stopped := self.exhausted()) and self.delay():
             self._stopping.wait(min(self.delay(), 0.2))
         return stopped

@@ -39,7 +39,7 @@ def escaped(part_of_url: str) -> str:
     return quote(part_of_url, string.punctuation, errors="surrogateescape")
 
 
-def refuse_way_out(path: str) -> None:
+def refuse_dot_segments(path: str) -> None:
     """No signature covers the path, and it must not lead out of the receiver's URL."""
     if _DOT_SEGMENT.search(unquote(path)):
         raise Refused(400, "The path must not have `.` or `..` as a part.")

@@ -6,7 +6,7 @@ import threading
 import time
 from typing import NamedTuple
 
-TURN_SECONDS = 0.02  # How long delivery works before it asks again.
+WORK_SLICE_SECONDS = 0.02  # How long delivery works before it asks again.
 _BUSY = 1 / 3  # Of a core, spent on accepting.
 _DELIVERY_SHARE = 0.08  # Of a core, which delivery keeps then.
 _LONGEST_PAUSE = 0.5
@@ -19,7 +19,7 @@ class _Clocks(NamedTuple):
 
 
 class Precedence:
-    """Both share one interpreter. While hooks keep it busy, all routes' delivery pauses between short turns.
+    """Both share one interpreter. While hooks keep it busy, all routes' delivery pauses between short slices.
 
     Only processor time counts, so waiting for a slow receiver earns no pause.
     """
@@ -35,9 +35,9 @@ class Precedence:
         self._accepting.append(time.pthread_getcpuclockid(threading.get_ident()))
 
     def delay(self) -> float:
-        """Seconds until delivery may go on. Every pause is followed by a whole turn."""
+        """Seconds until delivery may go on. Every pause is followed by a whole slice of work."""
         with self._guard:
-            if time.monotonic() >= self._resumes + TURN_SECONDS:
+            if time.monotonic() >= self._resumes + WORK_SLICE_SECONDS:
                 last, now = self._last, self._read_clocks()
                 busy = now.accepting - last.accepting > _BUSY * (now.wall - last.wall)
                 owed = (now.delivering - last.delivering) / _DELIVERY_SHARE - (now.wall - self._resumes)

@@ -10,19 +10,19 @@ from ..plugins.module_utils._common.directory import Directory
 from ..plugins.module_utils._common.errors import RecoveryError
 from ..plugins.module_utils._hookd.progress import note_progress
 from .config import Route
-from .verdicts import GivingUp
+from .receiver_wrappers import RejectsWhatKeepsFailing
 
 
 class Progress:
     """While one request keeps failing, the delivery of others does not count, or steady traffic would hide it."""
 
     def __init__(self, route: Route) -> None:
-        self._receivers: list[GivingUp] = []
+        self._receivers: list[RejectsWhatKeepsFailing] = []
         self._directory = route.directory
         self._pause = min(1.0, route.stalled_after / 10) or 1.0
         self._due = -math.inf
 
-    def watch(self, receiver: GivingUp) -> None:
+    def watch(self, receiver: RejectsWhatKeepsFailing) -> None:
         self._receivers.append(receiver)
 
     def note(self) -> None:

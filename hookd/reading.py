@@ -44,7 +44,7 @@ def body_at_hand(request: web.BaseRequest, most: int) -> bytes | None:
 
 async def body_chunks(request: web.BaseRequest, connection: Connection, most: int) -> AsyncIterator[bytes]:
     _check_size(request.content_length or 0, most)
-    await let_body_come(request)
+    await send_continue(request)
     began, size, counted = time.monotonic(), 0, 0
     while not request.content.at_eof():
         waiting_since, connection.working = time.monotonic(), False
@@ -64,7 +64,7 @@ async def body_chunks(request: web.BaseRequest, connection: Connection, most: in
         began, connection.heard = began + taken, connection.heard + taken
 
 
-async def let_body_come(request: web.BaseRequest) -> None:
+async def send_continue(request: web.BaseRequest) -> None:
     if request.headers.get("Expect", "").lower() == "100-continue":
         await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         request.writer.output_size = 0

@@ -24,7 +24,7 @@ from .serials import serials
 _SECONDS_TO_STORE = 5  # A journal file is begun just after its first hook has got its id.
 
 
-class _Fates(NamedTuple):
+class _KnownIds(NamedTuple):
     quarantined: Collection[str]
     dismissed: Collection[str]  # In the ledger, where delivery has yet to find them.
     backlog_since: float
@@ -37,14 +37,14 @@ class Repeats:
         self._route = route
         # A sender never gives its id to another event. A header of the operator's choice may, after dedupe_for.
         self._ids_are_unique = route.mode == WEBHOOK and not route.dedupe_header
-        self._fates: _Fates | None = None
+        self._known_ids: _KnownIds | None = None
 
     def begin_batch(self) -> None:
         """The files are read at most once for a batch, and only if it has a second copy."""
-        self._fates = None
+        self._known_ids = None
 
     def is_repeat(self, hook_id: str, earlier: str) -> bool:
-        fates = self._fates = self._fates or self._read_fates()
+        fates = self._known_ids = self._known_ids or self._read_known_ids()
         if earlier in fates.quarantined or earlier in fates.dismissed or self.recent.is_dismissed(earlier):
             return False
         may_be_waiting = self._ids_are_unique and arrival_second(earlier) >= fates.backlog_since
@@ -60,9 +60,9 @@ class Repeats:
     def _are_close(self, earlier: str, later: str) -> bool:
         return arrival_second(later) - arrival_second(earlier) <= self._route.dedupe_for
 
-    def _read_fates(self) -> _Fates:
+    def _read_known_ids(self) -> _KnownIds:
         with open_ledger(os.path.join(self._route.directory, LEDGER), LEDGER_PREFIX) as file:
             dismissed = file.load().ids(CC)
         with Directory.make(self._route.journals[0]) as journal:
             oldest = min(serials(journal.names()), default=math.inf) / 1e9
-        return _Fates(self.quarantined.ids(), dismissed, oldest - _SECONDS_TO_STORE)
+        return _KnownIds(self.quarantined.ids(), dismissed, oldest - _SECONDS_TO_STORE)

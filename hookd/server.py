@@ -8,22 +8,22 @@ from aiohttp import web
 
 from .access import Token
 from .config import OWN_PATHS, WEBHOOK, Config
-from .entrance import Entrance
 from .intake import Intake
-from .json_route import JsonEntrance
+from .json_route import JsonHandler
 from .listener import Connection
 from .monitor import Monitor
 from .paths import Paths
 from .proxy import Proxy
-from .reading import Refused, let_body_come
-from .webhook_route import WebhookEntrance
+from .reading import Refused, send_continue
+from .route_handler import RouteHandler
+from .webhook_route import WebhookHandler
 
 
 class Server:
     def __init__(self, config: Config, intakes: Mapping[str, Intake], monitor: Monitor, proxy: Proxy | None) -> None:
         self._token = Token(config.token)
-        self._entrances: dict[str, Entrance] = {
-            route.path: (WebhookEntrance if route.mode == WEBHOOK else JsonEntrance)(
+        self._handlers: dict[str, RouteHandler] = {
+            route.path: (WebhookHandler if route.mode == WEBHOOK else JsonHandler)(
                 route, intakes[route.name], self._token
             )
             for route in config.routes
@@ -35,17 +35,17 @@ class Server:
         self._proxy = proxy
 
     async def handle(self, request: web.BaseRequest, connection: Connection) -> web.StreamResponse:
-        entrance, path = self._entrances.get(request.path), ""
-        if entrance is None and (below := self._paths.below(request)):
-            entrance, path = self._entrances[below[0].path], below[1]
-        if entrance and self._proxy and request.method not in entrance.methods:
-            entrance = None
+        handler, path = self._handlers.get(request.path), ""
+        if handler is None and (below := self._paths.below(request)):
+            handler, path = self._handlers[below[0].path], below[1]
+        if handler and self._proxy and request.method not in handler.methods:
+            handler = None
         try:
-            response = await (entrance.take(request, connection, path) if entrance else self._without_route(request))
+            response = await (handler.take(request, connection, path) if handler else self._without_route(request))
         except Refused as refusal:
             response = refusal.response()
-        if entrance:
-            self._monitor.answers[entrance.route.name, response.status] += 1
+        if handler:
+            self._monitor.answers[handler.route.name, response.status] += 1
         return response
 
     async def _without_route(self, request: web.BaseRequest) -> web.StreamResponse:
@@ -60,7 +60,7 @@ class Server:
         # The palace daemon asks no key for its health, so hooks send none.
         if (request.method, request.path) != ("GET", "/health"):
             self._token.require(request)
-        await let_body_come(request)
+        await send_continue(request)
         return await self._proxy.forward(request, self._token.admits(request))
 
     def _may_monitor(self, request: web.BaseRequest) -> bool:

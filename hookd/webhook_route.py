@@ -14,15 +14,15 @@ from ..plugins.module_utils._hookd.stored_webhook import webhook_line
 from .access import Token
 from .bodies import NoRoom, Upload
 from .config import Route
-from .entrance import Entrance, stamp
 from .intake import Intake
 from .listener import Connection
-from .paths import escaped, refuse_way_out
+from .paths import escaped, refuse_dot_segments
 from .proxy import OF_ONE_HOP
 from .reading import Refused, body_at_hand, body_chunks, not_stored
 from .recent_ids import addressed_id, is_repeatable
+from .route_handler import RouteHandler, stamp
 from .verify.scheme import Identity, Proof, Scheme, Unverified
-from .writer import Arrival
+from .writer import IncomingHook
 
 _MOST_IN_LINE = 64 << 10  # A larger body gets a file of its own.
 _MOST_HEADER_BYTES = 32 << 10
@@ -31,7 +31,7 @@ _LOG_EVERY = 60
 _Address = tuple[str, str]  # The path below the route's, and the query.
 
 
-class WebhookEntrance(Entrance):
+class WebhookHandler(RouteHandler):
     methods = ("POST", "PUT", "PATCH", "DELETE", "GET")
 
     def __init__(self, route: Route, intake: Intake, token: Token) -> None:
@@ -51,7 +51,7 @@ class WebhookEntrance(Entrance):
         if query:
             query = escaped(query)
         if path:
-            refuse_way_out(path)
+            refuse_dot_segments(path)
         try:
             proof = self._scheme.proof(request.headers, query)
             data = body_at_hand(request, self.route.max_body_bytes)
@@ -74,7 +74,9 @@ class WebhookEntrance(Entrance):
         identity = self._verified(request, proof, Body.of(data))
         if identity.handshake is not None:
             return identity.handshake
-        return self._answer(await self._intake.store(self._arrival(request, proof, address, identity, data, len(data))))
+        return self._answer(
+            await self._intake.store(self._incoming_hook(request, proof, address, identity, data, len(data)))
+        )
 
     async def _take_in_chunks(
         self, request: web.BaseRequest, connection: Connection, proof: Proof, address: _Address, at_hand: bytes | None
@@ -96,7 +98,9 @@ class WebhookEntrance(Entrance):
             if identity.handshake is not None:
                 return identity.handshake
             await upload.sync()
-            stored = self._intake.store(self._arrival(request, proof, address, identity, upload.name, upload.body.size))
+            stored = self._intake.store(
+                self._incoming_hook(request, proof, address, identity, upload.name, upload.body.size)
+            )
             handed_over = True
             return self._answer(await stored)
         finally:
@@ -107,7 +111,7 @@ class WebhookEntrance(Entrance):
         self._scheme.confirm(proof, body)
         return self._scheme.identify(request.headers, body)
 
-    def _arrival(
+    def _incoming_hook(
         self,
         request: web.BaseRequest,
         proof: Proof,
@@ -115,7 +119,7 @@ class WebhookEntrance(Entrance):
         identity: Identity,
         body: bytes | str,
         size: int,
-    ) -> Arrival:
+    ) -> IncomingHook:
         (path, query), scheme = address, self._scheme
         headers, query, event = self._stored_headers(request, query), scheme.stored_query(query), identity.event[:200]
         bare_id = self._new_id(request, identity.delivery_id)
@@ -126,8 +130,8 @@ class WebhookEntrance(Entrance):
         # Format 2 took no request below the route's path, so none of its ids stands for one.
         id_in_format_2 = "" if path else bare_id
         if isinstance(body, str):
-            return Arrival(hook_id, line, id_in_format_2, body, size)
-        return Arrival(hook_id, line, id_in_format_2)
+            return IncomingHook(hook_id, line, id_in_format_2, body, size)
+        return IncomingHook(hook_id, line, id_in_format_2)
 
     def _stored_headers(self, request: web.BaseRequest, query: str) -> str:
         """The end-to-end ones, without hookd's own credentials."""

@@ -12,7 +12,7 @@ from ..plugins.module_utils._common.appending import append_durably
 from ..plugins.module_utils._common.directory import Directory
 from ..plugins.module_utils._common.errors import RecoveryError, explain
 from ..plugins.module_utils._hookd.stored_webhook import request_id
-from ..plugins.module_utils._journal.listing.files import list_files, read_files, stacks
+from ..plugins.module_utils._journal.listing.files import line_groups, list_files, read_files
 from ..plugins.module_utils._journal.storage import quarantine
 from .bodies import Bodies
 from .config import JSON, WEBHOOK, Route
@@ -26,20 +26,20 @@ _FILE_BYTES = {JSON: 1 << 20, WEBHOOK: 8 << 20}
 _RESERVED_BYTES = 64 << 10
 
 
-class Arrival(NamedTuple):
+class IncomingHook(NamedTuple):
     id: str
     line: bytes
     id_in_format_2: str = ""  # By which a webhook that was stored in that format is still known.
     body_file: str | None = None  # An upload, which is the writer's to keep or delete.
     body_bytes: int = 0
 
-    def after(self, earlier: str) -> Arrival:
+    def after(self, earlier: str) -> IncomingHook:
         hook_id = id_after(self.id, earlier)
         old, new = (f'"id": "{one}"'.encode() for one in (self.id, hook_id))
         return self._replace(id=hook_id, line=self.line.replace(old, new, 1))
 
 
-class Receipt(NamedTuple):
+class StoreResult(NamedTuple):
     id: str  # For a repeat, that of the first.
     refusal: str | None = None
     is_repeat: bool = False
@@ -54,7 +54,7 @@ class Writer:
         self._bodies = bodies
         self._repeats = repeats
         self._recent = repeats.recent
-        self._recalled = not route.dedupe_for
+        self._has_recent_ids = not route.dedupe_for
         self._fd: int | None = None
         self._file = ""
         self._serial = 0
@@ -62,28 +62,28 @@ class Writer:
         self._below_cap = self._free = 0
         self._counted = -math.inf
 
-    def write(self, arrivals: list[Arrival]) -> list[Receipt]:
-        new: dict[str, Arrival] = {}
+    def write(self, incoming_hooks: list[IncomingHook]) -> list[StoreResult]:
+        new: dict[str, IncomingHook] = {}
         try:
-            self._recall()
+            self._load_recent_ids()
             self._repeats.begin_batch()
-            receipts = [self._admit(arrival, new) for arrival in arrivals]
+            store_results = [self._admit(incoming, new) for incoming in incoming_hooks]
             self._append(list(new.values()))
         except (OSError, RecoveryError) as error:
             self._file_bytes = self._full_at  # Go on in a new file.
-            receipts, new = [Receipt("", explain(error, self._route.journals[0]))] * len(arrivals), {}
-        self.repeats += sum(not receipt.refusal for receipt in receipts) - len(new)
-        for arrival in arrivals:
-            if arrival.body_file and all(arrival.body_file != stored.body_file for stored in new.values()):
-                self._bodies.remove(arrival.body_file)
-        return receipts
+            store_results, new = [StoreResult("", explain(error, self._route.journals[0]))] * len(incoming_hooks), {}
+        self.repeats += sum(not store_result.refusal for store_result in store_results) - len(new)
+        for incoming in incoming_hooks:
+            if incoming.body_file and all(incoming.body_file != stored.body_file for stored in new.values()):
+                self._bodies.remove(incoming.body_file)
+        return store_results
 
     def save_ids(self) -> None:
-        self._recall()
+        self._load_recent_ids()
         self._recent.save()
 
     def dismiss(self, hook_id: str) -> None:
-        self._recall()
+        self._load_recent_ids()
         self._recent.dismiss(hook_id)
         self._recent.save()
 
@@ -91,49 +91,49 @@ class Writer:
         with suppress(RecoveryError):  # The next save tries again, and that one is not optional.
             self._recent.save()
 
-    def _admit(self, arrival: Arrival, new: dict[str, Arrival]) -> Receipt:
+    def _admit(self, incoming: IncomingHook, new: dict[str, IncomingHook]) -> StoreResult:
         """Add it to `new`, unless it is a repeat or there is no room."""
-        delivery = same_delivery(arrival.id)
-        if is_repeatable(arrival.id):
+        delivery = same_delivery(incoming.id)
+        if is_repeatable(incoming.id):
             if delivery in new:
-                return Receipt(new[delivery].id, is_repeat=True)
+                return StoreResult(new[delivery].id, is_repeat=True)
             latest = self._recent.latest
-            if earlier := latest(arrival.id) or (arrival.id_in_format_2 and latest(arrival.id_in_format_2)):
+            if earlier := latest(incoming.id) or (incoming.id_in_format_2 and latest(incoming.id_in_format_2)):
                 try:
-                    if self._repeats.is_repeat(arrival.id, earlier):
-                        return Receipt(earlier, is_repeat=True)
+                    if self._repeats.is_repeat(incoming.id, earlier):
+                        return StoreResult(earlier, is_repeat=True)
                 except (OSError, RecoveryError) as error:  # The other hooks of the batch need not suffer.
-                    return Receipt("", explain(error, self._route.directory))
-                arrival = arrival.after(earlier)
+                    return StoreResult("", explain(error, self._route.directory))
+                incoming = incoming.after(earlier)
         if not new and (self._fd is None or self._file_bytes >= self._full_at):
-            self._reopen(arrival)
-        refusal = self._lack_of_room(arrival)
+            self._reopen(incoming)
+        refusal = self._lack_of_room(incoming)
         if not refusal:
-            self._below_cap -= len(arrival.line) + arrival.body_bytes
-            self._free -= len(arrival.line)
-            new[delivery] = arrival
-        return Receipt(arrival.id, refusal)
+            self._below_cap -= len(incoming.line) + incoming.body_bytes
+            self._free -= len(incoming.line)
+            new[delivery] = incoming
+        return StoreResult(incoming.id, refusal)
 
-    def _lack_of_room(self, arrival: Arrival) -> str | None:
-        if len(arrival.line) > self._free:
+    def _lack_of_room(self, incoming: IncomingHook) -> str | None:
+        if len(incoming.line) > self._free:
             return "the disk is full"
-        if len(arrival.line) + arrival.body_bytes > self._below_cap:
+        if len(incoming.line) + incoming.body_bytes > self._below_cap:
             return "the route's backlog and quarantine have reached max_bytes"
         return None
 
-    def _append(self, arrivals: list[Arrival]) -> None:
-        if arrivals and self._fd is not None:
-            for arrival in arrivals:
-                if arrival.body_file:
-                    self._bodies.keep(arrival.body_file)
-            lines = b"".join([arrival.line for arrival in arrivals])
+    def _append(self, incoming_hooks: list[IncomingHook]) -> None:
+        if incoming_hooks and self._fd is not None:
+            for incoming in incoming_hooks:
+                if incoming.body_file:
+                    self._bodies.keep(incoming.body_file)
+            lines = b"".join([incoming.line for incoming in incoming_hooks])
             self._file_bytes += len(lines)
             append_durably(self._fd, lines)
-            self._recent.add([arrival.id for arrival in arrivals if is_repeatable(arrival.id)])
+            self._recent.add([incoming.id for incoming in incoming_hooks if is_repeatable(incoming.id)])
 
-    def _recall(self) -> None:
+    def _load_recent_ids(self) -> None:
         """Once: read the saved ids, and those that only the newest journal file has."""
-        if self._recalled:
+        if self._has_recent_ids:
             return
         ids: list[str] = []
         with Directory.make(self._route.journals[0]) as journal:
@@ -141,9 +141,9 @@ class Writer:
             for file, stream in read_files(journal):
                 if serial in file.name:
                     os.fsync(stream.fileno())  # A kill may have come before that, and a repeat will now be told yes.
-                    ids += (request_id(stack.entry) for stack in stacks(file, stream, stacked=False))
+                    ids += (request_id(line_group.entry) for line_group in line_groups(file, stream, grouped=False))
         self._recent.load(ids)
-        self._recalled = True
+        self._has_recent_ids = True
 
     def close(self) -> None:
         fd, self._fd = self._fd, None
@@ -151,7 +151,7 @@ class Writer:
             with suppress(OSError):  # All that was acknowledged has been fsynced.
                 os.close(fd)
 
-    def _reopen(self, first: Arrival) -> None:
+    def _reopen(self, first: IncomingHook) -> None:
         self.close()
         with Directory.make(self._route.journals[0]) as journal:
             self._measure(journal)

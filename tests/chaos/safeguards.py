@@ -27,7 +27,10 @@ SAFEGUARDS = {
         "ledger", "plugins/module_utils/_ledger/ledger.py", "moved_to(UNCERTAIN)", "moved_to(QUEUED)"
     ),
     "store-first": Safeguard(
-        "hookd", "hookd/intake.py", "        return stored\n", "        return asyncio.sleep(0, Receipt(arrival.id))\n"
+        "hookd",
+        "hookd/intake.py",
+        "        return stored\n",
+        "        return asyncio.sleep(0, StoreResult(incoming.id))\n",
     ),
     "recent-ids": Safeguard("webhooks", "hookd/writer.py", "self._recent.load(ids)", "self._recent.load([])"),
 }

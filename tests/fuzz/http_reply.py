@@ -10,7 +10,7 @@ from unittest.mock import patch
 from ansible_collections.outage.recovery.plugins.module_utils._delivery import exchange
 from ansible_collections.outage.recovery.plugins.module_utils._delivery.options import build_receiver
 from ansible_collections.outage.recovery.plugins.module_utils._delivery.outcome import Outcome
-from ansible_collections.outage.recovery.plugins.module_utils._delivery.receiver import Parcel
+from ansible_collections.outage.recovery.plugins.module_utils._delivery.receiver import OutgoingRequest
 from ansible_collections.outage.recovery.plugins.module_utils._delivery.timed_socket import TimedSocket
 
 WORDS = [
@@ -32,7 +32,7 @@ def check(content):
         with ours, theirs, patch.object(exchange, "connected", lambda *arguments, wire=wire: wire):
             theirs.sendall(content)
             theirs.shutdown(socket.SHUT_WR)
-            attempt = receiver.send(Parcel(b"{}", "key"), 600)
+            attempt = receiver.send(OutgoingRequest(b"{}", "key"), 600)
         json.dumps([str(attempt), attempt.retry_after], ensure_ascii=False, allow_nan=False).encode()
         # The request has left, so only a status that says so can make it anything but unknown.
         assert attempt.reached and attempt.retry_after >= 0

@@ -18,12 +18,12 @@ from ansible_collections.outage.recovery.plugins.module_utils._journal.formats.g
     unpacked_chunks,
 )
 from ansible_collections.outage.recovery.plugins.module_utils._journal.formats.lines import (
-    TICK,
+    DELIVERED_MARK,
     read_lines,
     waiting_lines,
 )
 from ansible_collections.outage.recovery.plugins.module_utils._journal.formats.parsing import Damage, parse_line
-from ansible_collections.outage.recovery.plugins.module_utils._journal.formats.scan import Stack, scan
+from ansible_collections.outage.recovery.plugins.module_utils._journal.formats.scan import LineGroup, scan
 from ansible_collections.outage.recovery.plugins.module_utils._ledger.ledger import Ledger
 from ansible_collections.outage.recovery.plugins.module_utils._ledger.record import Record
 from tests.fuzz import http_reply, import_file, journal_notes, message, webhooks
@@ -36,7 +36,22 @@ WORDS = {
     "rabbitmq_message": message.WORDS,
     "journal": [
         *_BYTES,
-        *(b"{", b"}", b"[", b"]", b":", b",", b'"', b"\\", b"#", b"{}", b'{"a": ', b"NaN", b'"\\ud800"', TICK),
+        *(
+            b"{",
+            b"}",
+            b"[",
+            b"]",
+            b":",
+            b",",
+            b'"',
+            b"\\",
+            b"#",
+            b"{}",
+            b'{"a": ',
+            b"NaN",
+            b'"\\ud800"',
+            DELIVERED_MARK,
+        ),
         *(b'{"ts": "2026-12-24T03:00:0%d+00:00", "a": 1}\n' % second for second in range(3)),
         *(b'"ts": "2026-12-24T03:00:00', b'"t\\u0073": "', b'{"dir": "d", "mode": "m", "ts": "x", "wing": "w"}'),
         *(b'{"hookd": 1, "id": "i", "ts": "9999-12-31T23:59:59-23:00", "body": "{}"', b'"key": "k"'),
@@ -104,15 +119,15 @@ def journal(content):
     for entry in list(entries.values())[:3]:
         assert set(entries_of(blanked(clean, [entry]))) == set(entries) - {entry.offset}
 
-    # The quick path finds what parsing every line finds, and a tick covers its own stack and nothing else.
+    # The quick path finds what parsing every line finds, and a tick covers its own group and nothing else.
     found = scan(read_lines(io.BytesIO(content), len(content)), lambda entry: True)
-    stacks = [item for item in found if isinstance(item, Stack)]
-    assert sorted(offset for stack in stacks for offset in stack.offsets) == list(entries)
-    for stack in stacks:
-        assert {entries[offset].content_key() for offset in stack.offsets} == {stack.entry.content_key()}
-        if len(stack.offsets) > 1 and TICK not in content:
-            ticked = content[: stack.entry.offset] + TICK + content[stack.entry.offset + 1 :]
-            assert set(entries_of(ticked, ticks=True)) == set(entries) - set(stack.offsets)
+    groups = [item for item in found if isinstance(item, LineGroup)]
+    assert sorted(offset for group in groups for offset in group.offsets) == list(entries)
+    for group in groups:
+        assert {entries[offset].content_key() for offset in group.offsets} == {group.entry.content_key()}
+        if len(group.offsets) > 1 and DELIVERED_MARK not in content:
+            ticked = content[: group.entry.offset] + DELIVERED_MARK + content[group.entry.offset + 1 :]
+            assert set(entries_of(ticked, ticks=True)) == set(entries) - set(group.offsets)
 
 
 def objects_of(content):

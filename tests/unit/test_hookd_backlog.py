@@ -24,7 +24,7 @@ def drain(tmp_path, journal, window):
         lines = (webhook_line(one, STAMP, "DELETE", "", "", "", "", b"", 0) for one in ids)
         (tmp_path / journal / f"{ids}.jsonl").write_bytes(b"".join(lines))
     pace, turns = Pace(route, Precedence(), threading.Event()), []
-    pace.wait_turn = lambda: turns.append(1)
+    pace.wait_until_allowed = lambda: turns.append(1)
 
     async def intake():
         return Intake(route, Precedence())
@@ -33,15 +33,15 @@ def drain(tmp_path, journal, window):
         backlog = backlog_module.RouteBacklog(workspace, route, asyncio.run(intake()), Progress(route), window)
         backlog.read_window(pace)
         ids = ""
-        for bundle in backlog.plan.as_written():
-            ids += backlog.parcel(bundle).key
-            backlog.remove(bundle)
+        for planned in backlog.plan.as_written():
+            ids += backlog.outgoing(planned).key
+            backlog.remove(planned)
     return ids, len(turns)
 
 
 @pytest.mark.parametrize(("window", "ids", "lines_left"), [(4, "abcd", 2), (100, "abcdef", 0)])
 def test_reading_gives_way_between_any_two_lines_and_misses_none(tmp_path, monkeypatch, window, ids, lines_left):
-    monkeypatch.setattr(backlog_module, "TURN_SECONDS", 0)
+    monkeypatch.setattr(backlog_module, "WORK_SLICE_SECONDS", 0)
     sent, turns = drain(tmp_path, "state/a/journal", window)
     assert sent == ids and turns >= len(ids) - 1
     assert sum(file.read_bytes().count(b"DELETE") for file in tmp_path.glob("state/a/journal/*")) == lines_left

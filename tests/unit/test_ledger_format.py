@@ -101,7 +101,9 @@ def test_a_ledger_behaves_as_a_dictionary(steps):
         ledger = parse(b"".join(ledger.lines())) if reload else ledger
     assert ledger.records == model
     undelivered = [name for state in ("uncertain", "dispatching", "queued") for name in ledger.ids(state)]
-    assert ledger.telling_ids() == [name for name in undelivered if model[name].attempted or name == undelivered[-1]]
+    assert ledger.ids_to_follow_up() == [
+        name for name in undelivered if model[name].attempted or name == undelivered[-1]
+    ]
     for state in STATES:
         ids = [name for stamp, name in sorted((r.stamp, name) for name, r in model.items() if r.state == state)]
         assert (ledger.ids(state), ledger.ids(state, most=1), ledger.counts()[state]) == (ids, ids[:1], len(ids))

@@ -15,7 +15,7 @@ from .._common.errors import RecoveryError
 from .._common.processes import environment, family
 from .._common.text import some
 from .outcome import TIMED_OUT, Attempt, Outcome
-from .receiver import TRACEBACK, Parcel, Receiver, end_of_output
+from .receiver import TRACEBACK, OutgoingRequest, Receiver, end_of_output
 from .webhook import Webhook
 
 _KEPT_OUTPUT = 1 << 16
@@ -31,20 +31,20 @@ class CommandReceiver(Receiver):
             raise RecoveryError(f"{option} must be a list of the program and its arguments.")
         self._argv = list(argv)
 
-    def send(self, parcel: Parcel, timeout: float) -> Attempt:
-        like_options = [word for word in parcel.ids if word.startswith("-")]
+    def send(self, outgoing: OutgoingRequest, timeout: float) -> Attempt:
+        like_options = [word for word in outgoing.ids if word.startswith("-")]
         if like_options and "--" not in self._argv:  # Given `--help`, most programs do nothing and exit with 0.
             detail = f"{self._argv[0]} could take {some(like_options)} for an option. Add `--` to its arguments"
             return Attempt(Outcome.MISCONFIGURED, "an id starts with a dash", detail, reached=False)
-        about = _variables(parcel.webhook) if parcel.webhook else {}
+        about = _variables(outgoing.webhook) if outgoing.webhook else {}
         try:
             # Popen closes our descriptors in the child, so one that outlives a killed run holds none of our locks.
             process = subprocess.Popen(
-                [*self._argv, *parcel.ids],
+                [*self._argv, *outgoing.ids],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                env={**os.environ, **about, "IDEMPOTENCY_KEY": parcel.key, _TAG: parcel.tag},
+                env={**os.environ, **about, "IDEMPOTENCY_KEY": outgoing.key, _TAG: outgoing.tag},
                 start_new_session=True,
             )
         except (OSError, ValueError) as error:
@@ -56,7 +56,7 @@ class CommandReceiver(Receiver):
         output = bytearray()
         collector = threading.Thread(target=_collect, args=(process.stdout, output), daemon=True)
         collector.start()
-        body = parcel.webhook.body.chunks() if parcel.webhook else [b"" if parcel.ids else parcel.body + b"\n"]
+        body = outgoing.webhook.body.chunks() if outgoing.webhook else [b"" if outgoing.ids else outgoing.body + b"\n"]
         waiter = threading.Thread(target=process.wait, daemon=True)
         waiter.start()
         threading.Thread(target=_feed, args=(process.stdin, body, process.pid), daemon=True).start()
@@ -70,12 +70,12 @@ class CommandReceiver(Receiver):
             return Attempt(Outcome.ACCEPTED, "exit 0", code=0)
         collector.join(0.1)
         words = output.decode(errors="replace")
-        detail = end_of_output(words, parcel.webhook.secrets if parcel.webhook else ())
+        detail = end_of_output(words, outgoing.webhook.secrets if outgoing.webhook else ())
         return Attempt(Outcome.UNKNOWN, f"exit {code}", detail, code, crashed=TRACEBACK in words)
 
 
 def tag_of(pid: int) -> str | None:
-    """The parcel's tag, if the process is one of our commands or descends from one."""
+    """The request's tag, if the process is one of our commands or descends from one."""
     return environment(pid).get(_TAG)
 
 

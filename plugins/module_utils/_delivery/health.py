@@ -48,7 +48,7 @@ class Health:
         self._checks = checks
         self._headers = headers
         self._secrets = secrets
-        self._turn = threading.Lock()
+        self._sending_order = threading.Lock()
         self._last: tuple[float, Attempt | None] = (-math.inf, None)  # When the last check began, and what it found.
         self._doubted = -math.inf
 
@@ -62,7 +62,7 @@ class Health:
         """By a check that begins after this call. Threads that wait at the same time share one."""
         asked = time.monotonic()
         end = asked + timeout
-        if not self._turn.acquire(timeout=timeout):
+        if not self._sending_order.acquire(timeout=timeout):
             return Attempt(Outcome.NOT_TAKEN, "health check timed out", self._endpoint.origin, reached=False)
         try:
             if self._last[0] <= asked:
@@ -70,7 +70,7 @@ class Health:
                 self._last = began, self._ask_all(min(end, began + _LONGEST_CHECK))
             return self._last[1]
         finally:
-            self._turn.release()
+            self._sending_order.release()
 
     def doubt(self) -> None:
         """A send has failed, so the next must not rely on an earlier check."""

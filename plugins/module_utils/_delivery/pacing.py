@@ -31,8 +31,8 @@ class Budget:
         self.limit = limit
         self.rate = rate
         self.spent = 0
-        self._next_turn = time.monotonic()
-        self._end = self._next_turn + (deadline or math.inf)
+        self._next_allowed = time.monotonic()
+        self._end = self._next_allowed + (deadline or math.inf)
         self._slowest = 0.0
         self._progress_file = progress_file
         self._progress_fd: int | None = None
@@ -65,11 +65,11 @@ class Budget:
 
     def delay(self) -> float:
         """Seconds until the rate allows the next item."""
-        return max(0.0, self._next_turn - time.monotonic())
+        return max(0.0, self._next_allowed - time.monotonic())
 
     def postpone(self, seconds: float) -> None:
         """Allow nothing for `seconds`, as a Retry-After header asks."""
-        self._next_turn = max(self._next_turn, time.monotonic() + seconds)
+        self._next_allowed = max(self._next_allowed, time.monotonic() + seconds)
 
     def expect(self, seconds: float) -> None:
         """An item took this long. Start none that the deadline would probably cut off, leaving its outcome unknown."""
@@ -81,7 +81,7 @@ class Budget:
             return "limit"
         return "deadline" if self.delay() + 2 * self._slowest >= self.seconds_left() else None
 
-    def wait_turn(self) -> str | None:
+    def wait_until_allowed(self) -> str | None:
         """Sleep until the next item may start. Returns why it never may, or None."""
         stopped = self.exhausted()
         if not stopped and (delay := self.delay()):  # Even a sleep of no length gives up the processor.
@@ -91,7 +91,7 @@ class Budget:
     def spend(self, count: int = 1) -> None:
         self.spent += count
         if self.rate:
-            self._next_turn = max(self._next_turn, time.monotonic()) + count / self.rate
+            self._next_allowed = max(self._next_allowed, time.monotonic()) + count / self.rate
 
     def report(self, done: int, left: int) -> None:
         """Note progress in `progress_file`, at most twice a second, as one JSON object of fixed width."""

@@ -12,7 +12,7 @@ from urllib.parse import quote
 from .exchange import Reply, checked_headers
 from .health import Check, health_path
 from .outcome import Attempt, Outcome
-from .receiver import TRACEBACK, Parcel, end_of_output, excerpt
+from .receiver import TRACEBACK, OutgoingRequest, end_of_output, excerpt
 from .statuses import SUCCESSES
 from .web import HttpReceiver
 
@@ -47,14 +47,14 @@ class PalaceReceiver(HttpReceiver):
         self._saves = path == "/silent-save"
         self._target = self._target.rstrip("/") + path
 
-    def send(self, parcel: Parcel, timeout: float) -> Attempt:
+    def send(self, outgoing: OutgoingRequest, timeout: float) -> Attempt:
         if self._mines:
-            parcel = parcel._replace(repeatable=True)  # Mining a target twice is harmless.
-            request = json.loads(parcel.body)
+            outgoing = outgoing._replace(repeatable=True)  # Mining a target twice is harmless.
+            request = json.loads(outgoing.body)
             if "ts" in request:
                 del request["ts"]
-                parcel = parcel._replace(body=json.dumps(request).encode())
-        return super().send(parcel, timeout)
+                outgoing = outgoing._replace(body=json.dumps(request).encode())
+        return super().send(outgoing, timeout)
 
     def _health_checks(self, given: object) -> list[Check]:
         path, base = health_path(given, _HEALTH), self._endpoint.target.rstrip("/")
@@ -65,13 +65,13 @@ class PalaceReceiver(HttpReceiver):
             Check(base + _DATABASE_CHECK, _database_is_not_down),
         ]
 
-    def _may_go_again(self, parcel: Parcel, attempt: Attempt) -> bool:
+    def _may_go_again(self, outgoing: OutgoingRequest, attempt: Attempt) -> bool:
         # The daemon answers 500 when its write has failed: for a bad wing name, or because the backend is down.
         failed_save = self._saves and attempt.outcome is Outcome.UNKNOWN and attempt.code == 500
-        return failed_save or super()._may_go_again(parcel, attempt)
+        return failed_save or super()._may_go_again(outgoing, attempt)
 
-    def _judge(self, reply: Reply, parcel: Parcel) -> Attempt:
-        attempt = super()._judge(reply, parcel)
+    def _judge(self, reply: Reply, outgoing: OutgoingRequest) -> Attempt:
+        attempt = super()._judge(reply, outgoing)
         if self._saves and reply.status == 500 and _SAVE_REFUSED.search(reply.text):
             return replace(attempt, outcome=Outcome.NOT_TAKEN, cause="palace database refused the write")
         if attempt.outcome is not Outcome.ACCEPTED or reply.status not in SUCCESSES:

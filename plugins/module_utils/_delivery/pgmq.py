@@ -1,4 +1,4 @@
-"""The `pgmq` receiver: one message on a queue for each parcel."""
+"""The `pgmq` receiver: one message on a queue for each request."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from typing import Any
 from .._postgres.connection import Database, connect, connection_string
 from .._postgres.errors import DatabaseError
 from .outcome import Attempt, Outcome
-from .receiver import Parcel, Receiver, excerpt
+from .receiver import OutgoingRequest, Receiver, excerpt
 from .webhook import Webhook
 
 # libpq gives no SQLSTATE for a refused login, only words.
@@ -45,18 +45,18 @@ class PgmqReceiver(Receiver):
         self._options = options
         self._idle: deque[Database] = deque()
 
-    def send(self, parcel: Parcel, timeout: float) -> Attempt:
+    def send(self, outgoing: OutgoingRequest, timeout: float) -> Attempt:
         end = time.monotonic() + timeout
-        if not (parcel.webhook and parcel.webhook.body.size > _LARGE_BYTES):
-            return self._send(parcel, timeout, keep_connection=True)
+        if not (outgoing.webhook and outgoing.webhook.body.size > _LARGE_BYTES):
+            return self._send(outgoing, timeout, keep_connection=True)
         if not _ONE_LARGE.acquire(timeout=timeout / 2):
             return Attempt(Outcome.NOT_TAKEN, "another large body is being enqueued", reached=False)
         try:
-            return self._send(parcel, end - time.monotonic(), keep_connection=False)  # Its buffer never shrinks.
+            return self._send(outgoing, end - time.monotonic(), keep_connection=False)  # Its buffer never shrinks.
         finally:
             _ONE_LARGE.release()
 
-    def _send(self, parcel: Parcel, timeout: float, keep_connection: bool) -> Attempt:
+    def _send(self, outgoing: OutgoingRequest, timeout: float, keep_connection: bool) -> Attempt:
         end = time.monotonic() + timeout
         while True:
             try:
@@ -68,7 +68,7 @@ class PgmqReceiver(Receiver):
                     if _REFUSED_LOGIN.search(error.reason):
                         return Attempt(Outcome.MISCONFIGURED, "login refused", excerpt(error.reason), reached=False)
                     return Attempt(Outcome.NOT_TAKEN, "cannot connect", excerpt(error.reason), reached=False)
-            attempt = self._enqueue(database, parcel, max(0.001, end - time.monotonic()))
+            attempt = self._enqueue(database, outgoing, max(0.001, end - time.monotonic()))
             went_stale = reused and database.closed and attempt.outcome is Outcome.NOT_TAKEN
             if keep_connection and attempt.outcome in (Outcome.ACCEPTED, Outcome.REJECTED):
                 self._idle.append(database)
@@ -96,16 +96,16 @@ class PgmqReceiver(Receiver):
             return f"INSERT INTO {old[0][0].replace('%', '%%')} (vt, message) VALUES (clock_timestamp(), {message})"
         return f"SELECT pgmq.send(%(queue)s::text, {message}, jsonb_build_object('Idempotency-Key', %(key)s::text))"
 
-    def _enqueue(self, database: Database, parcel: Parcel, timeout: float) -> Attempt:
+    def _enqueue(self, database: Database, outgoing: OutgoingRequest, timeout: float) -> Attempt:
         sending = committing = False
-        message, values = _envelope(parcel.webhook) if parcel.webhook else (_MESSAGE, {"body": parcel.body})
+        message, values = _envelope(outgoing.webhook) if outgoing.webhook else (_MESSAGE, {"body": outgoing.body})
         try:
             with database.cut_off_after(timeout), database.transaction(write=True):
                 database.execute(f"SET LOCAL statement_timeout = {math.ceil(timeout * 1000)}")
                 statement = self._statement(database, message)
                 sending = True
                 given = {"queue": self._options["queue"], "dropped": self._options.get("drop_fields")}
-                database.execute(statement, {**given, **values, "key": parcel.key})
+                database.execute(statement, {**given, **values, "key": outgoing.key})
                 committing = True
         except DatabaseError as error:
             detail, kind = excerpt(error.reason), error.sqlstate[:2]

@@ -10,7 +10,7 @@ from .._common.errors import RecoveryError
 from .command import CommandReceiver
 from .exchange import Endpoint, Reply, checked_headers
 from .outcome import Outcome
-from .receiver import Parcel, checked_timeout
+from .receiver import OutgoingRequest, checked_timeout
 
 _KEYS = ("argv", "url", "timeout", "headers", "validate_certs", "ca_path", "client_cert", "client_key")
 
@@ -43,7 +43,7 @@ class Probe:
     def ask(self, record_id: str, timeout: float) -> tuple[bool | None, str]:
         """Whether it arrived, or None if the answer is neither yes nor no; and the answer in words."""
         if isinstance(self._asked, CommandReceiver):
-            attempt = self._asked.send(Parcel(b"", "", (record_id,)), timeout)
+            attempt = self._asked.send(OutgoingRequest(b"", "", (record_id,)), timeout)
             if attempt.outcome is Outcome.MISCONFIGURED:
                 raise RecoveryError(f"probe: {attempt}. Correct it and run again.")
             answered = attempt.reached and not attempt.crashed

@@ -17,7 +17,7 @@ TRACEBACK = "Traceback (most recent call last)"
 _LONGEST_EXCERPT = 300
 
 
-class Parcel(NamedTuple):
+class OutgoingRequest(NamedTuple):
     """What one attempt delivers."""
 
     body: bytes  # A JSON object.
@@ -26,7 +26,7 @@ class Parcel(NamedTuple):
     tag: str = ""  # Marks a command's process, so that it can be found if it outlives us.
     repeatable: bool = False  # Whether it may go again after it has arrived, as a journal's entry may.
     webhook: Webhook | None = None  # It is sent in place of the body.
-    fault: str = ""  # Why it can never be sent. Such a parcel is given to no receiver.
+    fault: str = ""  # Why it can never be sent. Such a request is given to no receiver.
 
 
 class Receiver(ABC):
@@ -34,7 +34,7 @@ class Receiver(ABC):
     takes_id_batches = False
 
     @abstractmethod
-    def send(self, parcel: Parcel, timeout: float) -> Attempt:
+    def send(self, outgoing: OutgoingRequest, timeout: float) -> Attempt:
         """Make one attempt that ends within `timeout` seconds. Several threads may call this at once."""
 
     def check(self, timeout: float) -> Attempt | None:

@@ -10,7 +10,7 @@ from typing import Any
 from .exchange import Endpoint, Reply, checked_headers
 from .health import Check, Health, health_path
 from .outcome import Attempt, Outcome
-from .receiver import Parcel, Receiver, excerpt
+from .receiver import OutgoingRequest, Receiver, excerpt
 from .statuses import Statuses, retry_after
 from .webhook import Webhook
 
@@ -45,15 +45,15 @@ class HttpReceiver(Receiver):
             return Attempt(Outcome.NOT_TAKEN, f"HTTP {reply.status}", self._endpoint.origin, reply.status)
         return None
 
-    def send(self, parcel: Parcel, timeout: float) -> Attempt:
+    def send(self, outgoing: OutgoingRequest, timeout: float) -> Attempt:
         if not self._health:
-            return self._post(parcel, timeout)
+            return self._post(outgoing, timeout)
         end = time.monotonic() + timeout
         trouble = self._health.lately(timeout)
         if trouble:
             return trouble
-        attempt = self._post(parcel, end - time.monotonic())
-        if self._may_go_again(parcel, attempt):
+        attempt = self._post(outgoing, end - time.monotonic())
+        if self._may_go_again(outgoing, attempt):
             trouble = self._health.now(max(end - time.monotonic(), _LEAST_CHECK))
         elif attempt.outcome is not Outcome.ACCEPTED:
             self._health.doubt()
@@ -67,19 +67,19 @@ class HttpReceiver(Receiver):
         path = health_path(given, None)
         return [Check(path)] if path else []
 
-    def _may_go_again(self, parcel: Parcel, attempt: Attempt) -> bool:
-        """Whether to disbelieve this outcome, and offer the parcel again, if the receiver turns out to be unwell."""
+    def _may_go_again(self, outgoing: OutgoingRequest, attempt: Attempt) -> bool:
+        """Whether to disbelieve this outcome, and offer the request again, if the receiver turns out to be unwell."""
         if attempt.outcome in (Outcome.ACCEPTED, Outcome.UNKNOWN):
-            return parcel.repeatable
+            return outgoing.repeatable
         return attempt.outcome is Outcome.REJECTED
 
-    def _post(self, parcel: Parcel, timeout: float) -> Attempt:
-        if parcel.webhook:
-            reply = self._pass_on(parcel.webhook, parcel.key, timeout)
+    def _post(self, outgoing: OutgoingRequest, timeout: float) -> Attempt:
+        if outgoing.webhook:
+            reply = self._pass_on(outgoing.webhook, outgoing.key, timeout)
         else:
-            headers = {"Content-Type": "application/json", **self._headers, "Idempotency-Key": parcel.key}
-            reply = self._endpoint.request("POST", self._target, headers, parcel.body, timeout)
-        return self._judge(reply, parcel) if isinstance(reply, Reply) else reply
+            headers = {"Content-Type": "application/json", **self._headers, "Idempotency-Key": outgoing.key}
+            reply = self._endpoint.request("POST", self._target, headers, outgoing.body, timeout)
+        return self._judge(reply, outgoing) if isinstance(reply, Reply) else reply
 
     def _pass_on(self, webhook: Webhook, key: str, timeout: float) -> Reply | Attempt:
         """The receiver's own headers replace the sender's, and the query of its URL comes first."""
@@ -90,10 +90,10 @@ class HttpReceiver(Receiver):
         body = None if webhook.method in ("GET", "DELETE") and not webhook.body.size else webhook.body
         return self._endpoint.stream(webhook.method, webhook.target_below(self._target), headers, body, timeout)
 
-    def _judge(self, reply: Reply, parcel: Parcel) -> Attempt:
-        outcome, cause = self._statuses.judge(reply, of_webhook=parcel.webhook is not None)
+    def _judge(self, reply: Reply, outgoing: OutgoingRequest) -> Attempt:
+        outcome, cause = self._statuses.judge(reply, of_webhook=outgoing.webhook is not None)
         compressed = reply.headers.get("Content-Encoding", "identity") != "identity"  # A webhook's sender can allow it.
-        secrets = [*self._secrets, *(parcel.webhook.secrets if parcel.webhook else ())]
+        secrets = [*self._secrets, *(outgoing.webhook.secrets if outgoing.webhook else ())]
         words = "" if compressed else excerpt(reply.text, secrets)
         if 300 <= reply.status < 400:
             words = "a redirect, which is never followed"

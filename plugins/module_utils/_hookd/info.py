@@ -16,7 +16,7 @@ from .._common.text import printable
 from .._journal.entry_times import EntryTimes
 from .._journal.formats.entry import Entry, stamp_seconds
 from .._journal.info import describe_journal
-from .._journal.listing.files import read_files, stacks
+from .._journal.listing.files import line_groups, read_files
 from .._journal.selecting.selection import FILE_OPTIONS, Selection
 from .._journal.storage import quarantine
 from .._ledger.info import describe_ledger, observe_ledger
@@ -112,7 +112,7 @@ def _waiting(route_path: str) -> Iterator[Entry]:
     for journal, selection in _journals(route_path):
         with journal:
             files = read_files(journal, patterns=selection.files)
-            yield from (stack.entry for file in files for stack in stacks(*file, stacked=False))
+            yield from (line_group.entry for file in files for line_group in line_groups(*file, grouped=False))
 
 
 def _set_aside(route_path: str) -> Iterator[tuple[Entry, str]]:

@@ -15,7 +15,7 @@ from .._common.times import now
 from .formats.entry import TARGET_FIELDS, Entry, to_line
 from .formats.lines import LINE_LIMIT
 from .formats.parsing import parse_line
-from .listing.files import JournalFile, Kind, being_sent, list_files, look_at, read_files, stacks
+from .listing.files import JournalFile, Kind, being_sent, line_groups, list_files, look_at, read_files
 from .listing.names import holds_lines, kept_name, todays_name
 from .listing.patterns import FilePatterns
 from .listing.strangers import find_strangers
@@ -81,11 +81,11 @@ def _not_waiting(
             for file, stream in read_files(directory, patterns=patterns):
                 # A send that has begun may have missed whatever this request is about.
                 counts = not being_sent(file, file.kind is Kind.OURS and find_holder(directory.fd) is not None)
-                for stack in stacks(file, stream, stacked="ts" not in (dedupe_by or ())):
-                    pending += len(stack.offsets)
-                    key = stack.entry.merge_key(dedupe_by) or stack.entry.content_key()
+                for line_group in line_groups(file, stream, grouped="ts" not in (dedupe_by or ())):
+                    pending += len(line_group.offsets)
+                    key = line_group.entry.merge_key(dedupe_by) or line_group.entry.content_key()
                     if counts and key in waiting:
-                        waiting[key] += len(stack.offsets)
+                        waiting[key] += len(line_group.offsets)
     if dedupe_by is not None and not dedupe_by:
         return pending, entries
     fresh = []

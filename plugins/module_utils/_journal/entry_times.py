@@ -7,7 +7,7 @@ from typing import Any
 
 from .._common.timeline import Tally
 from .formats.entry import Entry, stamp_seconds
-from .formats.scan import Minutes, Stack
+from .formats.scan import LineGroup, Minutes
 
 
 class EntryTimes:
@@ -18,15 +18,15 @@ class EntryTimes:
         self.set_aside: defaultdict[str, Tally] = defaultdict(Tally)  # By cause.
         self.set_aside_samples: dict[str, dict[str, Any]] = {}
 
-    def add_waiting(self, stack: Stack, file_time: float) -> None:
-        """Only the stack's last line is counted here. `scan` counts the others, in `repeats`."""
-        if len(stack.offsets) == 1:
-            self.waiting.add(stack.oldest or file_time)
+    def add_waiting(self, line_group: LineGroup, file_time: float) -> None:
+        """Only the line group's last line is counted here. `scan` counts the others, in `repeats`."""
+        if len(line_group.offsets) == 1:
+            self.waiting.add(line_group.oldest or file_time)
         else:
-            self.waiting.add(stack.entry.time or file_time)
-            self.waiting.reach(stack.oldest or file_time)
-            self.waiting.reach(stack.newest or file_time)
-        self.waiting_sample = stack.entry
+            self.waiting.add(line_group.entry.time or file_time)
+            self.waiting.reach(line_group.oldest or file_time)
+            self.waiting.reach(line_group.newest or file_time)
+        self.waiting_sample = line_group.entry
 
     def end_file(self, file_time: float) -> None:
         while self.repeats:

@@ -23,7 +23,7 @@ from .listing.files import JournalFile, Kind, being_sent, file_lines, folders_in
 from .listing.unrecognised import FileReview, review_files
 from .selecting.held_back import Reason, held_back_result, held_back_warnings
 from .selecting.selection import Selection, as_text
-from .sending.stack_table import DistinctKeys
+from .sending.line_group_table import DistinctKeys
 from .storage import quarantine
 
 
@@ -120,7 +120,7 @@ class _Census:
         return FileCount(pending, damaged, self._oldest, self._newest, timeline["step"], timeline["counts"])
 
     def _repeats(self, entry: Entry, zone: str) -> Minutes | None:
-        """Lines are stacked only if no filter goes by their time."""
+        """Lines are grouped only if no filter goes by their time."""
         return self._entry_times.repeats[zone] if self._entry_times and self._selection.takes(entry, 0) else None
 
     def _add(self, entry: Entry, count: int, oldest: float) -> None:

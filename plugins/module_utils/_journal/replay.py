@@ -13,14 +13,14 @@ from .._delivery.outcome import Attempts, Outcome
 from .._delivery.pacing import Budget
 from .._delivery.receiver import Receiver
 from .listing.absence import absence_warnings
-from .listing.files import Kind, list_files, read_files, stacks
+from .listing.files import Kind, line_groups, list_files, read_files
 from .listing.hook_journal import posts_mines, refuse_hook_journal
 from .listing.patterns import FilePatterns
 from .listing.skimming import skim
 from .listing.unrecognised import review_files
 from .selecting.selection import Selection
 from .sending.backlog import Backlog
-from .sending.dry_run import rehearse
+from .sending.dry_run import dry_run
 from .sending.report import Report
 from .sending.rounds import send_in_rounds
 from .sending.sender import MOST_CONCURRENCY, Sender
@@ -49,7 +49,7 @@ def replay(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
                 refuse_hook_journal(directory, selection.files)
             report.review = review_files(directory, selection.files)
             if check_mode:
-                rehearse(report, directory, selection, params["dedupe_by"], budget)
+                dry_run(report, directory, selection, params["dedupe_by"], budget)
                 _count_theirs(report, directory, selection.files, hurry=False)
             else:
                 try:
@@ -134,7 +134,7 @@ def _count(report: Report, directory: Directory, patterns: FilePatterns, kinds: 
     """Count the entries of files that this run will not send from. In a hurry, count their lines."""
     for file, stream in read_files(directory, patterns=patterns):
         if file.kind in kinds:
-            batches = skim(file, stream) if hurry else (stack.offsets for stack in stacks(file, stream))
+            batches = skim(file, stream) if hurry else (line_group.offsets for line_group in line_groups(file, stream))
             count = sum(map(len, batches))
             report.found += count
             report.unread += count * hurry

@@ -14,7 +14,7 @@ from .._delivery.pacing import Budget
 from .._delivery.receiver import Receiver
 from .ledger import Ledger
 from .record import QUEUED, UNCERTAIN
-from .sending import id_parcel, id_receiver, send
+from .sending import id_receiver, outgoing_ids, send
 from .store import LedgerFile, edit
 
 
@@ -26,7 +26,7 @@ def dispatch(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
         return edit(
             params,
             check_mode,
-            lambda ledger: _Dispatch(params, receiver, budget, ledger).rehearse(),
+            lambda ledger: _Dispatch(params, receiver, budget, ledger).dry_run(),
             lambda file, ledger: _Dispatch(params, receiver, budget, ledger).perform(file),
         )
 
@@ -54,7 +54,7 @@ class _Dispatch:
         record = self._ledger.records[record_id]
         return record.attempt == 1 and record.number("rc") is None
 
-    def rehearse(self) -> dict[str, Any]:
+    def dry_run(self) -> dict[str, Any]:
         for dummy in range(self._budget.allowed(len(self._waiting))):
             record_id = self._waiting.popleft()
             self._ledger.put(record_id, self._ledger.records[record_id].delivered())
@@ -63,7 +63,7 @@ class _Dispatch:
 
     def perform(self, file: LedgerFile) -> dict[str, Any]:
         try:
-            with file.committing_in_turn(self._ledger, list(self._waiting)):
+            with file.committing_one_by_one(self._ledger, list(self._waiting)):
                 stopped = self._send_all(file)
         except RecoveryError as error:
             raise RecoveryError(str(error), self._result(None)) from error
@@ -74,11 +74,11 @@ class _Dispatch:
     def _send_all(self, file: LedgerFile) -> str | None:
         while self._waiting:
             self._budget.report(self._delivered, len(self._waiting))
-            stopped = self._budget.wait_turn()
+            stopped = self._budget.wait_until_allowed()
             if stopped:
                 return stopped
             batch = self._next_batch()
-            attempt = send(file, self._ledger, batch, self._receiver, id_parcel(self._ledger, batch), self._budget)
+            attempt = send(file, self._ledger, batch, self._receiver, outgoing_ids(self._ledger, batch), self._budget)
             self._attempts.add(attempt)
             if self._attempts.fatal:
                 return "receiver"

@@ -51,7 +51,7 @@ def failed_again(ledger: Ledger, ids: Sequence[str]) -> list[str]:
     return [record_id for record_id in ids if record_id in found]
 
 
-def outlast_stamps(records: Iterable[Record]) -> None:
+def wait_for_a_new_stamp(records: Iterable[Record]) -> None:
     """Return once the clock has left the second of these failures. Call it under the lock, before they can go again.
 
     Stamps are whole seconds, and the owner keeps nothing that we write into a queued record. So only the clock

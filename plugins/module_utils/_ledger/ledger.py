@@ -90,8 +90,8 @@ class Ledger:
         """The newest first."""
         return [to_text(key[len(self.key("")) :]) for dummy, key, dummy in heapq.nlargest(most, self._in_state(state))]
 
-    def telling_ids(self) -> list[str]:
-        """The undelivered ids that were tried before, and the one whose turn is last. They show how the rest fare."""
+    def ids_to_follow_up(self) -> list[str]:
+        """The undelivered ids that were tried before, and the last in the queue. They show how the rest fare."""
         queue = [(stamp, key) for stamp, key, value in self._in_state(QUEUED) if _was_tried(value)]
         queue += heapq.nlargest(1, ((stamp, key) for stamp, key, dummy in self._in_state(QUEUED)))
         waiting = [to_text(key[len(self.key("")) :]) for dummy, key in sorted(set(queue))]

@@ -16,12 +16,12 @@ from .._delivery.pacing import Budget
 from .._delivery.probe import Probe
 from .._delivery.receiver import Receiver
 from .audit import Audit, read_resolutions
-from .expectation import SENDS_AGAIN, expected_stamp, failed_again, outlast_stamps, require_stamp
+from .expectation import SENDS_AGAIN, expected_stamp, failed_again, require_stamp, wait_for_a_new_stamp
 from .ledger import Ledger
 from .probing import CheckedProbe
 from .record import CC, DELIVERED, DISPATCHING, QUEUED, UNCERTAIN, Record
 from .running import still_sending
-from .sending import id_parcel, id_receiver, send
+from .sending import id_receiver, outgoing_ids, send
 from .store import LedgerFile, edit
 
 # Each resolution, and the state in which an id needs it no more (besides `delivered`).
@@ -51,7 +51,7 @@ def resolve(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
             run.probe = CheckedProbe(Probe(params["probe"], params["probe_secret_headers"]), budget)
         if run.resolution == "redeliver":
             run.receiver = stack.enter_context(closing(id_receiver(params["receiver"])))
-        return edit(params, check_mode, run.rehearse, run.perform)
+        return edit(params, check_mode, run.dry_run, run.perform)
 
 
 class _Resolution:
@@ -71,7 +71,7 @@ class _Resolution:
         if self._on_route and self.resolution == "redeliver":
             self.resolution = "requeue"  # Only hookd sends a route's requests.
 
-    def rehearse(self, ledger: Ledger) -> dict[str, Any]:
+    def dry_run(self, ledger: Ledger) -> dict[str, Any]:
         """Asks and sends nothing, and assumes that each id would be settled."""
         ids = self._select(ledger)
         allowed = self._budget.allowed(len(ids))
@@ -82,12 +82,12 @@ class _Resolution:
     def perform(self, file: LedgerFile, ledger: Ledger) -> dict[str, Any]:
         ids = self._select(ledger)
         if self.resolution in SENDS_AGAIN or (self.probe and self._expected_stamp):
-            outlast_stamps(ledger.records[record_id] for record_id in ids)
+            wait_for_a_new_stamp(ledger.records[record_id] for record_id in ids)
         who = self._params["operator"] or default_operator()
         audit = Audit(file, who=who, why=self._params["reason"], resolution=self.resolution)
         try:
             if self.receiver:
-                with file.committing_in_turn(ledger, ids):
+                with file.committing_one_by_one(ledger, ids):
                     stopped = self._redeliver(file, ledger, ids, audit, self.receiver)
             else:
                 stopped = self._decide(file, ledger, ids, audit)
@@ -159,7 +159,7 @@ class _Resolution:
             decided.clear()
 
         for done, record_id in enumerate(ids):
-            stopped = self._take_turn(done, len(ids))
+            stopped = self._wait_for_next_id(done, len(ids))
             if stopped:
                 break
             record = ledger.records[record_id]
@@ -193,22 +193,22 @@ class _Resolution:
         self, file: LedgerFile, ledger: Ledger, ids: list[str], audit: Audit, receiver: Receiver
     ) -> str | None:
         for done, record_id in enumerate(ids):
-            stopped = "receiver" if self._attempts.fatal else self._take_turn(done, len(ids))
+            stopped = "receiver" if self._attempts.fatal else self._wait_for_next_id(done, len(ids))
             if stopped:
                 return stopped
             before = ledger.records[record_id]
             in_flight = Record.new(DISPATCHING, attempt=before.next_attempt)
             audit.write([(record_id, before, in_flight)])
-            attempt = send(file, ledger, [record_id], receiver, id_parcel(ledger, [record_id]), self._budget)
+            attempt = send(file, ledger, [record_id], receiver, outgoing_ids(ledger, [record_id]), self._budget)
             self._attempts.add(attempt)
             audit.write([(record_id, before, ledger.records[record_id])], outcome=attempt.outcome.value)
             if attempt.outcome is Outcome.NOT_TAKEN:
                 self._budget.postpone(attempt.retry_after)
         return None
 
-    def _take_turn(self, done: int, total: int) -> str | None:
+    def _wait_for_next_id(self, done: int, total: int) -> str | None:
         self._budget.report(done, total - done)
-        stopped = self._budget.wait_turn()
+        stopped = self._budget.wait_until_allowed()
         if not stopped:
             self._budget.spend()
         return stopped

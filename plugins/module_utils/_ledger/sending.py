@@ -16,7 +16,7 @@ from .._common.times import format_time, now
 from .._delivery.options import build_receiver
 from .._delivery.outcome import Attempt, Outcome
 from .._delivery.pacing import Budget
-from .._delivery.receiver import Parcel, Receiver
+from .._delivery.receiver import OutgoingRequest, Receiver
 from .ledger import Ledger
 from .record import DISPATCHING, UNCERTAIN, Record
 from .store import LedgerFile
@@ -32,14 +32,14 @@ def id_receiver(options: Mapping[str, Any] | None) -> Receiver:
     return build_receiver(options)
 
 
-def id_parcel(ledger: Ledger, ids: Sequence[str]) -> Parcel:
+def outgoing_ids(ledger: Ledger, ids: Sequence[str]) -> OutgoingRequest:
     """Only a command gets several ids at once. Others get one, so that its key never depends on its batch."""
     key = _digest(socket.gethostname(), os.path.realpath(ledger.path), ledger.prefix, *ids)
-    return Parcel(json.dumps({"id": ids[0]}).encode(), key, tuple(ids))
+    return OutgoingRequest(json.dumps({"id": ids[0]}).encode(), key, tuple(ids))
 
 
 def send(
-    file: LedgerFile, ledger: Ledger, ids: Sequence[str], receiver: Receiver, parcel: Parcel, budget: Budget
+    file: LedgerFile, ledger: Ledger, ids: Sequence[str], receiver: Receiver, outgoing: OutgoingRequest, budget: Budget
 ) -> Attempt:
     """Save `dispatching`, send, and save the outcome. The caller holds the lock throughout."""
     started = time.monotonic()
@@ -56,7 +56,7 @@ def send(
         raise RecoveryError(f"{explain(error, file.directory.path)} Not sent: {some(ids)}.") from error
 
     attempt = receiver.send(
-        parcel._replace(tag=command_tag(ledger, stamp)), min(receiver.timeout, budget.seconds_left())
+        outgoing._replace(tag=command_tag(ledger, stamp)), min(receiver.timeout, budget.seconds_left())
     )
     budget.expect(time.monotonic() - started)
     if attempt.outcome is Outcome.ACCEPTED:

@@ -75,7 +75,7 @@ class LedgerFile:
             raise
 
     @contextmanager
-    def committing_in_turn(self, ledger: Ledger, ids: Sequence[str]) -> Iterator[None]:
+    def committing_one_by_one(self, ledger: Ledger, ids: Sequence[str]) -> Iterator[None]:
         """These ids are about to be committed in this order. Meanwhile a commit's cost does not grow with the file."""
         self._upcoming = ids if len(ledger.rows) > _FEW_ROWS else ()
         try:
@@ -156,19 +156,19 @@ def open_ledger(path: str, prefix: str) -> Iterator[LedgerFile]:
 def edit(
     params: dict[str, Any],
     check_mode: bool,
-    rehearse: Callable[[Ledger], dict[str, Any]],
+    dry_run: Callable[[Ledger], dict[str, Any]],
     perform: Callable[[LedgerFile, Ledger], dict[str, Any]],
 ) -> dict[str, Any]:
-    """The shape of every module that writes: rehearse in memory, then take the lock and perform.
+    """The shape of every module that writes: do a dry run in memory, then take the lock and perform.
 
-    Both steps get a ledger whose interrupted records are already uncertain. A rehearsal that changes nothing is
+    Both steps get a ledger whose interrupted records are already uncertain. A dry run that changes nothing is
     the result, so a second run neither needs the lock nor creates its file.
     """
     with open_ledger(params["path"], params["prefix"]) as file:
         ledger, holder = file.observe()
         recovered = 0 if holder else len(ledger.recover())
         try:
-            result = _result(ledger, recovered, rehearse(ledger))
+            result = _result(ledger, recovered, dry_run(ledger))
         except RecoveryError:
             # The ids may only look wrong because the lock's holder has them in flight.
             if check_mode or not (holder and ledger.ids(DISPATCHING)):

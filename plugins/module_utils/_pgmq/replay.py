@@ -201,7 +201,7 @@ class Replay(Operation):
             if self.run.canary and canary.is_due(self.run.canary, more_jobs=bool(self._remaining)):
                 self._judge_canary(self.run.canary)
             elif self._remaining:
-                self._stopped = self._budget.wait_turn() or self._next_batch()
+                self._stopped = self._budget.wait_until_allowed() or self._next_batch()
             elif not self._source.select_again():
                 self._finish()
 

@@ -69,7 +69,7 @@ def read(entry: Entry) -> list[Reading]:
         oldest=info["oldest"],
         uncertain=counts[UNCERTAIN] + (0 if in_flight else counts[DISPATCHING]),
         stale=stale,
-        watched=[printable(one) for one in seen.ledger.telling_ids()],
+        watched=[printable(one) for one in seen.ledger.ids_to_follow_up()],
         served=served,
         stopped_by_recover=os.path.lexists(marker_name(path)),
         decisions=read_decisions(path),

@@ -14,7 +14,7 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ...module_utils._common.errors import RecoveryError
 from ...module_utils._delivery.options import build_receiver, receiver_options
 from ...module_utils._delivery.outcome import Outcome
-from ...module_utils._delivery.receiver import Parcel, Receiver
+from ...module_utils._delivery.receiver import OutgoingRequest, Receiver
 from .._kinds.files import RECEIVER_SECRETS
 from .._report.files import replace_file
 from .._report.model import Report
@@ -78,7 +78,7 @@ def _send_news(step: Step, receiver: Receiver, report: Report, text: str, memory
     _remember(memory, message)
     step.run.write(True, "notified")
     body = json.dumps({"text": text, **verdict_of(report)}).encode()
-    attempt = receiver.send(Parcel(body, message.key), receiver.timeout)
+    attempt = receiver.send(OutgoingRequest(body, message.key), receiver.timeout)
     if attempt.outcome is not Outcome.ACCEPTED:
         raise RecoveryError(f"The receiver of recovery_notify did not accept it: {attempt}")
     message.accepted = True

@@ -11,7 +11,7 @@ import pytest
 
 from ansible_collections.outage.recovery.plugins.module_utils._common.errors import RecoveryError
 from ansible_collections.outage.recovery.plugins.module_utils._delivery.options import build_receiver
-from ansible_collections.outage.recovery.plugins.module_utils._delivery.receiver import Parcel
+from ansible_collections.outage.recovery.plugins.module_utils._delivery.receiver import OutgoingRequest
 from ansible_collections.outage.recovery.plugins.module_utils._delivery.receiver_health import why_unhealthy
 from tests.support.ansible import start_module
 from tests.support.crash import run_forked
@@ -21,7 +21,7 @@ from tests.support.receiver import DOWN, MINED, READ_ONLY, TRACEBACK, Palace
 from tests.support.stores import append, http, mine, names, owners_view, queued, read_ledger, shell, write_ledger
 from tests.support.waiting import free_port, wait_for
 
-SAVE = Parcel(b'{"entry": "checkpoint", "wing": "atlas"}', "key")
+SAVE = OutgoingRequest(b'{"entry": "checkpoint", "wing": "atlas"}', "key")
 
 
 def sessions(tmp_path, *letters):
@@ -97,7 +97,7 @@ def test_a_cause_shows_the_error_at_the_end_of_a_traceback(tmp_path, receiver, k
     receiver.reply = replies.get(kind, (500, {"detail": text}))
     (tmp_path / "output").write_text(text)
     options = {"mine": {"type": "palace", "url": receiver.url}, "command": shell(f"cat {tmp_path}/output; exit 1")}
-    attempt = build_receiver(options.get(kind, http(receiver))).send(Parcel(b"{}", "key"), 30)
+    attempt = build_receiver(options.get(kind, http(receiver))).send(OutgoingRequest(b"{}", "key"), 30)
     assert attempt.detail.removeprefix(f"{receiver.url}: ").startswith("psycopg.OperationalError: connection failed")
 
 
@@ -151,7 +151,7 @@ def test_a_save_that_met_a_dead_backend_may_go_again_and_a_bad_one_may_not(palac
     assert [sender.send(SAVE, 30).outcome.value for dummy in range(2)] == ["not_taken"] * 2
     palace.backend(up=True)
     assert (sender.send(SAVE, 30).outcome.value, len(palace.requests), len(palace.stored)) == ("accepted", 2, 1)
-    assert sender.send(Parcel(b'{"entry": "x", "wing": "a/b"}', "key"), 30).outcome.value == "unknown"
+    assert sender.send(OutgoingRequest(b'{"entry": "x", "wing": "a/b"}', "key"), 30).outcome.value == "unknown"
 
 
 @pytest.mark.parametrize(("status", "after"), [(200, "delivered"), (500, "uncertain"), (400, "queued")])
@@ -189,7 +189,7 @@ def test_sends_that_end_together_share_a_check_that_began_after_them(receiver):
     receiver.health, receiver.reply = check, reply
     sender = build_receiver(http(receiver, health="/health"))
     with ThreadPoolExecutor(8) as pool:
-        attempts = list(pool.map(sender.send, [Parcel(b"{}", "key", repeatable=True)] * 8, [60] * 8))
+        attempts = list(pool.map(sender.send, [OutgoingRequest(b"{}", "key", repeatable=True)] * 8, [60] * 8))
     assert {attempt.outcome.value for attempt in attempts} == {"accepted"}
     assert len(began) < 8 and began[-1] > max(ended)
 

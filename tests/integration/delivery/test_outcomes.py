@@ -6,7 +6,7 @@ import time
 import pytest
 
 from ansible_collections.outage.recovery.plugins.module_utils._delivery.options import build_receiver
-from ansible_collections.outage.recovery.plugins.module_utils._delivery.receiver import Parcel
+from ansible_collections.outage.recovery.plugins.module_utils._delivery.receiver import OutgoingRequest
 from tests.support.ansible import run_module
 from tests.support.crash import run_forked
 from tests.support.stores import append, http, mine, owners_view, quarantined, queued, read_ledger, shell, write_ledger
@@ -52,7 +52,7 @@ def check_both(tmp_path, options, outcome):
 
 
 def outcome_of(receiver, **options):
-    return build_receiver(http(receiver, **options)).send(Parcel(b"{}", "key"), 30).outcome.value
+    return build_receiver(http(receiver, **options)).send(OutgoingRequest(b"{}", "key"), 30).outcome.value
 
 
 def test_every_status(receiver):
@@ -199,7 +199,7 @@ def test_a_wrong_key_fails_at_once_and_is_shown_nowhere(tmp_path, receiver, how)
 def test_retry_after_is_read_in_both_forms(receiver, header, least, most):
     header = email.utils.formatdate(time.time() + 3600, usegmt=True) if header == "date" else header
     receiver.reply = (429, {}, {"Retry-After": header})
-    assert least <= build_receiver(http(receiver)).send(Parcel(b"{}", "key"), 30).retry_after <= most
+    assert least <= build_receiver(http(receiver)).send(OutgoingRequest(b"{}", "key"), 30).retry_after <= most
 
 
 @pytest.mark.parametrize(("pause", "stopped"), [(100, "deadline"), (1000, "receiver")])

@@ -14,7 +14,7 @@ import trustme
 from ansible_collections.outage.recovery.plugins.module_utils._common.processes import find_process
 from ansible_collections.outage.recovery.plugins.module_utils._delivery.options import build_receiver
 from ansible_collections.outage.recovery.plugins.module_utils._delivery.outcome import Outcome
-from ansible_collections.outage.recovery.plugins.module_utils._delivery.receiver import Parcel
+from ansible_collections.outage.recovery.plugins.module_utils._delivery.receiver import OutgoingRequest
 from tests.support.ansible import run_module
 from tests.support.receiver import Receiver
 from tests.support.stores import append, http, mine, owners_view, queued, read_ledger, shell, write_ledger
@@ -90,7 +90,7 @@ def test_the_deadline_holds_against_a_receiver_that_hangs(tmp_path, trickling_ur
 def test_the_time_limit_holds_against_a_receiver_that_reads_nothing():
     with socket.create_server(("127.0.0.1", 0)) as server:
         sender = build_receiver({"type": "http", "url": f"http://127.0.0.1:{server.getsockname()[1]}"})
-        attempt = sender.send(Parcel(bytes(32 << 20), "key"), 1)
+        attempt = sender.send(OutgoingRequest(bytes(32 << 20), "key"), 1)
     assert (attempt.outcome, attempt.cause) == (Outcome.UNKNOWN, "timed out")
 
 
@@ -105,9 +105,12 @@ def test_a_name_is_tried_at_each_address_and_its_lookup_ends_on_time(receiver, m
 
     monkeypatch.setattr(socket, "getaddrinfo", look_up)
     sender = build_receiver({"type": "http", "url": f"http://localhost:{receiver.address[1]}"})
-    late = sender.send(Parcel(b"{}", "late"), 0.05)
+    late = sender.send(OutgoingRequest(b"{}", "late"), 0.05)
     answers.set()
-    assert (late.outcome, sender.send(Parcel(b"{}", "key"), 60).outcome) == (Outcome.NOT_TAKEN, Outcome.ACCEPTED)
+    assert (late.outcome, sender.send(OutgoingRequest(b"{}", "key"), 60).outcome) == (
+        Outcome.NOT_TAKEN,
+        Outcome.ACCEPTED,
+    )
     [request] = receiver.requests
     assert request.headers["Host"] == f"localhost:{receiver.address[1]}"
 

@@ -10,14 +10,14 @@ import pytest
 
 from ansible_collections.outage.recovery.plugins.module_utils._delivery.outcome import Outcome
 from ansible_collections.outage.recovery.plugins.module_utils._delivery.pgmq import PgmqReceiver
-from ansible_collections.outage.recovery.plugins.module_utils._delivery.receiver import Parcel
+from ansible_collections.outage.recovery.plugins.module_utils._delivery.receiver import OutgoingRequest
 from tests.support.ansible import run_module
 from tests.support.waiting import free_port
 
 BACKENDS = (
     "SELECT pid FROM pg_stat_activity WHERE application_name = 'outage.recovery' AND datname = current_database()"
 )
-EMPTY = Parcel(b"{}", "key")
+EMPTY = OutgoingRequest(b"{}", "key")
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def sender(db, billing):
 
 
 def test_one_message_for_each_parcel_from_many_threads(billing, sender):
-    parcels = [Parcel(f'{{"n": {n}.10, "text": "ü %s"}}'.encode(), str(n)) for n in range(40)]
+    parcels = [OutgoingRequest(f'{{"n": {n}.10, "text": "ü %s"}}'.encode(), str(n)) for n in range(40)]
     with ThreadPoolExecutor(4) as pool:
         assert {attempt.outcome for attempt in pool.map(lambda parcel: sender.send(parcel, 60), parcels)} == {
             Outcome.ACCEPTED
@@ -64,7 +64,7 @@ def test_a_server_that_is_down(db):
 
 
 def test_what_jsonb_cannot_hold_is_rejected(sender):
-    assert sender.send(Parcel(b'{"a": "\\u0000"}', "key"), 60).outcome is Outcome.REJECTED
+    assert sender.send(OutgoingRequest(b'{"a": "\\u0000"}', "key"), 60).outcome is Outcome.REJECTED
     assert sender.send(EMPTY, 60).outcome is Outcome.ACCEPTED
 
 

@@ -1,9 +1,9 @@
-"""A journal file's lines, read in bounded memory, and the ticks that stand for many delivered lines.
+"""A journal file's lines, read in bounded memory, and the marks that stand for many delivered lines.
 
 A delivered entry is overwritten with spaces, which takes no room on a full disk and reads as a blank line to
 the journal's owner. One send can settle thousands of lines that differ only in their time. Then only the last
-of them in each file is changed: its first byte becomes a *tick*, which covers it and every such line before it.
-Ticks exist only in our claims, which the owner never reads, and become spaces before a file is handed back.
+of them in each file is changed: its first byte becomes a *delivered mark*, which covers it and every such line
+before it. Marks exist only in our claims, which the owner never reads, and become spaces before a file is given back.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from .entry import Entry
 from .parsing import Damage, parse_line
 
 LINE_LIMIT = 4 << 20
-TICK = b"\x06"
+DELIVERED_MARK = b"\x06"
 # The zone is left in the rest of the line, so the clocks of otherwise equal lines compare as bytes.
 CLOCK = re.compile(rb'"ts": ?"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?)')
 
@@ -57,25 +57,25 @@ def first_stamp(line: bytes) -> str | None:
     return line[found.start(1) :].partition(b'"')[0].decode(errors="replace") if found else None
 
 
-def timeless(line: bytes) -> bytes | None:
+def without_clock(line: bytes) -> bytes | None:
     """The line without its clock."""
     found = CLOCK.search(line)
     return line[: found.start(1)] + line[found.end(1) :] if found else None
 
 
-class Ticks:
-    """The ticks of one file."""
+class DeliveredMarks:
+    """The delivered marks of one file."""
 
     def __init__(self, stream: BinaryIO, end: int) -> None:
         self._last: dict[bytes, int] = {}
-        self.end = stream.seek(0)  # No tick is at or after this offset.
+        self.end = stream.seek(0)  # No delivered mark is at or after this offset.
         for chunk in iter(partial(stream.read, 1 << 20), b""):
-            if TICK in chunk:
-                self.end = min(end, stream.tell() - len(chunk) + chunk.rindex(TICK) + 1)
+            if DELIVERED_MARK in chunk:
+                self.end = min(end, stream.tell() - len(chunk) + chunk.rindex(DELIVERED_MARK) + 1)
         for offset, line in read_lines(stream, self.end):
-            if isinstance(line, bytes) and line.startswith(TICK):
+            if isinstance(line, bytes) and line.startswith(DELIVERED_MARK):
                 whole = b"{" + line[1:]
-                key, pieces = timeless(whole), parse_line(offset, whole)
+                key, pieces = without_clock(whole), parse_line(offset, whole)
                 if key and len(pieces) == 1 and isinstance(pieces[0], Entry):
                     self._last[key] = offset
 
@@ -85,7 +85,7 @@ class Ticks:
     def cover(self, offset: int, line: bytes | Damage) -> bool:
         if not isinstance(line, bytes) or line.isspace():
             return False
-        key = timeless(b"{" + line[1:] if line.startswith(TICK) else line)
+        key = without_clock(b"{" + line[1:] if line.startswith(DELIVERED_MARK) else line)
         return key is not None and offset <= self._last.get(key, -1)
 
     def covered_runs(self, stream: BinaryIO) -> Iterator[tuple[int, bytes]]:
@@ -100,7 +100,7 @@ class Ticks:
         yield from [(start, bytes(run))] if run else ()
 
 
-def waiting_lines(stream: BinaryIO, end: int, may_have_ticks: bool) -> Iterator[Line]:
-    ticks = may_have_ticks and Ticks(stream, end)
+def waiting_lines(stream: BinaryIO, end: int, may_have_marks: bool) -> Iterator[Line]:
+    marks = may_have_marks and DeliveredMarks(stream, end)
     lines = read_lines(stream, end)
-    return ((offset, line) for offset, line in lines if not ticks.cover(offset, line)) if ticks else lines
+    return ((offset, line) for offset, line in lines if not marks.cover(offset, line)) if marks else lines

@@ -13,12 +13,12 @@ from .lines import CLOCK, Line
 from .parsing import Damage, parse_line
 
 # Bounds on the memory spent on recognising repeats. Beyond them a line is simply parsed.
-_MOST_STACKS = 10_000
-_LONGEST_STACKED_LINE = 1024
+_MOST_LINE_GROUPS = 10_000
+_LONGEST_GROUPED_LINE = 1024
 Minutes = dict[bytes, int]  # Counts by a clock without its seconds. A missing one must read as 0.
 
 
-class Stack(NamedTuple):
+class LineGroup(NamedTuple):
     """Lines of one file that are the same bytes but for their time. Often there is just one."""
 
     entry: Entry  # The last of them.
@@ -27,7 +27,7 @@ class Stack(NamedTuple):
     newest: float | None
 
 
-class _Growing:
+class _OpenLineGroup:
     __slots__ = ("last_line", "minutes", "newest_clock", "offsets", "oldest_clock", "zone")
 
     def __init__(self, offset: int, line: bytes, clock: bytes, zone: str, minutes: Minutes | None) -> None:
@@ -37,24 +37,24 @@ class _Growing:
         self.zone = zone
         self.minutes = minutes
 
-    def finish(self) -> Stack:
+    def finish(self) -> LineGroup:
         raw = self.last_line.rstrip()
         entry = Entry(self.offsets[-1], raw, json.loads(raw), None)
         oldest, newest = (stamp_seconds(clock.decode() + self.zone) for clock in (self.oldest_clock, self.newest_clock))
-        return Stack(entry, self.offsets, oldest, newest)
+        return LineGroup(entry, self.offsets, oldest, newest)
 
 
 def scan(
     lines: Iterable[Line],
-    may_stack: Callable[[Entry], bool],
+    may_group: Callable[[Entry], bool],
     most: float = math.inf,
     count_in: Callable[[Entry, str], Minutes | None] | None = None,
-) -> Iterator[Stack | Damage]:
-    """A file's stacks and damage, in no particular order. It stops reading after `most` stacks.
+) -> Iterator[LineGroup | Damage]:
+    """A file's line groups and damage, in no particular order. It stops reading after `most` line groups.
 
-    `count_in` gets a stack's first entry and time zone, and says where to count all of its lines but the last.
+    `count_in` gets a line group's first entry and time zone, and says where to count all of its lines but the last.
     """
-    growing: dict[bytes, _Growing] = {}
+    growing: dict[bytes, _OpenLineGroup] = {}
     find_clock = CLOCK.search
     for offset, line in lines:
         if not isinstance(line, bytes):
@@ -62,23 +62,23 @@ def scan(
             continue
         found = find_clock(line)
         if found:
-            # This branch runs once a line in a journal of millions, so `timeless` is spelled out.
+            # This branch runs once a line in a journal of millions, so `without_clock` is spelled out.
             start, end = found.span(1)
             key = line[:start] + line[end:]
-            stack = growing.get(key)
-            if stack:
+            line_group = growing.get(key)
+            if line_group:
                 try:
-                    stack.offsets.append(offset)
+                    line_group.offsets.append(offset)
                 except OverflowError:
-                    stack.offsets = array("Q", [*stack.offsets, offset])
-                if stack.minutes is not None:
-                    stack.minutes[stack.last_line[start : start + 16]] += 1
-                stack.last_line = line
+                    line_group.offsets = array("Q", [*line_group.offsets, offset])
+                if line_group.minutes is not None:
+                    line_group.minutes[line_group.last_line[start : start + 16]] += 1
+                line_group.last_line = line
                 clock = line[start:end]
-                if clock >= stack.newest_clock:
-                    stack.newest_clock = clock
-                elif clock < stack.oldest_clock:
-                    stack.oldest_clock = clock
+                if clock >= line_group.newest_clock:
+                    line_group.newest_clock = clock
+                elif clock < line_group.oldest_clock:
+                    line_group.oldest_clock = clock
                 continue
         if most <= 0:
             break
@@ -87,14 +87,14 @@ def scan(
                 yield piece
                 continue
             most -= 1
-            if found and len(growing) < _MOST_STACKS and _is_plain(piece, line, found[1]) and may_stack(piece):
+            if found and len(growing) < _MOST_LINE_GROUPS and _is_plain(piece, line, found[1]) and may_group(piece):
                 zone = piece.fields["ts"][end - start :]
-                growing[key] = _Growing(offset, line, found[1], zone, count_in(piece, zone) if count_in else None)
+                growing[key] = _OpenLineGroup(offset, line, found[1], zone, count_in(piece, zone) if count_in else None)
             else:
                 time = piece.time
-                yield Stack(piece, (piece.offset,), time, time)
-    for stack in growing.values():
-        yield stack.finish()
+                yield LineGroup(piece, (piece.offset,), time, time)
+    for line_group in growing.values():
+        yield line_group.finish()
 
 
 def _is_plain(entry: Entry, line: bytes, clock: bytes) -> bool:
@@ -102,8 +102,8 @@ def _is_plain(entry: Entry, line: bytes, clock: bytes) -> bool:
     stamp = entry.fields.get("ts")
     return (
         entry.envelope is None
-        and line.endswith(b"\n")  # An object of a JSON document does not, and takes no tick.
-        and len(line) <= _LONGEST_STACKED_LINE
+        and line.endswith(b"\n")  # An object of a JSON document does not, and takes no delivered mark.
+        and len(line) <= _LONGEST_GROUPED_LINE
         and line.rstrip() == entry.raw
         and line.count(b'"ts"') == 1
         and isinstance(stamp, str)

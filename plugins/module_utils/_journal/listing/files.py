@@ -17,7 +17,7 @@ from ..._common.processes import find_process
 from ..formats.documents import read_objects
 from ..formats.gzipped import BrokenGzip, is_gzipped, unpacked, unpacked_chunks
 from ..formats.lines import Line, waiting_lines
-from ..formats.scan import Stack, scan
+from ..formats.scan import LineGroup, scan
 from .names import Name, age_order, day_of, first_name, holds_lines
 from .patterns import DEFAULT_PATTERNS, FilePatterns
 from .strangers import find_strangers
@@ -167,15 +167,15 @@ def file_lines(file: JournalFile, stream: BinaryIO) -> Iterator[Line]:
     end = sys.maxsize if file.gzipped else file.info.st_size
     if not holds_lines(file.origin):
         return read_objects(stream, end)
-    return waiting_lines(stream, end, may_have_ticks=file.kind is Kind.OURS and not file.gzipped)
+    return waiting_lines(stream, end, may_have_marks=file.kind is Kind.OURS and not file.gzipped)
 
 
 def being_sent(file: JournalFile, replay_runs: bool) -> bool:
     return file.kind is Kind.THEIRS or (file.kind is Kind.OURS and replay_runs)
 
 
-def stacks(file: JournalFile, stream: BinaryIO, stacked: bool = True) -> Iterator[Stack]:
-    return (item for item in scan(file_lines(file, stream), lambda entry: stacked) if isinstance(item, Stack))
+def line_groups(file: JournalFile, stream: BinaryIO, grouped: bool = True) -> Iterator[LineGroup]:
+    return (item for item in scan(file_lines(file, stream), lambda entry: grouped) if isinstance(item, LineGroup))
 
 
 def _kind(name: Name, info: os.stat_result) -> Kind:

@@ -1,4 +1,4 @@
-"""The claimed entries of one run: read them, and remove or set aside each bundle once it is settled."""
+"""The claimed entries of one run: read them, and remove or set aside each planned send once it is settled."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from ..._common.errors import explain
-from ..._delivery.receiver import Parcel
+from ..._delivery.receiver import OutgoingRequest
 from ..formats.entry import Entry, digest
 from ..formats.parsing import Piece
 from ..selecting.selection import Selection
@@ -15,8 +15,8 @@ from ..storage.bookmark import Bookmark
 from ..storage.claim import Claim
 from ..storage.quarantine import set_aside
 from ..storage.workspace import Workspace
-from .bundles import Bundle
 from .plan import Plan
+from .planned_sends import PlannedSend
 from .traversal import Traversal
 
 AnyPiece = TypeVar("AnyPiece", bound=Piece)
@@ -65,28 +65,32 @@ class Backlog:
             if self.plan.full:
                 return
 
-    def newest_entry(self, bundle: Bundle) -> Entry:
-        place = bundle.places[-1]
+    def newest_entry(self, planned_send: PlannedSend) -> Entry:
+        place = planned_send.places[-1]
         return next(self.plan.sources[place.file].entries_at(place.offsets[-1:], place.length))
 
-    def parcel(self, bundle: Bundle) -> Parcel:
+    def outgoing(self, planned_send: PlannedSend) -> OutgoingRequest:
         """The key follows the newest entry, so a request that came after an attempt is not taken for its repeat."""
-        entry = self.newest_entry(bundle)
-        own_key = entry.id if not bundle.twin else digest(b"%d %s" % (bundle.twin, entry.raw)).hex()
-        return Parcel(entry.body, entry.caller_key or own_key)
+        entry = self.newest_entry(planned_send)
+        own_key = (
+            entry.id
+            if not planned_send.later_copies
+            else digest(b"%d %s" % (planned_send.later_copies, entry.raw)).hex()
+        )
+        return OutgoingRequest(entry.body, entry.caller_key or own_key)
 
-    def remove(self, bundle: Bundle) -> None:
+    def remove(self, planned_send: PlannedSend) -> None:
         self.changed = True
-        for place in bundle.places:
+        for place in planned_send.places:
             claim = self.plan.sources[place.file]
             if len(place.offsets) > 1:
-                claim.tick(place.offsets[-1], len(place.offsets))
+                claim.mark_delivered(place.offsets[-1], len(place.offsets))
             else:
                 claim.erase([(place.offsets[0], place.length)])
 
-    def reject(self, bundle: Bundle, reason: str) -> bool:
+    def reject(self, planned_send: PlannedSend, reason: str) -> bool:
         """False if some of it had to stay."""
-        for place in bundle.places:
+        for place in planned_send.places:
             claim = self.plan.sources[place.file]
             for batch in in_batches(claim.entries_at(place.offsets, place.length if len(place.offsets) == 1 else None)):
                 if not self._set_aside(claim, batch, reason):

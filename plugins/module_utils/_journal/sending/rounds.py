@@ -8,7 +8,7 @@ from ..._delivery.pacing import Budget
 from ..storage.bookmark import save_bookmark
 from ..storage.failures import Failures
 from .backlog import Backlog
-from .bundles import Bundles
+from .planned_sends import PlannedSends
 from .sender import Sender
 
 _SHARE_FOR_READING = 1 / 6  # Making a plan of what was read can take as long again, and more.
@@ -28,17 +28,19 @@ def send_in_rounds(
             waiting.clear()
         backlog.plan.start_over()
         backlog.read(time.monotonic() + budget.seconds_left() * _SHARE_FOR_READING)
-        bundles = Bundles(backlog.plan.table, failures)
+        planned_sends = PlannedSends(backlog.plan.table, failures)
         in_parts |= not traversal.finished
         if not traversal.finished:
-            bundles.count_twins_in(traversal.lines_ahead())
+            planned_sends.count_copies_in(traversal.lines_ahead())
         if sees_all and failures and not in_parts:
-            failures.keep_only(set(filter(failures.last, bundles.keys())))
-        turns = sender.turns
-        stopped = sender.deliver(bundles, concurrency)
-        if sender.turns - turns >= len(bundles) - bundles.failed_before:
+            failures.keep_only(set(filter(failures.last, planned_sends.keys())))
+        handled = sender.handled
+        stopped = sender.deliver(planned_sends, concurrency)
+        if sender.handled - handled >= len(planned_sends) - planned_sends.failed_before:
             # A run that has stopped may not have got to those that failed before.
-            bookmark = traversal.bookmark(waiting | bundles.failed_directories() if stopped and in_parts else waiting)
+            bookmark = traversal.bookmark(
+                waiting | planned_sends.failed_directories() if stopped and in_parts else waiting
+            )
         if stopped or traversal.finished or (stopped := budget.exhausted()):
             break
     backlog.changed |= traversal.keep_unpacked()

@@ -19,7 +19,7 @@ from ..storage.claim import Claim
 from ..storage.workspace import Workspace
 
 
-class _Stretch:
+class _FilePart:
     """A file, or the part of it before or after a bookmark."""
 
     def __init__(self, file: JournalFile, start: int = 0, stop: float = math.inf, claim: Claim | None = None) -> None:
@@ -34,7 +34,7 @@ class _Stretch:
 class Traversal:
     def __init__(self, workspace: Workspace, patterns: FilePatterns, bookmark: Bookmark | None = None) -> None:
         self._workspace = workspace
-        self._ahead = deque(map(_Stretch, workspace.free_files(patterns)))
+        self._ahead = deque(map(_FilePart, workspace.free_files(patterns)))
         self._first_file = self._ahead[0].file if self._ahead else None
         self.waiting_directories = bookmark.waiting_directories if bookmark else ()  # Before where it began.
         if bookmark:
@@ -55,13 +55,13 @@ class Traversal:
         If mines wait before the bookmark, it also pauses when it has come round to the start, where they may go.
         """
         while self._ahead:
-            stretch = self._ahead[0]
-            stretch.claim = stretch.claim or self._claim(stretch)
-            if stretch.claim:
-                stretch.lines = stretch.lines or stretch.claim.lines(stretch.start, stretch.stop)
-                lines, stretch.next_line = chain(stretch.next_line, stretch.lines), []
-                yield stretch.claim, lines if math.isinf(until) else _until(until, lines, stretch)
-            if not stretch.next_line:
+            part = self._ahead[0]
+            part.claim = part.claim or self._claim(part)
+            if part.claim:
+                part.lines = part.lines or part.claim.lines(part.start, part.stop)
+                lines, part.next_line = chain(part.next_line, part.lines), []
+                yield part.claim, lines if math.isinf(until) else _until(until, lines, part)
+            if not part.next_line:
                 self._ahead.popleft()
             if time.monotonic() >= until or (self.waiting_directories and self.at_start):
                 return
@@ -70,9 +70,9 @@ class Traversal:
         """Where it would go on."""
         if self.finished:
             return None
-        stretch = self._ahead[0]
-        inode = stretch.claim.inode if stretch.claim else stretch.file.info.st_ino
-        return Bookmark(stretch.file.origin, inode, stretch.start, tuple(sorted(waiting_directories)))
+        part = self._ahead[0]
+        inode = part.claim.inode if part.claim else part.file.info.st_ino
+        return Bookmark(part.file.origin, inode, part.start, tuple(sorted(waiting_directories)))
 
     def keep_unpacked(self) -> bool:
         """Spare the next run the unpacking of a file that was too large for this one. True if there was one."""
@@ -81,34 +81,32 @@ class Traversal:
 
     def lines_ahead(self) -> Iterator[list[bytes]]:
         """A quick look at all that has not been read."""
-        for stretch in self._ahead:
-            name = stretch.claim.content_name if stretch.claim else stretch.file.name
+        for part in self._ahead:
+            name = part.claim.content_name if part.claim else part.file.name
             # A file that is gone was the owner's to take. One that cannot be read is reported when it is claimed.
             with suppress(OSError, *GZIP_FAULTS), self._workspace.directory.reader(name) as stream:
-                yield from skim(
-                    stretch.file, unpacked(stream) if is_gzipped(stream) else stream, stretch.start, stretch.stop
-                )
+                yield from skim(part.file, unpacked(stream) if is_gzipped(stream) else stream, part.start, part.stop)
 
     def _start_at(self, bookmark: Bookmark) -> None:
-        files = [stretch.file for stretch in self._ahead]
+        files = [part.file for part in self._ahead]
         same = [index for index, file in enumerate(files) if file.info.st_ino == bookmark.inode]
         rewritten = [index for index, file in enumerate(files) if file.origin == bookmark.file]
         self._ahead.rotate(-(same or rewritten or [0])[0])
         if same:
             self._ahead[0].start = bookmark.offset
 
-    def _claim(self, stretch: _Stretch) -> Claim | None:
-        claim = self._workspace.claim(stretch.file)
-        if claim and claim.starts_a_line(stretch.start):
-            self._ahead.append(_Stretch(stretch.file, 0, stretch.start, claim))
+    def _claim(self, part: _FilePart) -> Claim | None:
+        claim = self._workspace.claim(part.file)
+        if claim and claim.starts_a_line(part.start):
+            self._ahead.append(_FilePart(part.file, 0, part.start, claim))
         else:
-            stretch.start = 0
+            part.start = 0
         return claim
 
 
-def _until(until: float, lines: Iterator[Line], stretch: _Stretch) -> Iterator[Line]:
+def _until(until: float, lines: Iterator[Line], part: _FilePart) -> Iterator[Line]:
     for count, line in enumerate(lines):
         if count and time.monotonic() >= until:
-            stretch.start, stretch.next_line = line[0], [line]
+            part.start, part.next_line = line[0], [line]
             return
         yield line

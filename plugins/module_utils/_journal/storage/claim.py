@@ -14,7 +14,7 @@ from ..._common.directory import Access, Directory, unfinished_name
 from ..formats.documents import one_line, read_objects, stray_commas
 from ..formats.entry import Entry
 from ..formats.gzipped import is_gzipped, unpacked_chunks
-from ..formats.lines import LINE_LIMIT, TICK, Line, Ticks, read_lines
+from ..formats.lines import DELIVERED_MARK, LINE_LIMIT, DeliveredMarks, Line, read_lines
 from ..formats.parsing import Damage, parse_line
 from ..listing.files import JournalFile
 from ..listing.names import claim_name, holds_lines, kept_name, kept_since
@@ -44,7 +44,7 @@ class Claim:
         self.content_name = name  # The file to read: the claim, or its unpacked copy.
         self._holds_lines = holds_lines(file.origin)
         self._made = time.monotonic()
-        self._erased = self._ticked = self._unsynced = False
+        self._erased = self._has_marks = self._unsynced = False
         self._erased_to = 0
 
     @classmethod
@@ -170,18 +170,18 @@ class Claim:
                     os.pwrite(fd, b" " * min(1 << 20, offset + length - start), start)
                 self.waiting -= 1
 
-    def tick(self, last_offset: int, count: int) -> None:
-        """Erase a whole stack with one write."""
+    def mark_delivered(self, last_offset: int, count: int) -> None:
+        """Erase a whole line group with one write."""
         self.keep_unpacked()
         with self.directory.opened(self.name, os.O_WRONLY) as fd:
-            os.pwrite(fd, TICK, last_offset)
-        self._erased = self._ticked = self._unsynced = True
+            os.pwrite(fd, DELIVERED_MARK, last_offset)
+        self._erased = self._has_marks = self._unsynced = True
         self.waiting -= count
 
     def sweep(self, stop: float = math.inf) -> None:
-        """Make the file one that other programs can read: ticks, or commas left over before `stop`, become spaces.
+        """Make the file one that other programs can read: marks, or commas left over before `stop`, become spaces.
 
-        Each tick comes after the lines that it covers, so a kill here undoes nothing.
+        Each delivered mark comes after the lines that it covers, so a kill here undoes nothing.
         """
         waiting = self.waiting
         with self.directory.reader(self.name) as stream:
@@ -190,13 +190,13 @@ class Claim:
                 return
             if not self._holds_lines:
                 self.erase((offset, 1) for offset in stray_commas(stream, end, stop))
-            elif ticks := Ticks(stream, end):
+            elif marks := DeliveredMarks(stream, end):
                 self._erased = self._unsynced = True
                 with self.directory.opened(self.name, os.O_WRONLY) as fd:
-                    for offset, lines in ticks.covered_runs(stream):
+                    for offset, lines in marks.covered_runs(stream):
                         os.pwrite(fd, lines.translate(_BLANKED), offset)
         self.waiting = waiting
-        self._ticked = False
+        self._has_marks = False
 
     def sync(self) -> None:
         if self._unsynced:
@@ -219,7 +219,7 @@ class Claim:
         if final and spent:
             self.directory.remove(self.name)
             return True
-        if self._ticked:
+        if self._has_marks:
             self.sweep()
         elif self._erased and not self._holds_lines:
             self.sweep(self._erased_to)
@@ -241,13 +241,13 @@ class Claim:
     def _hand_back(self, retire: bool) -> None:
         """Under its old name if that is free, else under a new one that the owner reads but no writer opens."""
         origin = self.file.origin
-        if kept_since(origin) or not (retire or self._belies_its_name()):
+        if kept_since(origin) or not (retire or self._is_misnamed_gz()):
             with suppress(OSError):
                 self.directory.rename_if_free(self.name, origin)
                 return
         self.directory.rename(self.name, kept_name(origin))
 
-    def _belies_its_name(self) -> bool:
+    def _is_misnamed_gz(self) -> bool:
         if not self.file.origin.endswith(".gz"):
             return False
         with self.directory.reader(self.name) as stream:

@@ -129,7 +129,7 @@ class _Lines:
                     if row[0] != 0x7B:  # A line starts with a brace. Any other row is a reason.
                         self.counts[bytes(row).decode().strip()] += 1
                         continue
-                    if not chunk and self._budget.wait_turn():
+                    if not chunk and self._budget.wait_until_allowed():
                         raise OutOfTime
                     chunk += row
                     if len(chunk) >= size:

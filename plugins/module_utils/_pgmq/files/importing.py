@@ -101,7 +101,7 @@ class _Import:
             run = self._open_run(request)
         while self._done < self._total and not self._stopped:
             self._budget.report(self._imported, self._total - self._done)
-            self._stopped = self._budget.wait_turn()
+            self._stopped = self._budget.wait_until_allowed()
             if not self._stopped:
                 self._next_batch(run)
                 self._wait_for_room()

@@ -1,4 +1,4 @@
-"""Where each stack of a plan is, in 30 bytes a stack, so that millions of them fit in a small host's memory."""
+"""Where each line group of a plan is, in 30 bytes each, so that millions of them fit in a small host's memory."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _LONG = 0xFFFF
 
 
 class Place(NamedTuple):
-    """Where a stack is. The entries themselves stay on disk until they are sent."""
+    """Where a line group is. The entries themselves stay on disk until they are sent."""
 
     file: int
     offsets: Sequence[int]
@@ -25,8 +25,8 @@ class _Unusual(NamedTuple):
     newest: float
 
 
-class StackTable:
-    """A row for each stack, kept as columns of numbers. What does not fit the columns is rare, and kept aside."""
+class LineGroupTable:
+    """A row for each line group, kept as columns of numbers. What does not fit the columns is rare, and kept aside."""
 
     def __init__(self) -> None:
         self._keys = bytearray()
@@ -41,7 +41,7 @@ class StackTable:
         return len(self._oldest)
 
     @property
-    def has_stacks(self) -> bool:
+    def has_line_groups(self) -> bool:
         """False only if every row is a single line."""
         return bool(self._aside)
 

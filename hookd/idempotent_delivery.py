@@ -17,7 +17,7 @@ from .config import Route
 from .intake import Intake
 from .pace import Backoff, Pace, Round
 from .progress import Progress
-from .verdicts import GivingUp
+from .receiver_wrappers import RejectsWhatKeepsFailing
 
 # How many entries one round reads, which bounds the memory. Equal requests are merged within a round.
 _WINDOW = 40_000
@@ -25,7 +25,7 @@ _WINDOW = 40_000
 _SMALL_WINDOW = 200
 
 
-class Retrier:
+class IdempotentDelivery:
     """When new entries fail, the whole route backs off. Those that failed before have a back-off of their own."""
 
     def __init__(self, route: Route, journal: str, intake: Intake, pace: Pace, progress: Progress) -> None:
@@ -35,7 +35,7 @@ class Retrier:
         self._intake = intake
         self._pace = pace
         self._progress = progress
-        self._receiver = GivingUp(route.receiver, route.set_aside_after)
+        self._receiver = RejectsWhatKeepsFailing(route.receiver, route.set_aside_after)
         progress.watch(self._receiver)
         self._retries = Backoff(route.backoff_max)
         self._retry_at = 0.0
@@ -51,16 +51,16 @@ class Retrier:
             self._log_held_back(held_back_warnings(self.journal, backlog.plan.held_back))
             failures = Failures(workspace.directory)
             if not backlog.plan.full:
-                failures.keep_only({bundle.key for bundle in backlog.plan.bundles})
-            bundles = []
-            for bundle in backlog.plan.in_order(failures):
-                if backlog.is_replaced(bundle):
-                    backlog.remove(bundle)
+                failures.keep_only({planned_send.key for planned_send in backlog.plan.planned_sends})
+            planned_sends = []
+            for planned_send in backlog.plan.in_order(failures):
+                if backlog.is_replaced(planned_send):
+                    backlog.remove(planned_send)
                 else:
-                    bundles.append(bundle)
-            new = [bundle for bundle in bundles if not failures.last(bundle.key)]
-            retried = bundles[len(new) :] if time.monotonic() >= self._retry_at else []
-            if self._refused and new and not any(bundle.twin for bundle in new):
+                    planned_sends.append(planned_send)
+            new = [planned_send for planned_send in planned_sends if not failures.last(planned_send.key)]
+            retried = planned_sends[len(new) :] if time.monotonic() >= self._retry_at else []
+            if self._refused and new and not any(planned_send.later_copies for planned_send in new):
                 new.insert(0, new.pop())  # The newest tells a run of bad requests from a receiver in trouble.
             sender = Sender(backlog, failures, self._receiver, self._pace, attempts)
             stopped = sender.deliver(new + retried, self._route.concurrency)
@@ -71,9 +71,9 @@ class Retrier:
         fruitless = cut_short or (attempts.streak > 0 and bool(new) and not sender.succeeded)
         if fruitless:
             self._pace.back_off()
-        if any(not failures.last(bundle.key) for bundle in retried):
+        if any(not failures.last(planned_send.key) for planned_send in retried):
             self._retries.reset()
-        if not any(failures.last(bundle.key) for bundle in bundles):
+        if not any(failures.last(planned_send.key) for planned_send in planned_sends):
             self._retry_at = 0.0
             if not (attempts.failures or stopped):
                 self._receiver.forget()

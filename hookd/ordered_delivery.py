@@ -9,11 +9,11 @@ import os
 from ..plugins.module_utils._common.route_marker import LEDGER
 from ..plugins.module_utils._common.text import some
 from ..plugins.module_utils._delivery.outcome import Attempt, Outcome
-from ..plugins.module_utils._delivery.receiver import Parcel
+from ..plugins.module_utils._delivery.receiver import OutgoingRequest
 from ..plugins.module_utils._hookd.info import find_requests
 from ..plugins.module_utils._hookd.state import LEDGER_PREFIX, is_refused, refused
 from ..plugins.module_utils._hookd.stored_webhook import request_id
-from ..plugins.module_utils._journal.sending.bundles import Bundle
+from ..plugins.module_utils._journal.sending.planned_sends import PlannedSend
 from ..plugins.module_utils._journal.storage.workspace import locked
 from ..plugins.module_utils._ledger.ledger import Ledger
 from ..plugins.module_utils._ledger.record import CC, DELIVERED, QUEUED, UNCERTAIN, Record
@@ -24,7 +24,7 @@ from .config import QUARANTINE, Route
 from .intake import Intake
 from .pace import Pace, Round
 from .progress import Progress
-from .verdicts import RejectionsStayQueued, damaged
+from .receiver_wrappers import RejectionsStayQueued, damaged
 
 _LOCK_SECONDS = 2
 _WINDOW = 1000  # How many requests one round reads.
@@ -32,7 +32,7 @@ _SMALL_WINDOW = 20  # Enough to find out whether a receiver is back.
 _REFUSALS_THAT_BLOCK = 3
 
 
-class Relay:
+class OrderedDelivery:
     """These steps are durable in turn: `dispatching`, send, outcome, remove the entry, prune the record.
 
     An answer such as 404 can be about the route or about one request, and only sending out of order would tell. So a
@@ -67,11 +67,11 @@ class Relay:
                 backlog = RouteBacklog(workspace, self._route, self._intake, self._progress, self._window)
                 backlog.read_window(self._pace)
                 # Nothing may overtake the requests in a file that could not be claimed.
-                bundles = [] if workspace.passed_over else backlog.plan.as_written()
+                planned_sends = [] if workspace.passed_over else backlog.plan.as_written()
                 if was_refused and not workspace.passed_over:
-                    self._keep_refusal_of(file, _record_id(backlog, bundles[0]) if bundles else None)
-                for bundle in bundles:
-                    if self._pace.wait_turn() or not self._relay(file, backlog, bundle, attempts):
+                    self._keep_refusal_of(file, _record_id(backlog, planned_sends[0]) if planned_sends else None)
+                for planned_send in planned_sends:
+                    if self._pace.wait_until_allowed() or not self._deliver_one(file, backlog, planned_send, attempts):
                         self.due = 0
                         break
                     self._refusals = 0
@@ -81,43 +81,43 @@ class Relay:
             self._window = _SMALL_WINDOW
             self._pace.back_off()
 
-    def _relay(self, file: LedgerFile, backlog: RouteBacklog, bundle: Bundle, attempts: Round) -> bool:
+    def _deliver_one(self, file: LedgerFile, backlog: RouteBacklog, planned_send: PlannedSend, attempts: Round) -> bool:
         """True if the request is settled, and the next one may go."""
-        record_id = _record_id(backlog, bundle)
+        record_id = _record_id(backlog, planned_send)
         with file.locked(_LOCK_SECONDS) as ledger:
             if self._is_blocked(file, ledger):
                 return False
             if record_id not in ledger.records:
                 ledger.put(record_id, Record.new(QUEUED))
-            replaced = backlog.is_replaced(bundle)
+            replaced = backlog.is_replaced(planned_send)
             if not replaced and ledger.records[record_id].state in (QUEUED, UNCERTAIN):
-                parcel = backlog.parcel(bundle)
-                attempt = damaged(parcel) if parcel.fault else self._send(file, ledger, record_id, parcel)
+                outgoing = backlog.outgoing(planned_send)
+                attempt = damaged(outgoing) if outgoing.fault else self._send(file, ledger, record_id, outgoing)
                 attempts.add(attempt)
                 self._pace.postpone(attempt.retry_after)
-                if attempt.outcome is Outcome.REJECTED and (parcel.fault or self._route.on_rejected == QUARANTINE):
+                if attempt.outcome is Outcome.REJECTED and (outgoing.fault or self._route.on_rejected == QUARANTINE):
                     # It was not processed, so a kill between these two steps only has it rejected once more.
                     ledger.put(record_id, None)
                     file.save(ledger)
-                    return backlog.reject(bundle, f"rejected: {attempt}")
+                    return backlog.reject(planned_send, f"rejected: {attempt}")
                 if attempt.outcome is Outcome.MISCONFIGURED:
                     self._count_refusal(file, ledger, record_id, attempt)
             if ledger.records[record_id].state == CC:
-                backlog.note_dismissal(bundle)
+                backlog.note_dismissal(planned_send)
             elif not replaced and ledger.records[record_id].state != DELIVERED:
                 return False
-            backlog.remove(bundle)
+            backlog.remove(planned_send)
             backlog.workspace.sync(now=True)
             ledger.put(record_id, None)
             file.save(ledger)
         return True
 
-    def _send(self, file: LedgerFile, ledger: Ledger, record_id: str, parcel: Parcel) -> Attempt:
+    def _send(self, file: LedgerFile, ledger: Ledger, record_id: str, outgoing: OutgoingRequest) -> Attempt:
         self._pace.spend()
         if self._route.on_rejected != QUARANTINE:
-            return send(file, ledger, [record_id], self._route.receiver, parcel, self._pace)
+            return send(file, ledger, [record_id], self._route.receiver, outgoing, self._pace)
         receiver = RejectionsStayQueued(self._route.receiver)
-        attempt = send(file, ledger, [record_id], receiver, parcel, self._pace)
+        attempt = send(file, ledger, [record_id], receiver, outgoing, self._pace)
         return receiver.rejection or attempt
 
     def _count_refusal(self, file: LedgerFile, ledger: Ledger, record_id: str, attempt: Attempt) -> None:
@@ -162,5 +162,7 @@ class Relay:
             self._pruned = True
 
 
-def _record_id(backlog: RouteBacklog, bundle: Bundle) -> str:
-    return request_id(backlog.newest_entry(bundle)) + (f"+{bundle.twin}" if bundle.twin else "")
+def _record_id(backlog: RouteBacklog, planned_send: PlannedSend) -> str:
+    return request_id(backlog.newest_entry(planned_send)) + (
+        f"+{planned_send.later_copies}" if planned_send.later_copies else ""
+    )

@@ -15,10 +15,10 @@ from .intake import Intake
 from .listener import Connection
 from .reading import Refused, not_stored
 from .recent_ids import repeatable_id
-from .writer import Receipt
+from .writer import StoreResult
 
 
-class Entrance(ABC):
+class RouteHandler(ABC):
     methods: tuple[str, ...]
 
     def __init__(self, route: Route, intake: Intake, token: Token) -> None:
@@ -44,10 +44,10 @@ class Entrance(ABC):
                 return repeatable_id(known)
         return f"{self._ids.getrandbits(96):024x}"
 
-    def _answer(self, receipt: Receipt) -> web.StreamResponse:
-        if receipt.refusal:
-            raise not_stored(receipt.refusal)
-        return self.route.reply.response(receipt.id, receipt.is_repeat)
+    def _answer(self, store_result: StoreResult) -> web.StreamResponse:
+        if store_result.refusal:
+            raise not_stored(store_result.refusal)
+        return self.route.reply.response(store_result.id, store_result.is_repeat)
 
 
 def stamp() -> str:

@@ -1,4 +1,4 @@
-"""A table's stacks, merged into bundles and put in order. A bundle becomes an object only when its turn comes."""
+"""A table's line groups, merged into planned sends and put in order. Each becomes an object only when it is next."""
 
 from __future__ import annotations
 
@@ -11,19 +11,19 @@ from zlib import crc32
 
 from ..formats.entry import digest
 from ..storage.failures import FAILURE_KEY_SIZE, Failures
-from .stack_table import KEY_SIZE, Place, StackTable
+from .line_group_table import KEY_SIZE, LineGroupTable, Place
 
 _SORTED_AT_ONCE = 8192
 
 
-class Bundle(NamedTuple):
+class PlannedSend(NamedTuple):
     """The entries that one send settles. The newest of them is the one that is sent."""
 
     key: bytes
     places: list[Place]  # The one with the newest entry is last.
-    twin: int  # How many later bundles are the very same bytes. Sending in order leaves this unchanged.
+    later_copies: int  # How many later planned sends are the very same bytes. Sending in order leaves this unchanged.
     directory: int  # See `Entry.mined_directory`.
-    position: int  # In the order of its `Bundles`.
+    position: int  # In the order of its `PlannedSends`.
 
     @property
     def entries(self) -> int:
@@ -36,28 +36,28 @@ def merging_key(merge_key: bytes) -> bytes:
 
 
 def lone_key(raw: bytes) -> bytes:
-    """The key for one that is not. It ends in an odd checksum, which finds a twin much quicker than the digest."""
+    """The key for one that is not. It ends in an odd checksum, which finds a copy much quicker than the digest."""
     return digest(raw)[:FAILURE_KEY_SIZE] + (crc32(raw) | 1).to_bytes(KEY_SIZE - FAILURE_KEY_SIZE, "big")
 
 
-class Bundles:
-    """In the order in which their stacks were added, or with `failures` in the order to send them.
+class PlannedSends:
+    """In the order in which their line groups were added, or with `failures` in the order to send them.
 
-    That is oldest first. Those that failed before come last, and take turns: the longest untried is first.
+    That is oldest first. Those that failed before come last, the longest untried of them first.
 
     But the mines of one directory keep their order, since a `convos` mine erases what a `session` mine wrote. There
-    a merged bundle stands where its newest entry does, so that the last mine is the one that was asked for last.
+    a merged planned send stands where its newest entry does, so that the last mine is the one that was asked for last.
     """
 
-    def __init__(self, table: StackTable, failures: Failures | None = None) -> None:
+    def __init__(self, table: LineGroupTable, failures: Failures | None = None) -> None:
         self._table = table
         self._failures = failures
-        self._twins: Counter[bytes] = Counter()  # For each key, how many more there are than one.
-        self._next_merged = array("I")  # Chains the rows of a bundle from its first. Empty while none are merged.
+        self._later_copies: Counter[bytes] = Counter()  # For each key, how many more there are than one.
+        self._next_merged = array("I")  # Chains the rows of a planned send from its first. Empty while none are merged.
         self._is_merged = bytearray()
         self._merge()
         self._waits_for: dict[int, tuple[int, int]] = {}  # A row that comes after a younger one, and how far after.
-        if failures is not None and (failures or self._is_merged or table.has_stacks):
+        if failures is not None and (failures or self._is_merged or table.has_line_groups):
             self._keep_directories_in_order(failures)
         self.failed_before = sum(bool(failures.last(key)) for key in self.keys()) if failures else 0
         starts = range(0, len(table), _SORTED_AT_ONCE) if failures is not None else ()
@@ -66,40 +66,40 @@ class Bundles:
     def __len__(self) -> int:
         return len(self._table) - self._is_merged.count(1)
 
-    def __iter__(self) -> Iterator[Bundle]:
-        table, twins = self._table, self._twins.copy()
+    def __iter__(self) -> Iterator[PlannedSend]:
+        table, later_copies = self._table, self._later_copies.copy()
         runs = (map(start.__add__, run) for start, run in self._runs.items())
-        firsts = self._first_rows() if self._failures is None else heapq.merge(*runs, key=self._turn)
+        firsts = self._first_rows() if self._failures is None else heapq.merge(*runs, key=self._sending_order)
         for position, first in enumerate(firsts):
             key, rows = table.key(first), self._rows(first)
             rows.sort(key=table.newest)
             places = [table.place(row) for row in rows]
-            yield Bundle(key[:FAILURE_KEY_SIZE], places, twins[key], table.directory(first), position)
-            if twins[key]:
-                twins[key] -= 1
+            yield PlannedSend(key[:FAILURE_KEY_SIZE], places, later_copies[key], table.directory(first), position)
+            if later_copies[key]:
+                later_copies[key] -= 1
 
     def keys(self) -> Iterator[bytes]:
         return map(self._failure_key, self._first_rows())
 
     def failed_directories(self) -> set[int]:
-        """The mined directories of the bundles that have failed, and have not been settled since."""
+        """The mined directories of the planned sends that have failed, and have not been settled since."""
         failures = self._failures
         rows = (row for row in self._first_rows() if failures.last(self._failure_key(row))) if failures else ()
         return set(map(self._table.directory, rows)) - {0}
 
-    def count_twins_in(self, other_lines: Iterable[list[bytes]]) -> None:
-        """Count entries that are not in the table as later twins, so that no two get one Idempotency-Key."""
+    def count_copies_in(self, other_lines: Iterable[list[bytes]]) -> None:
+        """Count entries that are not in the table as later copies, so that no two get one Idempotency-Key."""
         keys = map(self._table.key, range(len(self._table)))
         checksums = {int.from_bytes(key[FAILURE_KEY_SIZE:], "big") for key in keys if key[-1] & 1}
         for lines in other_lines if checksums else ():
             for line, count in Counter([line for line in lines if crc32(line) | 1 in checksums]).items():
-                self._twins[lone_key(line)] += count
+                self._later_copies[lone_key(line)] += count
 
     def _merge(self) -> None:
         for first, row in self._table.equal_rows():
             key = self._table.key(row)
             if key[-1] & 1:
-                self._twins[key] += 1
+                self._later_copies[key] += 1
                 continue
             if not self._is_merged:
                 self._is_merged, self._next_merged = bytearray(len(self._table)), array("I", [0]) * len(self._table)
@@ -121,7 +121,7 @@ class Bundles:
 
     def _sorted_run(self, start: int) -> Sequence[int]:
         """The rows are counted from `start`, so that each takes two bytes."""
-        rows = sorted(self._first_rows(slice(start, start + _SORTED_AT_ONCE)), key=self._turn)
+        rows = sorted(self._first_rows(slice(start, start + _SORTED_AT_ONCE)), key=self._sending_order)
         return array("H", [row - start for row in rows])
 
     def _first_rows(self, part: slice | None = None) -> Iterator[int]:
@@ -134,7 +134,7 @@ class Bundles:
             rows.append(self._next_merged[rows[-1]])
         return sorted(rows)
 
-    def _turn(self, first: int) -> tuple[float, tuple[float, tuple[int, int]], int]:
+    def _sending_order(self, first: int) -> tuple[float, tuple[float, tuple[int, int]], int]:
         failed = self._failures.last(self._failure_key(first)) if self._failures else 0.0
         youngest, distance = self._waits_for.get(first, (first, 0))
         return failed, self._age(youngest), distance
@@ -147,9 +147,12 @@ class Bundles:
         return min(map(table.oldest, rows)), min(map(table.start, rows))
 
 
-def with_directories_in_order(bundles: list[Bundle]) -> list[Bundle]:
-    """For bundles that a caller has rearranged. A directory keeps its places in the list, and fills them in order."""
+def with_directories_in_order(planned_sends: list[PlannedSend]) -> list[PlannedSend]:
+    """For sends that a caller has rearranged. A directory keeps its places in the list, and fills them in order."""
     by_directory = defaultdict(list)
-    for bundle in sorted(bundles, key=lambda bundle: -bundle.position):
-        by_directory[bundle.directory].append(bundle)
-    return [by_directory[bundle.directory].pop() if bundle.directory else bundle for bundle in bundles]
+    for planned_send in sorted(planned_sends, key=lambda planned_send: -planned_send.position):
+        by_directory[planned_send.directory].append(planned_send)
+    return [
+        by_directory[planned_send.directory].pop() if planned_send.directory else planned_send
+        for planned_send in planned_sends
+    ]
