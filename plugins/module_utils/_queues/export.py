@@ -75,7 +75,7 @@ class _Export:
         budget = self._budget
         try:
             for text in filter(None, map(self._text, jobs)):
-                if stopped := budget.wait_turn():
+                if stopped := budget.wait_until_allowed():
                     raise Stopped(stopped)
                 if self._paced:
                     budget.spend(text.count(b"\n"))
