@@ -5,11 +5,12 @@ from __future__ import annotations
 import base64
 import gzip
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
-from .model import Report, StoreReport
+from .model import Cause, Report, StoreReport
 
 MOST_FAILURES = 10_000
 _CUT_BY_THE_STORE = 2000  # A text of this length may have been longer.
@@ -48,11 +49,19 @@ def failures_of(report: Report) -> list[Failure]:
 
 def pack(report: Report, failures: list[Failure], most_bytes: int) -> str:
     """JSON, then gzip, then base64, which no payload can break out of. Long texts are cut until it fits."""
+    places: defaultdict[str, set[str]] = defaultdict(set)
+    for row, store in report.stores():
+        for item in store.items:
+            places[item["cause"]].add(row.name)
     facts = {
         "command": report.commands.get("recover"),
         "searched": "search" in report.only,
         "causes": {
-            cause.id: {"left": cause.left, "replayable": bool(cause.replays), "caution": cause.caution}
+            cause.id: {
+                "left": cause.left,
+                "replayable": _replays_in(cause, places[cause.cause]),
+                "caution": cause.caution,
+            }
             for cause in report.causes
             if cause.id
         },
@@ -65,6 +74,10 @@ def pack(report: Report, failures: list[Failure], most_bytes: int) -> str:
             return packed
         longest = min(width, max(len(text) for failure in failures for text in failure[3:]))
         width = max(16, int(longest * 0.9 * most_bytes / len(packed)))
+
+
+def _replays_in(cause: Cause, places: set[str]) -> bool:
+    return places <= {where for replay in cause.replays for where in replay.where}
 
 
 def _of_store(store: StoreReport, ids: dict[str, str], where: str | None) -> Iterator[Failure]:

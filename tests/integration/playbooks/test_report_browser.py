@@ -116,7 +116,7 @@ def test_it_says_what_it_cannot_see(browser, write):
     assert f"{INEXACT}. 7 more with the same cause" in page.set(cause=cause_id(DOWN)).text("#verdict")
     assert EXACT in page.set(cause=cause_id(BUG)).text("#verdict")
     assert f"{INEXACT}. 1 more are shown only in part" in page.set(search="acme").text("#verdict")
-    report.causes[1].replays = []
+    report.causes[1].replays = [CauseReplay(["another store"], [RECOVER])]
     assert Page(browser, write(report)).set(cause=cause_id(BUG)).command == ""
 
 
