@@ -1,5 +1,6 @@
 ---
-# Needs recovery_flush_queues and recovery_flush_target, and prints the command that undoes it.
+# Needs recovery_flush_queues and recovery_flush_target, or a recovery_cause or recovery_search.
+# It prints the command that undoes it.
 # The variables: ansible-doc -t role outage.recovery.flush
 
 - name: Remove messages from queues, with a backup

@@ -1,4 +1,4 @@
-"""Run one step of the roles survey, recover, flush and gate."""
+"""Run one step of the roles survey, gate, recover, flush and restore."""
 
 from __future__ import annotations
 
@@ -17,10 +17,14 @@ from ..plugin_utils._fleet.flush import Flush
 from ..plugin_utils._fleet.gate import Gate
 from ..plugin_utils._fleet.host_steps import noting_failure
 from ..plugin_utils._fleet.playbook import Playbook
+from ..plugin_utils._fleet.queue_playbook import QueuePlaybook
 from ..plugin_utils._fleet.recover import Recover
+from ..plugin_utils._fleet.restore import FlushUndo, Restore
 from ..plugin_utils._run.step import Step
 
-PLAYBOOKS = {playbook.name: playbook for playbook in (Playbook, Recover, Flush, Gate)}
+PLAYBOOKS: dict[str, type[Playbook]] = {
+    playbook.name: playbook for playbook in (Playbook, Recover, Flush, Restore, Gate)
+}
 STEPS: dict[str, Callable[..., Mapping[str, Any] | None]] = {
     "withdraw_report": publish.withdraw,
     "select_kinds": planning.select_kinds,
@@ -34,8 +38,8 @@ STEPS: dict[str, Callable[..., Mapping[str, Any] | None]] = {
     "release": noting_failure(host_steps.release, even_after_one=True),
     "await_drain": noting_failure(waits.await_drain),
     "follow_up": waits.follow_up,
-    "choose_flushers": Flush.choose_flushers,
-    "flush": Flush.flush,
+    "choose_workers": QueuePlaybook.choose_workers,
+    "work": QueuePlaybook.work,
     "survey_again": survey.survey_again,
     "report": publish.publish,
     "fail": publish.fail,
@@ -47,6 +51,11 @@ _OPTIONS = {
 }
 
 
+def _playbook(step: Step) -> Playbook:
+    undoes = step.role == Flush.name and step.settings.text(FlushUndo.run_variable)
+    return FlushUndo(step) if undoes else PLAYBOOKS[step.role](step)
+
+
 class ActionModule(ActionBase):  # type: ignore[misc]
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
@@ -55,7 +64,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         if args["stores"] is not None:
             work = partial(work, tags=args["stores"])
         try:
-            result = work(PLAYBOOKS[step.role](step)) or {}
+            result = work(_playbook(step)) or {}
         except RecoveryError as error:
             result = {"failed": True, "msg": str(error)}
         finally:

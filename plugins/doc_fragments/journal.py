@@ -49,6 +49,12 @@ options:
       - Maps a field to a value, a shell-style pattern, or a list of those. An entry must match in every field.
       - Left out, it selects every entry. Null or an empty string is an error.
     type: dict
+  search:
+    description:
+      - Only entries that have this text, whatever its case, in a field other than C(ts), in a webhook's body, or in the
+        reason why they are in the quarantine. It is plain text, and no pattern.
+    type: str
+    version_added: 1.2.0
   queued_after:
     description:
       - Only entries whose C(ts) is at or after this time. An entry without C(ts) has the date of its file.

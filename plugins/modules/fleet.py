@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: fleet
-short_description: Run one step of the roles survey, recover, flush and gate
+short_description: Run one step of the roles survey, gate, recover, flush and restore
 version_added: 1.0.0
 author: The outage.recovery maintainers (!UNKNOWN)
 description:
@@ -17,7 +17,7 @@ options:
     description: Whose step it is.
     type: str
     required: true
-    choices: [survey, recover, flush, gate]
+    choices: [survey, recover, flush, restore, gate]
   step:
     description: The step. The roles' task files show them in their order.
     type: str

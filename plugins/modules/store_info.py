@@ -33,6 +33,10 @@ options:
       queued_before:
         description: Only entries before this time.
         type: raw
+      search:
+        description: Only entries that have this text.
+        type: str
+        version_added: 1.2.0
       files:
         description: Patterns of the files to read.
         type: list

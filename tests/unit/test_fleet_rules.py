@@ -15,7 +15,7 @@ from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.recover imp
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.summary import summarise
 from ansible_collections.outage.recovery.plugins.plugin_utils._progress import showing_progress
 from ansible_collections.outage.recovery.plugins.plugin_utils._run.commands import Advice
-from ansible_collections.outage.recovery.plugins.plugin_utils._run.state import HostState, Store
+from ansible_collections.outage.recovery.plugins.plugin_utils._run.state import HostState, OrderedStore
 from ansible_collections.outage.recovery.plugins.plugin_utils._run.step import Step
 
 START = "2026-12-24T03:00:10Z"
@@ -39,7 +39,7 @@ def test_progress_is_off_where_it_would_show_or_change_something(keyword):
 
 @pytest.mark.parametrize(("oldest", "stuck"), [("2026-12-24T03:00:09Z", False), ("2026-12-24T03:00:05Z", True)])
 def test_a_hook_on_its_way_is_no_reason_for_a_hold(recover, oldest, stuck):
-    store = Store("route", "mine", 0, RouteReading(time=START, backlog=1, oldest=oldest, served=True))
+    store = OrderedStore("route", "mine", 0, RouteReading(time=START, backlog=1, oldest=oldest, served=True))
     recover.kinds["route"].plan([store])
     assert (store.has_work, store.is_stuck) == (True, stuck)
 
@@ -54,7 +54,9 @@ def test_a_hook_on_its_way_is_no_reason_for_a_hold(recover, oldest, stuck):
     ],
 )
 def test_only_hooks_that_came_later_and_are_flowing_are_excused(recover, after, remaining):
-    store = Store("route", "mine", 0, RouteReading(time=START, backlog=5), after=RouteReading(backlog=2, **after))
+    store = OrderedStore(
+        "route", "mine", 0, RouteReading(time=START, backlog=5), after=RouteReading(backlog=2, **after)
+    )
     report = summarise(recover, [HostState("web1", stores=[store])]).as_json()
     account = report["totals"]["account"]
     assert (account["delivered"], account["remaining"], report["ok"]) == (5 - remaining, remaining, not remaining)

@@ -3,15 +3,17 @@
 import json
 import shlex
 import subprocess
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 import yaml
 from ansible import context
+from ansible.parsing.splitter import parse_kv
 
 from ansible_collections.outage.recovery.plugins.module_utils._common.errors import RecoveryError
 from ansible_collections.outage.recovery.plugins.module_utils._survey.database_entries import DatabaseReading
-from ansible_collections.outage.recovery.plugins.module_utils._survey.queues import Failure, QueueReading, QueuesReading
+from ansible_collections.outage.recovery.plugins.module_utils._survey.queues import QueueReading, QueuesReading
 from ansible_collections.outage.recovery.plugins.module_utils._survey.reading import Reading
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet import waits
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.flush import Flush
@@ -21,9 +23,11 @@ from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.playbook im
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.recover import Recover
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.summary import summarise
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.variables import refuse_idle_shortcuts
+from ansible_collections.outage.recovery.plugins.plugin_utils._kinds.broker import RABBITMQ
+from ansible_collections.outage.recovery.plugins.plugin_utils._kinds.queues import QueueKind
 from ansible_collections.outage.recovery.plugins.plugin_utils._report.wording import headline, state_of
 from ansible_collections.outage.recovery.plugins.plugin_utils._run.commands import Commands, read_safeguards
-from ansible_collections.outage.recovery.plugins.plugin_utils._run.state import HostState, Store
+from ansible_collections.outage.recovery.plugins.plugin_utils._run.state import HostState, QueueStore, Store
 from ansible_collections.outage.recovery.plugins.plugin_utils._run.step import Step
 from tests.support import reports
 
@@ -49,10 +53,13 @@ def host(name, **more):
     return HostState(name, stores=[Store("journal", "/srv", 0, Reading())], **more)
 
 
-@pytest.mark.parametrize("name", ["limit", "canary", "verify", "store", "replay_options"])
+@pytest.mark.parametrize(
+    "name", ["limit", "canary", "verify", "store", "replay_options", "search", "cause", "dead_letters"]
+)
 def test_null_does_not_lift_a_bound(playbook, name):
+    recover = playbook({f"recovery_{name}": None})
     with pytest.raises(RecoveryError, match=f"recovery_{name} is null"):
-        playbook({f"recovery_{name}": None}).prepare(HostState("web1"))
+        recover.scope.check(), recover.prepare(HostState("web1"))
 
 
 @pytest.mark.parametrize("queues", [None, "", " "])
@@ -62,13 +69,13 @@ def test_a_failed_lookup_does_not_select_all_queues(playbook, queues):
 
 
 def test_an_empty_list_of_queues_selects_none(playbook):
-    (entry,) = playbook(typed={"recovery_dsn": DSN, "recovery_queues": []}).kinds["database"].listed()
+    (entry,) = playbook(typed={"recovery_dsn": DSN, "recovery_queues": []}).kinds["database"].listed().values()
     assert (entry["queues"], "all_queues" in entry) == ([], False)
 
 
 def test_an_inventorys_own_recovery_dsn_is_no_further_entry(playbook):
     def listed(*args, **more):
-        return playbook(*args, **more).kinds["database"].listed()
+        return list(playbook(*args, **more).kinds["database"].listed().values())
 
     inventory, dsn = {"recovery_databases": [ENTRY]}, {"recovery_dsn": DSN}
     assert listed({**inventory, **dsn}) == [ENTRY]
@@ -102,7 +109,7 @@ def test_what_commands_repeat_may_hold_no_secret(playbook, options):
 
 def test_a_command_does_not_give_one_hosts_rate_to_another(playbook):
     fleet = [host(f"web{rate}", safeguards={"recovery_rate": rate, "recovery_limit": 9}) for rate in (50, 5)]
-    assert Commands(playbook().step, fleet).recover().endswith("""recover -e '{"recovery_limit": 9}'""")
+    assert Commands(playbook().step, fleet).recover().endswith("recover -e recovery_limit=9")
 
 
 def test_a_command_asks_for_typed_entries_that_hold_a_secret(playbook):
@@ -115,20 +122,48 @@ def test_a_command_asks_for_typed_entries_that_hold_a_secret(playbook):
         shell = ["/bin/sh", "-c", line.replace("ansible-playbook", r"printf '%s\n'")]
         return subprocess.run(shell, env=env, capture_output=True, text=True, check=False)
 
-    assert "set it to recovery_databases" in paste().stderr
+    assert "RECOVERY_DATABASES: export it" in paste().stderr
     words = paste(RECOVERY_DATABASES=json.dumps(entries)).stdout.splitlines()
     assert yaml.safe_load(words[1]) == {"recovery_databases": entries}
 
 
-@pytest.mark.parametrize(("own", "patterns"), [({}, ["HTTP <n>", "Down <n>"]), ({"error_match": "*503"}, [])])
-def test_advice_never_widens_the_entrys_own_filter(playbook, own, patterns):
-    recover = playbook({"recovery_brokers": [{"url": "amqp://mq/", "queues": ["billing"], **own}]})
-    queue = QueueReading(backlog=3, replayable=3, failures=[Failure("HTTP <n>", 2), Failure("Down <n>", 1)])
-    kind = recover.kinds["broker"]
-    store = recover.identify(kind, 0, QueuesReading(backlog=3, instance="mq", queues={"billing": queue}))
-    advice = kind.advise("web1", store, Commands(recover.step, [HostState("web1", stores=[store])]))
-    given = [json.loads(shlex.split(one.commands[0])[-1]) for one in advice]
-    assert [one["recovery_replay_options"]["error_match"] for one in given] == patterns
+@pytest.mark.parametrize(
+    "value",
+    ["a1b2c3", "0123", "mq:5672/ (a, b)", "a=b c=d", "Zoë", "it's", 'a "b"', "a\\n", " a", "a\nb", "{{ 1 }}", "$HOME;"],
+)
+def test_ansible_reads_a_commands_text_back_unchanged(playbook, value):
+    text = shlex.split(Commands(playbook().step, []).recover(recovery_search=value))[-1]
+    given = (json.loads(text) if text.startswith("{") else parse_kv(text))["recovery_search"]
+    assert given == ({"__ansible_unsafe": value} if "{{" in value else value)
+
+
+def test_a_run_never_widens_the_entrys_own_filter(playbook):
+    entry = {"url": "amqp://mq/", "cause_ids": ["a11111", "b22222"], "search": "ann"}
+    narrowed = playbook({"recovery_brokers": [entry], "recovery_cause": "b22222,c33333"})
+    assert narrowed.kinds["broker"].entries[0]["cause_ids"] == ["b22222"]
+    with pytest.raises(RecoveryError, match="has a `search` of its own"):
+        playbook({"recovery_brokers": [entry], "recovery_search": "bob"}).kinds["broker"].to_read(0)
+
+
+def test_one_list_and_one_entry_feed_several_drivers(playbook):
+    redis = replace(
+        RABBITMQ,
+        name="redis",
+        shortcuts={"recovery_redis_url": "url"},
+        claims=lambda entry: entry["url"].startswith("redis"),
+        also_counts=lambda entry: "queues" not in entry,
+    )
+    entries = [{"url": "amqp://a/", "queues": ["work"]}, {"url": "redis://b"}, {"url": "amqp://c/"}]
+    recover = playbook({"recovery_brokers": entries}, {"recovery_redis_url": "redis://d"})
+    first, second = (QueueKind(recover.step, recover.scope, one, [RABBITMQ, redis]) for one in (RABBITMQ, redis))
+    assert (list(first.entries), list(second.entries)) == ([0, 2], [1, 2, 3])
+
+    def store(index, **queues):
+        return second.identify(index, second.entries[index], QueuesReading(instance="b", replayable=3, queues=queues))
+
+    own, counted = (store(index, work=QueueReading(backlog=3, replayable=3)) for index in (1, 2))
+    assert (second.can_move(own), second.can_move(counted), counted.before.backlog) == (True, False, 3)
+    assert (store(1).before.absent, store(2).before.absent) == (False, True)
 
 
 @pytest.mark.parametrize(
@@ -156,7 +191,7 @@ def test_jobs_that_cannot_be_followed_are_not_done(playbook):
         raise RecoveryError("The connection was lost.")
 
     recover = playbook({"recovery_databases": [ENTRY]})
-    store = Store("database", "app", 0, DatabaseReading(backlog=2), after=DatabaseReading(), receipts=["receipt"])
+    store = QueueStore("database", "app", 0, DatabaseReading(backlog=2), after=DatabaseReading(), receipts=["receipt"])
     store.done.delivered, recover.step.state.stores, recover.step.modules.call = 2, [store], lose_connection
     waits.follow_up(recover)
     report = judged(recover, store)

@@ -10,12 +10,13 @@ from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.variables i
     known_variables,
     misspelt_variables,
 )
-from ansible_collections.outage.recovery.plugins.plugin_utils._kinds.registry import KINDS
+from ansible_collections.outage.recovery.plugins.plugin_utils._kinds.registry import all_kinds
 from tests.support.ansible import ROOT
 
 UTILS = ROOT / "plugins/plugin_utils"
 SOURCES = sorted(UTILS.rglob("*.py"))
-ROLES = ("survey", "gate", "recover", "flush")
+ROLES = ("survey", "gate", "recover", "flush", "restore")
+KINDS = all_kinds(None, None)
 MAY_IMPORT = {
     "_ansible": set(),
     "_text": set(),
@@ -51,7 +52,7 @@ def test_only_the_adapter_uses_ansibles_private_attributes():
 
 
 def test_orchestration_and_reports_name_no_kind():
-    names = re.compile("|".join(rf"{kind.name}s?\b|{kind.tags[0]}" for kind in KINDS), re.IGNORECASE)
+    names = re.compile("|".join(rf"{kind.name}s?\b|{'|'.join(kind.tags)}" for kind in KINDS), re.IGNORECASE)
     files = [path for part in ("_fleet", "_report", "_run") for path in (UTILS / part).iterdir() if path.is_file()]
     files += [
         ROOT / "plugins/action/fleet.py",
@@ -81,11 +82,11 @@ def test_every_variable_is_documented():
     ],
 )
 def test_a_variable_that_resembles_an_option_is_named(name, hint):
-    warnings = misspelt_variables([kind(None) for kind in KINDS], [name])
+    warnings = misspelt_variables(KINDS, [name])
     assert [warning.endswith(f"{hint}.") for warning in warnings] == [True] * bool(hint)
 
 
 def test_a_typed_variable_is_named_whatever_it_resembles():
     names = ["recovery_dry_run", "recovery_rate", "site"]
-    warnings = misspelt_variables([kind(None) for kind in KINDS], names, typed=names)
+    warnings = misspelt_variables(KINDS, names, typed=names)
     assert warnings == ["The variable recovery_dry_run has no effect, unless the inventory uses it."]

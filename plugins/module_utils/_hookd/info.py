@@ -31,7 +31,11 @@ _JOURNAL_COUNTS = ("pending", "damaged", "quarantined", "unrecognised")
 
 
 def describe_hookd(
-    state_dir: str, samples: int = 0, payloads: bool = False, entry_times: Mapping[str, EntryTimes] | None = None
+    state_dir: str,
+    samples: int = 0,
+    payloads: bool = False,
+    entry_times: Mapping[str, EntryTimes] | None = None,
+    search: str | None = None,
 ) -> dict[str, Any]:
     """`entry_times` must have one for any route's name, as a defaultdict does."""
     if not 0 <= samples <= _MOST_SAMPLES:
@@ -42,17 +46,22 @@ def describe_hookd(
     with state:
         running, names = find_holder(state.fd) is not None, route_names(state)
     routes = {
-        name: _route(f"{state.path}/{name}", None if entry_times is None else entry_times[name]) for name in names
+        name: _route(f"{state.path}/{name}", None if entry_times is None else entry_times[name], search)
+        for name in names
     }
     for name, route in routes.items() if samples else ():
         route["samples"] = _samples(f"{state.path}/{name}", samples, payloads)
     return {"exists": True, "running": running, "routes": routes}
 
 
-def _route(path: str, entry_times: EntryTimes | None) -> dict[str, Any]:
+def _route(path: str, entry_times: EntryTimes | None, search: str | None) -> dict[str, Any]:
     with Directory.make(path) as route:
-        marker, held_by, counted = read_marker(route), holders(route), load_counts(route)
-    journals = [describe_journal(one, selection, (), entry_times, counted) for one, selection in _selections(path)]
+        marker, held_by = read_marker(route), holders(route)
+        counted = {} if search or (entry_times and entry_times.most_kept) else load_counts(route)
+    selections = _selections(path)
+    for one, selection in selections:
+        selection.search_for(search, one)
+    journals = [describe_journal(one, selection, (), entry_times, counted) for one, selection in selections]
     seen = observe_ledger(f"{path}/{LEDGER}", LEDGER_PREFIX)
     ledger = describe_ledger(seen, states=["uncertain", "dispatching"], max_records=20)
     blocked_by = [] if marker["idempotent"] else ledger["blocked_by"]

@@ -11,7 +11,11 @@ from .formats.scan import LineGroup, Minutes
 
 
 class EntryTimes:
-    def __init__(self) -> None:
+    def __init__(self, most_kept: int = 0) -> None:
+        """It keeps up to `most_kept` of the waiting entries, and as many records of the quarantine."""
+        self.kept_waiting: list[Entry] = []
+        self.kept_set_aside: list[tuple[str, dict[str, Any]]] = []
+        self.most_kept = most_kept
         self.waiting = Tally()
         self.repeats: defaultdict[str, Minutes] = defaultdict(lambda: defaultdict(int))  # Of one file, by time zone.
         self.waiting_sample: Entry | None = None
@@ -27,6 +31,8 @@ class EntryTimes:
             self.waiting.reach(line_group.oldest or file_time)
             self.waiting.reach(line_group.newest or file_time)
         self.waiting_sample = line_group.entry
+        if len(self.kept_waiting) < self.most_kept:
+            self.kept_waiting.append(line_group.entry)
 
     def end_file(self, file_time: float) -> None:
         while self.repeats:
@@ -39,3 +45,5 @@ class EntryTimes:
         if seconds:
             tally.add(seconds)
         self.set_aside_samples[cause] = record
+        if len(self.kept_set_aside) < self.most_kept:
+            self.kept_set_aside.append((cause, record))

@@ -257,7 +257,7 @@ def _require_psycopg() -> None:
     raise RecoveryError(
         f"The Python at {sys.executable} on {socket.gethostname()} {problem}. PGMQ needs psycopg 3.1 or newer: "
         f"run `{sys.executable} -m pip install 'psycopg[binary]'`. The task can also run on the controller, "
-        "with `delegate_to: localhost`."
+        "with `delegate_to: localhost` in a task or `run_on: controller` in an inventory's entry."
     )
 
 

@@ -8,14 +8,14 @@ from dataclasses import replace
 from .._common.errors import RecoveryError
 from .._queues.census import Census, Look, QueueCount
 from .._queues.jobs.job import stamp
+from .._queues.jobs.labels import cause_id
 from .._queues.operations import Connect, connected
 from .._queues.options import InfoOptions
-from .entries import SHOW_PAYLOADS, Entry, validated
+from .entries import SHOW_PAYLOADS, Entry, items_wanted, validated
 from .queues import FollowUp, QueueReading, QueuesReading
 from .reading import CauseDetail, Reading, Sample
 
 NOT_LOOKED_AT = "failures that were not looked at"
-MOST_ITEMS = 10_000
 _BACKUPS_SHOWN = 3
 
 
@@ -27,7 +27,7 @@ def read_queues(connect: Connect, options: InfoOptions, entry: Entry, address: s
     """An entry with `receipts` asks what has become of replayed jobs."""
     reading = QueuesReading(address=address)
     all_queues = bool(validated(entry, {"all_queues": {"type": "bool"}})["all_queues"])
-    look = Look(True, all_queues, MOST_ITEMS * options.payloads, entry.get("backup"))
+    look = Look(True, all_queues, items_wanted(entry), entry.get("backup_of"))
     try:
         with connected(connect, options) as driver:
             if "receipts" in entry:
@@ -35,18 +35,18 @@ def read_queues(connect: Connect, options: InfoOptions, entry: Entry, address: s
                 for receipt in entry["receipts"]:
                     reading.follow_up.add(driver.follow_up(receipt))
             else:
-                _fill(reading, driver.census(options, look))
+                _fill(reading, driver.census(options, look), entry)
     except RecoveryError as error:
         return [QueuesReading(error=str(error), address=address)]
     return [reading]
 
 
-def _fill(reading: QueuesReading, census: Census) -> None:
+def _fill(reading: QueuesReading, census: Census, entry: Entry) -> None:
     reading.instance, reading.unknown = f"{census.instance} {reading.address}", census.unknown
     reading.backups, reading.set_aside = sorted(census.backups), census.set_aside
     reading.dead_letter_queues = census.dead_letter_queues
     reading.queues = {name: _queue(found) for name, found in census.queues.items()}
-    reading.items = [item for found in census.queues.values() for item in found.summary.items][:MOST_ITEMS]
+    reading.show([item for found in census.queues.values() for item in found.summary.items], entry)
     reading.add_up(reading.queues)
     reading.faults = [problem.detail for problem in census.problems if problem.closes_gate]
     latest = sorted(census.backups.items(), key=lambda pair: -(pair[1] or math.inf))[:_BACKUPS_SHOWN]
@@ -79,7 +79,8 @@ def _queue(found: QueueCount) -> QueueReading:
 
     for label, series in summary.by_label.items():
         sample = None if series.body is None else Sample.of(series.sample["error"], series.body)
-        add(label, series.count, CauseDetail.of_jobs(label, series.deaths.timeline(), sample, series.replayable))
+        selects = {"cause_ids": [cause_id(label)]} if series.replayable else None
+        add(label, series.count, CauseDetail(series.deaths.timeline(), sample, selects))
     for label, count in found.other_causes.items():
         add(label, count, CauseDetail())
     add(NOT_LOOKED_AT, queue.backlog - sum(found.other_causes.values()) - summary.examined, CauseDetail())

@@ -12,6 +12,11 @@ from .._common.errors import RecoveryError
 Entry = dict[str, Any]  # Options as the user typed them, on their way to a module.
 SHOW_PAYLOADS = "show_payloads"  # The playbooks add this key for recovery_payloads.
 MUST_EXIST = {"must_exist": {"type": "bool"}}
+MOST_ITEMS, MOST_MATCHES = 10_000, 100  # Of one store, that the report describes one by one.
+
+
+def items_wanted(entry: Entry) -> int:
+    return MOST_ITEMS if SHOW_PAYLOADS in entry else MOST_MATCHES if "search" in entry else 0
 
 
 def only(entry: Mapping[str, Any], *keys: str) -> Entry:

@@ -9,10 +9,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._common.directory import Directory
 from .._common.errors import RecoveryError
+from .._common.text import printable
+from .._common.times import format_seconds
 from .._journal.entry_times import EntryTimes
 from .._journal.formats.entry import Entry as JournalEntry
 from .._journal.info import describe_journal
@@ -20,8 +22,11 @@ from .._journal.selecting.selection import Selection, journal_options
 from .._journal.storage import quarantine
 from .._journal.storage.audit import AuditedRun, audited_runs
 from .decisions import MOST_DECISIONS
-from .entries import MUST_EXIST, SHOW_PAYLOADS, Entry, refuse_absent, validated
+from .entries import MUST_EXIST, SHOW_PAYLOADS, Entry, items_wanted, refuse_absent, validated
 from .reading import CauseDetail, Decision, Reading, Sample
+
+if TYPE_CHECKING:
+    from .._queues.jobs.summary import Item
 
 
 @dataclass
@@ -32,7 +37,7 @@ class JournalReading(Reading):
 
 def read(entry: Entry) -> list[Reading]:
     params = validated(entry, {**journal_options(), **MUST_EXIST})
-    entry_times = EntryTimes()
+    entry_times = EntryTimes(items_wanted(entry))
     info = describe_journal(params["path"], Selection(params), entry_times=entry_times)
     if not info["parent_exists"]:
         raise RecoveryError(info["warnings"][0])
@@ -46,7 +51,7 @@ def read(entry: Entry) -> list[Reading]:
         return [JournalReading(absent=True)]
     reading = JournalReading(held_back=info["held_back"], stranger_files=info["stranger_files"], notes=info["warnings"])
     count_entries(reading, info)
-    date_entries(reading, entry_times, entry)
+    date_entries(reading, entry_times, entry, "journal")
     add_audit(reading, params["path"])
     return [reading]
 
@@ -62,7 +67,7 @@ def count_entries(reading: Reading, info: Mapping[str, Any]) -> None:
     reading.causes.update(causes)
 
 
-def date_entries(reading: Reading, entry_times: EntryTimes, entry: Entry) -> None:
+def date_entries(reading: Reading, entry_times: EntryTimes, entry: Entry, kind: str) -> None:
     shows, waiting = SHOW_PAYLOADS in entry, entry_times.waiting_sample
     sample = Sample.of(None, _payload_of(waiting)) if waiting and shows else None
     reading.queued = CauseDetail(entry_times.waiting.timeline(), sample)
@@ -73,6 +78,26 @@ def date_entries(reading: Reading, entry_times: EntryTimes, entry: Entry) -> Non
             sample=Sample.of(str(record.get("reason")), _payload_of(aside) if aside else None) if shows else None,
             selects={"cause": cause} if aside and cause == quarantine.cause_of(record) else None,
         )
+    items = [_item(one, "journal", f"waiting in a {kind}", None) for one in entry_times.kept_waiting]
+    for cause, record in entry_times.kept_set_aside:
+        if aside := quarantine.entry_of(record):
+            items.append(_item(aside, "quarantine", f"quarantined: {cause}", str(record.get("reason"))))
+    reading.show(items, entry)
+
+
+def _item(entry: JournalEntry, place: str, cause: str, error: str | None) -> Item:
+    sample, name = Sample.of(error, _payload_of(entry)), entry.fields.get("event") if entry.is_webhook else None
+    own_id = entry.fields.get("id", entry.id) if not entry.envelope else entry.id
+    return {
+        "queue": place,
+        "id": printable(str(own_id), 200),
+        "name": printable(str(name), 200) if name else None,
+        "time": format_seconds(entry.time) if entry.time else None,
+        "cause": cause,
+        "error": sample.error,
+        "payload": sample.payload or "",
+        "headers": "{}",
+    }
 
 
 def _payload_of(entry: JournalEntry) -> str:

@@ -13,12 +13,13 @@ from .._common.text import printable
 from .._common.timeline import Tally, Timeline
 from .._common.times import parse_stamp
 from .._ledger.info import describe_ledger, observe_ledger
+from .._ledger.ledger import Ledger
 from .._ledger.record import DISPATCHING, QUEUED, UNCERTAIN
 from .._ledger.service import marker_name
 from .._ledger.store import ledger_options
 from .decisions import read_decisions
-from .entries import MUST_EXIST, Entry, refuse_absent, validated
-from .reading import CauseDetail, Reading
+from .entries import MOST_MATCHES, MUST_EXIST, Entry, refuse_absent, validated
+from .reading import CauseDetail, Match, Reading
 from .records import Record
 
 
@@ -44,10 +45,20 @@ class LedgerReading(Reading):
             for record in records
         ]
         self.blocked_by = {doubt.id: doubt.attempt for doubt in self.doubts}
+        self.blocked_stamps = {doubt.id: doubt.stamp for doubt in self.doubts}
         self.causes.update(Counter(_cause(doubt) for doubt in self.doubts))
         for cause in {_cause(doubt) for doubt in self.doubts}:
             stamps = (doubt.stamp for doubt in self.doubts if _cause(doubt) == cause)
             self.details[cause] = CauseDetail(_timeline(stamps))
+
+    def keep_to_matches(self) -> None:
+        """After a search. What blocks the store still says why the matches wait, and is no cause of its own."""
+        self.uncertain = min(self.uncertain, self.backlog)
+        matched = {match.id for match in self.matches}
+        others = Counter(_cause(doubt) for doubt in self.doubts if doubt.id not in matched)
+        self.causes = dict(Counter(self.causes) - others)
+        self.details = {cause: detail for cause, detail in self.details.items() if cause in self.causes}
+        self.doubts = self.doubts if self.backlog else []
 
 
 def read(entry: Entry) -> list[Reading]:
@@ -76,7 +87,22 @@ def read(entry: Entry) -> list[Reading]:
         queued=CauseDetail(_timeline(seen.ledger.stamps(QUEUED, DISPATCHING, UNCERTAIN))),
     )
     reading.block(record for record in info["records"] if record["id"] in (*info["blocked_by"], *stale))
+    if "search" in entry:
+        _search(reading, seen.ledger, str(entry["search"]).lower())
     return [reading]
+
+
+def _search(reading: LedgerReading, ledger: Ledger, text: str) -> None:
+    """A ledger has no payloads, so this looks in the ids that are not delivered."""
+    records = [(one, ledger.records[one]) for one in ledger.ids(QUEUED, DISPATCHING, UNCERTAIN) if text in one.lower()]
+    causes = {doubt.id: _cause(doubt) for doubt in reading.doubts}
+    reading.backlog, reading.oldest = len(records), records[0][1].stamp if records else None
+    reading.queued = CauseDetail(_timeline(record.stamp for dummy, record in records))
+    reading.matches = [
+        Match(record.state, printable(one), record.stamp, causes.get(one, "waiting in a ledger"))
+        for one, record in records[:MOST_MATCHES]
+    ]
+    reading.keep_to_matches()
 
 
 def _timeline(stamps: Iterable[str]) -> Timeline | None:

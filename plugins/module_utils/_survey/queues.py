@@ -76,6 +76,14 @@ class QueuesReading(Reading):
     set_aside: int = 0
     follow_up: FollowUp | None = None  # Only in the answer to an entry that has `receipts`.
 
+    def found_queues(self) -> dict[str, list[str]]:
+        """The dead-letter queues that are only counted, each with the work queues whose failures it holds."""
+        found: dict[str, list[str]] = {}
+        for source, name in sorted((source, name) for name, queue in self.queues.items() for source in queue.unmapped):
+            if source != name:
+                found.setdefault(source, []).append(name)
+        return found
+
     def add_up(self, names: Iterable[str]) -> None:
         """Make the totals those of these queues."""
         queues = [self.queues[name] for name in names if name in self.queues]
@@ -85,9 +93,6 @@ class QueuesReading(Reading):
             setattr(self, stamp, min(filter(None, (getattr(queue, stamp) for queue in queues)), default=None))
         self.causes = dict(sum((Counter(queue.causes) for queue in queues), Counter[str]()))
         self.details = joined(queue.details for queue in queues)
-        if len(self.causes) == 1 and 0 < (self.replayable or 0) <= self.backlog:
-            for detail in self.details.values():
-                detail.selects = detail.selects or {}  # Whatever it is, a replay takes nothing else.
 
 
 def joined(parts: Iterable[Mapping[str, CauseDetail]]) -> dict[str, CauseDetail]:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from .._common.text import printable
 from .._common.timeline import Timeline
 from .._common.times import format_time, now, parse_stamp
-from .._queues.jobs.labels import cause_id
-from .._queues.jobs.summary import Item
-from .entries import Entry
+from .entries import MOST_ITEMS, MOST_MATCHES, SHOW_PAYLOADS, Entry
 from .records import Record
+
+if TYPE_CHECKING:
+    from .._queues.jobs.summary import Item
 
 _LONGEST_SAMPLE = 2000
 
@@ -37,9 +39,15 @@ class CauseDetail(Record):
     caution: str | None = None  # What must hold before a replay, as the first half of a sentence.
     id: str | None = None  # The controller sets it, before it masks the secrets in the cause's label.
 
-    @classmethod
-    def of_jobs(cls, label: str, timeline: Timeline | None, sample: Sample | None, replayable: int) -> CauseDetail:
-        return cls(timeline, sample, {"cause_ids": [cause_id(label)]} if replayable else None)
+
+@dataclass
+class Match(Record):
+    """One item that has the text of the entry's `search`. It holds nothing of its payload."""
+
+    place: str  # Its queue, or its part of the store.
+    id: str | None
+    time: str | None
+    cause: str
 
 
 @dataclass
@@ -72,6 +80,7 @@ class Reading(Record):
     unrecognised_files: list[str] = field(default_factory=list)
     uncertain: int = 0  # The part of the backlog that blocks the rest.
     blocked_by: dict[str, int] = field(default_factory=dict)  # The first of those ids, each with its attempt.
+    blocked_stamps: dict[str, str] = field(default_factory=dict)  # The same ids, each with its `expected_stamp`.
     held_by: list[str] = field(default_factory=list)
     served: bool = False  # A running process sends the backlog by itself.
     stopped_by_recover: bool = False
@@ -84,6 +93,7 @@ class Reading(Record):
     details: dict[str, CauseDetail] = field(default_factory=dict)  # For the keys of `causes`.
     queued: CauseDetail | None = None  # When the backlog arose, if its items have no causes.
     items: list[Item] = field(default_factory=list)  # Some of the backlog, if the entry has SHOW_PAYLOADS.
+    matches: list[Match] = field(default_factory=list)
     decisions: list[Decision] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)  # What is wrong with the store itself. Each closes the gate.
     unknown: list[str] = field(default_factory=list)  # The parts that could not be counted, each as a sentence.
@@ -97,6 +107,21 @@ class Reading(Record):
     @property
     def waiting_age(self) -> float | None:
         return self._seconds_since(self.oldest_waiting)
+
+    @property
+    def expires_in(self) -> float | None:
+        """Seconds until `expires_at`."""
+        return self.seconds_until(self.expires_at) if self.backlog else None
+
+    def seconds_until(self, stamp: str | None) -> float | None:
+        seconds = self._seconds_since(stamp)
+        return None if seconds is None else max(0, -seconds)
+
+    def show(self, items: list[Item], entry: Entry) -> None:
+        """Keep as much of them as the entry asks for."""
+        self.items = items[:MOST_ITEMS] if SHOW_PAYLOADS in entry else []
+        if "search" in entry:
+            self.matches = [Match(one["queue"], one["id"], one["time"], one["cause"]) for one in items[:MOST_MATCHES]]
 
     def caught_up(self, earlier: Reading) -> bool:
         """Whether all that waited in `earlier` is gone. Under traffic, the backlog of a served store is never 0.

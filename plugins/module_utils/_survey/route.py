@@ -14,7 +14,7 @@ from .._common.text import some
 from .._hookd.info import describe_hookd
 from .._journal.entry_times import EntryTimes
 from .decisions import read_decisions
-from .entries import Entry
+from .entries import Entry, items_wanted
 from .journal import add_audit, count_entries, date_entries
 from .ledger import LedgerReading
 from .reading import Reading
@@ -28,15 +28,17 @@ class RouteReading(LedgerReading):
 
 def read(entry: Entry) -> list[Reading]:
     state_dir = entry["path"]
-    entry_times: defaultdict[str, EntryTimes] = defaultdict(EntryTimes)
-    hookd = describe_hookd(state_dir, entry_times=entry_times)
+    entry_times: defaultdict[str, EntryTimes] = defaultdict(lambda: EntryTimes(items_wanted(entry)))
+    hookd = describe_hookd(state_dir, entry_times=entry_times, search=entry.get("search"))
     if not hookd["exists"]:
         raise RecoveryError(f"{state_dir} does not exist. Is hookd installed here, with that state_dir?")
     if not hookd["routes"]:
         raise RecoveryError(f"{state_dir} has no routes. Is it hookd's state_dir, and may this user read it?")
     readings = [_route(name, route, hookd["running"]) for name, route in hookd["routes"].items()]
     for reading in readings:
-        date_entries(reading, entry_times[reading.route], entry)
+        date_entries(reading, entry_times[reading.route], entry, "route")
+        if "search" in entry:
+            reading.keep_to_matches()
         add_audit(reading, os.path.join(state_dir, reading.route, JOURNAL))
     return list(readings)
 

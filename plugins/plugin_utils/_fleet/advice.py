@@ -8,19 +8,38 @@ from typing import Any
 
 from ...module_utils._survey.reading import Reading
 from .._kinds.kind import StoreKind
+from .._report.model import Report
 from .._run.commands import Advice, Commands
-from .._run.state import HOLDER, HostState, Store
+from .._run.state import HOLDER, HostState, QueueStore, Store
 from .._text import few
 from .sharing import distinct_stores
 
 Kinds = Mapping[str, StoreKind[Any]]
 _MOST_OF_A_TOPIC = 2
+_MOST_CAUSES = 10  # That get advice. The report has the commands of all.
 
 
 def advise_on_stores(kinds: Kinds, fleet: Sequence[HostState], commands: Commands) -> list[Advice]:
     """What many hosts have in common is said once."""
     found = [one for host, store in _known(fleet) for one in kinds[store.kind].advise(host, store, commands)]
     return list({(advice.why, *advice.commands): advice for advice in found}.values())
+
+
+def advise_on_causes(report: Report, fleet: Sequence[HostState]) -> list[Advice]:
+    """In the report's order. A cause that is all there is gets none, if a plain recover would replay it."""
+    stores = [store for dummy, store in _known(fleet)]
+    causes = [cause for cause in report.causes if cause.left]
+    if len(causes) == 1 and not report.waiting and causes[0].left == sum(s.latest.replayable or 0 for s in stores):
+        return []
+    advice = []
+    for cause in [cause for cause in causes if cause.replays][:_MOST_CAUSES]:
+        (replay,) = cause.replays
+        why = f"Replay the {cause.left} of {few(replay.where)} with the cause: {cause.cause}"
+        why = f"{cause.caution}, r{why[1:]}" if cause.caution else why
+        if any(cause.cause in s.latest.causes and s.latest.backlog for s in stores if not isinstance(s, QueueStore)):
+            why += ". What else waits there is sent too"
+        advice.append(Advice("replay_cause", why, replay.commands, last=True))
+    return advice
 
 
 def varied(advice: Sequence[Advice]) -> list[Advice]:

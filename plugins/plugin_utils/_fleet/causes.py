@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...module_utils._common.timeline import Timeline, added, overlaid
 from ...module_utils._queues.jobs.labels import cause_id
+from ...module_utils._survey.queues import QueuesReading
 from ...module_utils._survey.reading import CauseDetail, Reading
 from .._report.model import Cause, CauseReplay, Report, SampleReport
 from .._report.outage import judge_outage
@@ -55,7 +55,14 @@ def explain(playbook: Playbook, report: Report, fleet: Sequence[HostState], comm
         details = (detail for one in by_cause[cause.cause] for detail in (one.before, one.now) if detail)
         cause.id = next((detail.id for detail in details if detail.id), None) or cause_id(cause.cause)
         _describe(cause, by_cause[cause.cause])
-        cause.replays = _replays(playbook, cause.cause, by_cause[cause.cause], commands)
+        cause.expires_in = _expires_in(cause.cause, by_cause[cause.cause])
+        where = [one.where for one in by_cause[cause.cause] if one.now and one.now.selects is not None]
+        if where:
+            cause.replays = [CauseReplay(list(dict.fromkeys(where)), [commands.recover(recovery_cause=cause.id)])]
+    # The one that expires first leads, and then the largest.
+    expiring = [cause for cause in report.causes if cause.expires_in is not None]
+    first = min(expiring, key=lambda cause: cause.expires_in or 0, default=None)
+    report.causes.sort(key=lambda cause: cause is not first)
     report.waiting = [_waiting(playbook, name, seen, commands) for name, seen in by_kind.items()]
     report.commands = {"recover": commands.recover(), "flush": commands.playbook("flush")}
     report.outage = judge_outage(report)
@@ -76,18 +83,15 @@ def _describe(cause: Cause, seen: Sequence[_Sighting]) -> None:
     cause.caution = next((detail.caution for dummy, detail in details if detail.caution), None)
 
 
-def _replays(playbook: Playbook, label: str, seen: Sequence[_Sighting], commands: Commands) -> list[CauseReplay]:
-    """Hosts that have the cause in a store of the same name share one command."""
-    alike: defaultdict[tuple[str, str, str | None, str], list[_Sighting]] = defaultdict(list)
-    for one in seen:
-        if one.now and one.now.selects is not None:
-            alike[one.store.kind, one.store.name, one.store.shared_as, json.dumps(one.now.selects)].append(one)
-    replays = []
-    for group in alike.values():
-        store, hosts = group[0].store, list(dict.fromkeys(one.host for one in group))
-        lines = playbook.kinds[store.kind].replay_cause(hosts, store, store.latest.details[label], commands)
-        replays += [CauseReplay(list(dict.fromkeys(one.where for one in group)), lines)] if lines else []
-    return replays
+def _expires_in(label: str, seen: Sequence[_Sighting]) -> float | None:
+    readings = (one.store.latest for one in seen if isinstance(one.store.latest, QueuesReading))
+    seconds = [
+        reading.seconds_until(queue.expires_at)
+        for reading in readings
+        for queue in reading.queues.values()
+        if label in queue.causes
+    ]
+    return min((one for one in seconds if one is not None), default=None)
 
 
 def _waiting(playbook: Playbook, name: str, seen: Sequence[_Sighting], commands: Commands) -> Cause:

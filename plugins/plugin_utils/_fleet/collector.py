@@ -6,13 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
-from .._kinds.queues import QueueKind
 from .._report.files import replace_file
 from .._report.metrics import marked_unfinished, render_metrics
 from .._report.model import Report
 from .._text import one_line
-from .flush import Flush
+from .narrowing import is_one_off
 from .playbook import Playbook
+from .queue_playbook import QueuePlaybook
 
 _MODE = 0o644  # Whatever the umask, as the collector runs as another user.
 
@@ -34,9 +34,9 @@ class MetricsFile:
 
     def write(self, report: Report) -> list[str]:
         """Returns warnings. A failure leaves the verdict alone: the alert on the last run's age makes it known."""
-        queue_kinds = [name for name, kind in self._playbook.kinds.items() if isinstance(kind, QueueKind)]
+        reads_all = not isinstance(self._playbook, QueuePlaybook) and not is_one_off(self._playbook)
         try:
-            self._replace(render_metrics(report, self._labels, queue_kinds, not isinstance(self._playbook, Flush)))
+            self._replace(render_metrics(report, self._labels, self._playbook.queue_kinds, reads_all))
         except OSError as error:
             return [
                 f"The metrics cannot be written to {one_line(str(self.path))}: {error.strerror}. "

@@ -10,11 +10,12 @@ from ...module_utils._survey.reading import Reading
 from .._kinds.kind import GateLimit
 from .._report.model import Report
 from .._run.commands import Advice, Commands
+from .._run.scope import NARROWING
 from .._run.settings import UNLIMITED
 from .._run.state import HostState, Store
 from .._text import span
 from .playbook import Playbook
-from .survey import read_into
+from .reading import read_into
 from .symptoms import obstacles, symptoms
 
 _QUARANTINED = GateLimit("recovery_gate_max_quarantined", "quarantined or damaged", 0)
@@ -26,8 +27,11 @@ _POLL_SECONDS = 2
 class Gate(Playbook):
     name = "gate"
     verdicts = ("open", "CLOSED")
+    narrowed_by = ()  # A filter that was meant for a recover must not open it.
 
     def prepare(self, state: HostState) -> None:
+        for name in sorted(self.step.settings.typed.intersection(NARROWING)):
+            state.warnings.append(f"{name} does not narrow the gate, which judges all that the inventory lists.")
         limits = [_QUARANTINED, _UNRECOGNISED, _AGE, *(kind.gate_limit for kind in self.kinds.values())]
         state.limits = {limit.variable: self._limit(limit) for limit in limits}
         end = self.step.deadline("recovery_gate_wait")

@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ...module_utils._common.errors import RecoveryError
-from ...module_utils._survey.reading import Reading
-from .._kinds.kind import StoreKind
-from .._run.state import Store
+from .._kinds.resolving import ResolvingKind
+from .._run.state import OrderedStore
 from .playbook import Playbook
 
 
@@ -33,34 +32,34 @@ def give_up(playbook: Playbook) -> None:
 
 def pause(playbook: Playbook) -> None:
     if any(store.is_stuck for store in playbook.step.state.stores):
-        for kind, stores in _by_kind(playbook, lambda store: True):
+        for kind, stores in _by_kind(playbook, playbook.step.state.ordered_stores):
             kind.pause(stores)
 
 
 def recover_stores(playbook: Playbook) -> None:
-    play = os.getppid()
-    for kind, stores in _by_kind(playbook, lambda store: store.has_work or store.has_decisions):
-        for store in stores:
+    """Ordered stores come first, as decisions on them take no time."""
+    play, stores = os.getppid(), playbook.step.state.readable
+    for store in sorted(stores, key=lambda store: not isinstance(store, OrderedStore)):
+        if store.needs_recover:
             if os.getppid() != play:  # Ansible's workers outlive a play that was killed.
                 raise RecoveryError("The play was killed.")
-            kind.recover(store)
+            playbook.kinds[store.kind].recover(store)
 
 
 def release(playbook: Playbook) -> None:
     """Tries everything, whatever fails."""
-    owed = _by_kind(playbook, lambda store: store.owes_release)
+    owed = _by_kind(playbook, [store for store in playbook.step.state.ordered_stores if store.owes_release])
     problems = [problem for kind, stores in owed for problem in kind.release(stores)]
     if problems:
         raise RecoveryError(" ".join(dict.fromkeys(problems)))
 
 
 def _by_kind(
-    playbook: Playbook, wanted: Callable[[Store[Reading]], bool]
-) -> Iterator[tuple[StoreKind[Any], list[Store[Reading]]]]:
-    for kind in sorted(playbook.kinds.values(), key=lambda kind: not kind.recovers_first):
-        stores = [store for store in playbook.step.state.readable if store.kind == kind.name and wanted(store)]
-        if stores:
-            yield kind, stores
+    playbook: Playbook, stores: list[OrderedStore[Any]]
+) -> Iterator[tuple[ResolvingKind[Any], list[OrderedStore[Any]]]]:
+    for name, kind in playbook.resolving_kinds.items():
+        if own := [store for store in stores if store.kind == name]:
+            yield kind, own
 
 
 def _give_up(playbook: Playbook, message: str) -> None:

@@ -32,28 +32,21 @@ def select_kinds(playbook: Playbook) -> dict[str, object]:
 def plan(playbook: Playbook, state: HostState) -> None:
     """Also refuses the settings that would otherwise fail half-way through the host."""
     settings = playbook.step.settings
-    settings.refuse_null("recovery_canary", "recovery_limit", "recovery_verify", "recovery_replay_options")
+    settings.refuse_null("recovery_canary", "recovery_limit", "recovery_verify")
     for name in ("recovery_health_timeout", "recovery_drain_timeout", "recovery_verify"):
         settings.seconds(name)
     for name in ("recovery_canary", "recovery_limit"):
         settings.count(name)
     dummy = settings.rate, settings.operator, settings.text("recovery_run_id")
-    keep_named_store(playbook, state)
     for name in state.kinds:
         kind = playbook.kinds[name]
         if any(store.kind == name for store in state.stores):
             # An option that is meant to narrow a replay must not leave another kind to replay everything.
-            check_entry(playbook.overrides(), kind.entry_options(), f"For {kind.variable}, recovery_replay_options")
+            check_entry(playbook.scope.options, kind.entry_options(), f"For {kind.variable}, recovery_replay_options")
         kind.plan([store for store in state.readable if store.kind == name])
     if settings.switch("recovery_resolve_only"):
         if not settings.mappings("recovery_resolve"):
             raise RecoveryError("recovery_resolve_only is true, but recovery_resolve has no decision.")
         state.stores = [store for store in state.stores if store.path in state.decided_paths]
-        for store in state.stores:
+        for store in state.ordered_stores:
             store.has_work = store.owes_release = False
-
-
-def keep_named_store(playbook: Playbook, state: HostState) -> None:
-    playbook.step.settings.refuse_null("recovery_store")
-    name = playbook.step.settings.text("recovery_store")
-    state.stores = [store for store in state.stores if name in (None, store.name)]

@@ -28,6 +28,7 @@ from .advice import advise_on_unknown
 from .causes import explain
 from .collector import MetricsFile
 from .gate import Gate
+from .narrowing import is_one_off, refuse_unknown_names
 from .notifying import notify
 from .playbook import Playbook
 from .sharing import apportion
@@ -52,7 +53,7 @@ def publish(playbook: Playbook) -> dict[str, Any]:
     for row in report.rows:  # A shared store's problem is that of the hosts that list it.
         for host in row.hosts if row.status != "ok" else ():
             failures.setdefault(host, one_line(str(findings(row)[0])))
-    if _is_last_batch(playbook, report, failures):
+    if _is_last_batch(playbook, report, failures) and not _is_question(playbook):
         metrics = MetricsFile(playbook, directory, name)
         files["prom"] = str(metrics.path)
         step.modules.warn(metrics.write(report))
@@ -84,7 +85,13 @@ def withdraw(playbook: Playbook) -> None:
     """
     directory, name = _directory(playbook.step), _file_name(playbook)
     remove_files(directory, name)
-    MetricsFile(playbook, directory, name).mark_unfinished()
+    if not _is_question(playbook):
+        MetricsFile(playbook, directory, name).mark_unfinished()
+
+
+def _is_question(playbook: Playbook) -> bool:
+    """A search is no news, and must not take the place of the scheduled survey's metrics."""
+    return not playbook.outcomes and is_one_off(playbook)
 
 
 def _report(playbook: Playbook) -> Report:
@@ -96,9 +103,11 @@ def _report(playbook: Playbook) -> Report:
     for state in everyone:
         state.reported = True
     fleet = [state for state in everyone if state.stores or state.unknown]
+    if not playbook.outcomes:  # The others have done that before they changed anything.
+        refuse_unknown_names(playbook, everyone)
     if not later and not fleet:
         _refuse_empty_run(playbook, everyone)
-    apportion(playbook.kinds, fleet)
+    apportion(fleet)
     report = summarise(playbook, fleet)
     report.started, report.finished = min(state.started for state in everyone), format_time(now())
     report.operator = settings.get("recovery_operator") or default_operator()
@@ -109,11 +118,13 @@ def _report(playbook: Playbook) -> Report:
     report.warnings = list(dict.fromkeys(warning for state in everyone for warning in state.warnings))
     playbook.judge(report)
     commands = Commands(step, everyone, _tags(playbook))
+    explain(playbook, report, fleet, commands)
     advice = [*advise_on_unknown(fleet, commands), *playbook.advise(report, fleet, commands)]
     report.next = [NextStep(one.topic, one.why, one.commands) for one in advice]
     if any(one.commands for one in advice):
-        report.warnings += warn_of_left_out(step, known_variables(playbook.kinds.values()))
-    explain(playbook, report, fleet, commands)
+        left_out = warn_of_left_out(step, known_variables(playbook.kinds.values()))
+        report.warnings += left_out
+        step.modules.warn(left_out)
     report.history = earlier_runs(_directory(step), report)
     return report
 
@@ -122,12 +133,12 @@ def _refuse_empty_run(playbook: Playbook, everyone: list[HostState]) -> None:
     """Tags may well select a kind that these hosts do not have."""
     settings = playbook.step.settings
     if not any(state.lists_stores for state in everyone):
-        lists = ", ".join(kind.variable for kind in playbook.kinds.values())
+        lists = ", ".join(dict.fromkeys(kind.variable for kind in playbook.kinds.values()))
         raise RecoveryError(
             f"None of these hosts configures a store, so there is nothing to go by. Set one of {lists}."
         )
     for variable in ("recovery_store", "recovery_resolve_only"):
-        if playbook.outcomes and settings.get(variable):
+        if settings.get(variable) and (playbook.outcomes or variable in playbook.scope.given):
             raise RecoveryError(
                 f"With {variable}, no store of these hosts is selected. Nothing was changed. "
                 "The survey shows the stores' names and paths."
@@ -145,10 +156,11 @@ def _part(playbook: Playbook) -> dict[str, str]:
     """What narrows this run."""
     settings = playbook.step.settings
     part = {"hosts": settings.get("ansible_limit"), "tags": ", ".join(_tags(playbook))}
-    if playbook.outcomes:
-        part["store"] = settings.get("recovery_store")
-        part["options"] = ", ".join(playbook.overrides())
-        part["paths"] = few(playbook.only_paths())
+    for name in playbook.scope.given:
+        value = settings.get(name)
+        what = name.removeprefix("recovery_").removeprefix("replay_").replace("_", " ")
+        part[what] = ", ".join(map(str, value)) if isinstance(value, (list, dict)) else value
+    part["paths"] = few(playbook.only_paths())
     return {what: str(value) for what, value in part.items() if value}
 
 

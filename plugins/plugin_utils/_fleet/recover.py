@@ -8,7 +8,6 @@ from functools import cached_property, partial
 
 from ...module_utils._common.text import some
 from ...module_utils._common.times import now
-from ...module_utils._survey.entries import Entry
 from ...module_utils._survey.reading import Reading
 from .._report.model import Report
 from .._run.commands import Advice, Commands
@@ -23,9 +22,6 @@ class Recover(Playbook):
     name = "recover"
     verdicts = ("done", "FAILED")
     outcomes = ("delivered", "merged", "excluded", "quarantined", "uncertain", "remaining")
-
-    def overrides(self) -> Entry:
-        return self.step.settings.mapping("recovery_replay_options")
 
     @cached_property
     def _only_resolves(self) -> bool:
@@ -74,11 +70,13 @@ class Recover(Playbook):
         elif stuck or unconfirmed or report.unparsed_sources:
             report.verdict = "not clear yet"
         else:
-            report.clear = not report.not_reached and not any(state.quarantined or state.damaged for state in states)
+            saw_all = not (report.not_reached or self.scope.filters or self.scope.dead_letters)
+            report.clear = saw_all and not any(state.quarantined or state.damaged for state in states)
 
     def advise_on_run(self, report: Report, fleet: Sequence[HostState], commands: Commands) -> Iterator[Advice]:
         stores = [store for state in fleet for store in state.stores]
-        new_id = {"recovery_run_id": _next_run_id(report.run_id)} if any(s.needs_new_run_id for s in stores) else {}
+        queues = [store for state in fleet for store in state.queue_stores]
+        new_id = {"recovery_run_id": _next_run_id(report.run_id)} if any(s.needs_new_run_id for s in queues) else {}
         recover = partial(commands.recover, recovery_reason=self.step.settings.reason)
         if report.is_plan:
             why = "Carry out this plan: the same command without --check" if report.ok else "Mend what failed first"
@@ -101,6 +99,10 @@ class Recover(Playbook):
         if report.totals.follow_up and report.totals.follow_up.waiting:
             why = "Replayed jobs may still have to run. Look again later: one that fails again is counted there"
             yield Advice("look_again", why, [commands.playbook("survey")])
+        for store in queues:
+            if store.undo_run_id and store.follow_up and (store.follow_up.consumed or store.follow_up.unknown):
+                why = f"Only if the workers of {store.name} have lost the replayed jobs, make them failed jobs again"
+                yield Advice("undo_replay", why, [commands.undo(store.undo_run_id)])
 
 
 def _next_run_id(run_id: str | None) -> str | None:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from ...module_utils._common.text import some
 from .._run.state import HostState
+from .narrowing import refuse_unknown_names
 from .playbook import Playbook
 from .sharing import apportion, assign_work
 
@@ -13,7 +14,8 @@ from .sharing import apportion, assign_work
 def choose_first(playbook: Playbook) -> dict[str, list[str]]:
     """The first host must have work, or it would prove nothing."""
     fleet, batch = playbook.step.fleet(), playbook.step.batch()
-    apportion(playbook.kinds, fleet)
+    refuse_unknown_names(playbook, fleet)
+    apportion(fleet)
     warnings = _unused_decisions(batch)
     if _failed_first_host(fleet):
         return {"hosts": [], "warnings": warnings}
@@ -32,9 +34,13 @@ def choose_rest(playbook: Playbook) -> dict[str, list[str]]:
     for state in rest if failed else ():
         state.stopped_by = failed if state.has_work else None
         for store in state.stores:
-            store.has_work = store.has_decisions = False
+            store.call_off()
     # Even after a failure: what an interrupted run left held or stopped must not stay so.
-    going = [state for state in rest if any(s.has_work or s.has_decisions or s.owes_release for s in state.stores)]
+    going = [
+        state
+        for state in rest
+        if any(one.needs_recover for one in state.stores) or any(one.owes_release for one in state.ordered_stores)
+    ]
     # Hosts run each step together, `forks` at a time, so that many of them share the fleet's rate.
     senders = min(sum(state.has_work for state in going), int(step.settings.get("ansible_forks")))
     for state in going:

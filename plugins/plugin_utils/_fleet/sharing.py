@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from ...module_utils._survey.reading import Reading
-from .._kinds.kind import StoreKind
+from .._kinds.queues import keep_parts
 from .._run.state import HostState, Store
 
 
-def apportion(kinds: Mapping[str, StoreKind[Any]], fleet: Sequence[HostState]) -> None:
+def apportion(fleet: Sequence[HostState]) -> None:
     """Where entries select the same work in parts that overlap, leave each part to the first entry that lists it."""
     owners: dict[tuple[str, str], str | None] = {}
-    for store in (store for state in fleet for store in state.stores):
+    for store in (store for state in fleet for store in state.queue_stores):
         if store.selects:
             claims = {part: owners.setdefault((store.selects, part), store.shared_as) for part in store.parts}
             own = [part for part, owner in claims.items() if owner == store.shared_as]
             if own != store.parts:
-                kinds[store.kind].keep_parts(store, own)
+                keep_parts(store, own)
 
 
 def assign_work(fleet: Sequence[HostState], candidates: Sequence[HostState]) -> None:

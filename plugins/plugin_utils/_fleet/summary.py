@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import fields
 
+from ...module_utils._survey.entries import MOST_MATCHES
 from ...module_utils._survey.queues import QueuesReading
 from ...module_utils._survey.reading import Reading
 from .._report.model import (
@@ -13,6 +14,7 @@ from .._report.model import (
     Cause,
     DecisionReport,
     KindLabel,
+    MatchReport,
     QueueState,
     Report,
     Row,
@@ -22,9 +24,11 @@ from .._report.model import (
     Totals,
 )
 from .._report.sums import add_up
-from .._run.state import HostState, Store
+from .._run.scope import SEARCH
+from .._run.state import HostState, QueueStore, Store
 from .playbook import Playbook
 from .sharing import distinct_stores
+from .symptoms import obstacles
 
 
 def summarise(playbook: Playbook, fleet: Sequence[HostState]) -> Report:
@@ -32,7 +36,7 @@ def summarise(playbook: Playbook, fleet: Sequence[HostState]) -> Report:
     kinds = playbook.kinds.values()
     own: dict[str, list[StoreReport]] = {state.host: [] for state in fleet}
     shared: dict[str, list[Row]] = {kind.section: [] for kind in kinds if kind.section}
-    decisions = []
+    decisions, matches = [], []
     for listers, store in distinct_stores(fleet):
         described, section = _store(playbook, store, listers), playbook.kinds[store.kind].section
         if section and store.shared_as:
@@ -41,6 +45,7 @@ def summarise(playbook: Playbook, fleet: Sequence[HostState]) -> Report:
             own[listers[0].host].append(described)
         where = store.name if store.shared_as else listers[0].host
         decisions += [DecisionReport(where, store.name, **vars(one)) for one in _last_known(store).decisions]
+        matches += _matches(where, store) if SEARCH in playbook.scope.given and not store.unknown else []
     hosts = [_row(state.host, [state.host], own[state.host], state) for state in fleet]
     rows = hosts + [row for section_rows in shared.values() for row in section_rows]
     stores, unknown = [store for row in rows for store in row.stores], sum(row.status == "unknown" for row in rows)
@@ -54,6 +59,7 @@ def summarise(playbook: Playbook, fleet: Sequence[HostState]) -> Report:
         shared=shared,
         causes=_causes(rows),
         decisions=sorted(decisions, key=lambda decision: decision.when, reverse=True),
+        matches=matches[:MOST_MATCHES],
         ok=all(row.status == "ok" for row in rows),
     )
 
@@ -94,15 +100,26 @@ def _store(playbook: Playbook, store: Store[Reading], listers: list[HostState]) 
         after=_state(store.after),
         now=_state(store.latest),
         account=_account(playbook, store),
-        follow_up=store.follow_up,
+        follow_up=store.follow_up if isinstance(store, QueueStore) else None,
         problems=list(dict.fromkeys(problems)),
         remarks=[] if store.unknown else playbook.remarks(store),
         actions=store.actions,
         rate=store.rate,
         causes=dict(causes),
-        undo_run_id=store.undo_run_id,
+        undo_run_id=store.undo_run_id if isinstance(store, QueueStore) else None,
         items=_last_known(store).items,
     )
+
+
+def _matches(where: str, store: Store[Reading]) -> list[MatchReport]:
+    """One that has not failed itself waits for whatever holds up its store."""
+    reading, found = store.latest, []
+    for match in reading.matches:
+        detail = reading.details.get(match.cause)
+        why = match.cause if detail else ", ".join([match.cause, *obstacles(reading)])
+        cause = detail.id if detail else None
+        found.append(MatchReport(where, store.name, match.place, match.id, match.time, why, cause))
+    return found
 
 
 def _last_known(store: Store[Reading]) -> Reading:
@@ -116,7 +133,8 @@ def _state(reading: Reading | None) -> StoreState | None:
         **{field.name: getattr(reading, field.name) for field in fields(StoreState) if field.name != "queues"}
     )
     for name, queue in reading.queues.items() if isinstance(reading, QueuesReading) else ():
-        state.queues[name] = QueueState(queue.backlog, queue.waiting, queue.stalled, queue.consumers)
+        expires_in = reading.seconds_until(queue.expires_at) if queue.backlog else None
+        state.queues[name] = QueueState(queue.backlog, queue.waiting, queue.stalled, queue.consumers, expires_in)
     return state
 
 

@@ -12,9 +12,10 @@ from .._run.settings import Settings
 
 _PREFIX = "recovery_"
 _LIKENESS = 0.8
-# Those of all four roles, as an inventory serves them all. Each kind of store adds its own.
+# Those of all roles, as an inventory serves them all. Each kind of store adds its own.
 VARIABLES = (
-    *("report", "report_dir", "operator", "reason", "run_id", "store"),
+    *("report", "report_dir", "operator", "reason", "run_id"),
+    *("store", "search", "cause", "dead_letters", "discard", "restore_options"),
     *("payloads", "fleet", "metrics_dir", "notify", "notify_always"),
     *("rate", "canary", "limit", "verify", "replay_options", "resolve", "resolve_only"),
     *("health_urls", "health_timeout", "drain_timeout"),
@@ -23,7 +24,7 @@ VARIABLES = (
 )
 
 
-def known_variables(kinds: Iterable[type[StoreKind[Any]] | StoreKind[Any]]) -> set[str]:
+def known_variables(kinds: Iterable[StoreKind[Any]]) -> set[str]:
     own = {name for kind in kinds for name in (kind.variable, kind.gate_limit.variable, *kind.shortcuts)}
     return own | {_PREFIX + name for name in VARIABLES}
 
@@ -53,7 +54,8 @@ def refuse_idle_shortcuts(kinds: Collection[StoreKind[Any]], settings: Settings)
     for name in sorted({name for kind in kinds for name in kind.shortcuts[1:]} & settings.typed):
         takers = [kind for kind in kinds if name in kind.shortcuts]
         if not any(settings.is_set(kind.shortcuts[0]) or settings.refers_to(kind.variable, name) for kind in takers):
+            owners = " or ".join(dict.fromkeys(kind.shortcuts[0] for kind in takers))
             raise RecoveryError(
-                f"{name} belongs to {' or '.join(kind.shortcuts[0] for kind in takers)}, and does not narrow the "
+                f"{name} belongs to {owners}, and does not narrow the "
                 "inventory's entries. For those, use recovery_store or recovery_replay_options."
             )

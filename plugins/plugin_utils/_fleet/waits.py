@@ -11,10 +11,10 @@ from ...module_utils._survey.queues import FollowUp
 from ...module_utils._survey.reading import Reading
 from .._run.run_state import digest
 from .._run.settings import as_list
-from .._run.state import HOLDER, Store
+from .._run.state import HOLDER, OrderedStore, QueueStore
 from .._text import span
 from .playbook import Playbook
-from .survey import read_host
+from .reading import read_host
 
 _POLL_SECONDS = 1
 _SAY_SECONDS = 5
@@ -52,11 +52,9 @@ def _health_checks(playbook: Playbook) -> Iterator[Entry]:
 
 def await_drain(playbook: Playbook) -> None:
     """Waits for what was there at the release. Work keeps arriving, so the backlog need never be 0."""
-    step, kinds = playbook.step, playbook.kinds
+    step = playbook.step
     # A store without work of its own has collected some while it was paused.
-    stores = [
-        one for one in step.state.readable if kinds[one.kind].sends_by_itself(one) and (one.has_work or one.paused)
-    ]
+    stores = [one for one in step.state.ordered_stores if one.sends_by_itself and (one.has_work or one.paused)]
     if step.state.stopped_by or step.settings.switch("recovery_resolve_only"):
         return
     if step.check_mode:
@@ -67,7 +65,9 @@ def await_drain(playbook: Playbook) -> None:
     start = said = time.monotonic()
     first: dict[str | None, Reading] = {}
     while stores:
-        readings = {store.path: store.before for store in read_host(playbook, {store.kind for store in stores})}
+        readings = {
+            store.path: store.before for store in read_host(playbook, {(one.kind, one.index) for one in stores})
+        }
         first = first or readings
         stores = [store for store in stores if _is_draining(playbook, store, readings.get(store.path), first)]
         left = sum(readings[store.path].backlog for store in stores)
@@ -83,25 +83,25 @@ def await_drain(playbook: Playbook) -> None:
 
 
 def _is_draining(
-    playbook: Playbook, store: Store[Reading], reading: Reading | None, first: dict[str | None, Reading]
+    playbook: Playbook, store: OrderedStore[Reading], reading: Reading | None, first: dict[str | None, Reading]
 ) -> bool:
     """False if it has drained, or if waiting would not help. The last survey then says why."""
     if reading is None or store.path not in first or reading.error or reading.held_by:
         return False
-    return playbook.kinds[store.kind].is_draining(store, reading) and not reading.caught_up(first[store.path])
+    return playbook.resolving_kinds[store.kind].is_draining(store, reading) and not reading.caught_up(first[store.path])
 
 
-def _plan_drain(store: Store[Reading]) -> None:
+def _plan_drain(store: OrderedStore[Reading]) -> None:
     reading = store.before
     if store.settled >= reading.uncertain and set(reading.held_by) <= {HOLDER}:
-        store.done.delivered = reading.backlog - store.done.excluded
+        store.done.delivered = reading.backlog + (store.found or 0) - store.done.excluded
 
 
 def follow_up(playbook: Playbook) -> None:
     """Look once at what has become of the replayed jobs, or for as long as recovery_verify allows."""
     step = playbook.step
     end, patience = step.deadline("recovery_verify"), step.settings.seconds("recovery_verify")
-    for store in (store for store in step.state.stores if store.receipts):
+    for store in (store for store in step.state.queue_stores if store.receipts):
         try:
             while (waiting := _look_at_jobs(playbook, store)) and time.monotonic() < end:
                 left = end - time.monotonic()
@@ -123,9 +123,9 @@ def follow_up(playbook: Playbook) -> None:
             store.errors += [f"{count} replayed jobs {what}" for what, count in doubts.items() if count]
 
 
-def _look_at_jobs(playbook: Playbook, store: Store[Reading]) -> int:
+def _look_at_jobs(playbook: Playbook, store: QueueStore[Reading]) -> int:
     """Returns how many still wait, for a worker or for a retry."""
-    playbook.kinds[store.kind].follow_up(store)
+    playbook.queue_kinds[store.kind].follow_up(store)
     jobs = store.follow_up
     if jobs is None:
         return 0

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Sequence
 
 from ...module_utils._common.errors import RecoveryError
@@ -17,50 +16,49 @@ from ...module_utils._pgmq.options import (
 )
 from ...module_utils._pgmq.server.dead_letters import may_serve
 from ...module_utils._postgres.options import SECRET_KEYWORDS
-from ...module_utils._survey.database_causes import NO_STATUS
 from ...module_utils._survey.database_entries import DatabaseReading, archive_options, dead_letter_options
 from ...module_utils._survey.entries import Entry, only, without
-from ...module_utils._survey.reading import CauseDetail
 from .._run.commands import Advice, Commands
 from .._run.entry_checks import Options
 from .._run.settings import as_list, as_switch
-from .._run.state import Store
+from .._run.state import QueueStore
 from .._text import counted
-from .queues import QUEUES, RUN_ON, Flushing, FlushRequest, QueueKind, Replay
+from .queue_driver import QueueDriver
+from .queues import RUN_ON, FlushRequest, QueueKind, Replay
 
-Database = Store[DatabaseReading]
+Database = QueueStore[DatabaseReading]
 _CONNECTION = {**database_options(), **RUN_ON}
 _SURVEY_KEYS = ("stalled_after", "reread_threshold", "group_by")
 _FAILURES = {"status": ["Failure"], "may_be_plain": True}
-_MOST_CAUSES = 10  # That get advice. The report has the commands of all.
 _MOST_RUNS = 10_000  # How far back an undo looks for its flush.
 
 
+PGMQ = QueueDriver(
+    name="database",
+    variable="recovery_databases",
+    shortcuts={"recovery_dsn": "dsn"},
+    tags=("pgmq", "databases"),
+    column="JOBS",
+    section="databases",
+    modules="pgmq",
+    server=database_options(),
+    info=info_options(),
+    replay=replay_options(),
+    flush=flush_options(),
+    restore={name: {"type": "bool"} for name in ("include_replayed", "include_in_flight", "allow_expiry")},
+    secret_keys=("login_password", *SECRET_KEYWORDS),
+)
+
+
 class DatabaseKind(QueueKind[DatabaseReading]):
-    name = "database"
-    variable = "recovery_databases"
-    column = "JOBS"
-    tags = ("databases", "pgmq")
-    secret_keys = ("login_password", *SECRET_KEYWORDS)
-    section = "databases"
     reading_type = DatabaseReading
-    shortcuts = ("recovery_dsn", QUEUES)
-    address_key = "dsn"
-    replay_module = "pgmq_replay"
-    flushing = Flushing(
-        "pgmq_flush",
-        "pgmq_restore",
-        ("flushed_active", "flushed_dead", "flushed_archived"),
-        ("include_replayed", "include_in_flight", "allow_expiry"),
-    )
+
+    def with_queues(self, entry: Entry) -> Entry:
+        return entry
 
     def entry_options(self) -> Options:
         own: Options = {"dead_letters": {}, "only_queues": {}}
         return {**_CONNECTION, **without(replay_options(), "receipt"), **only(info_options(), *_SURVEY_KEYS), **own}
-
-    def flush_options(self) -> Options:
-        fixed = ("queues", "all_queues", "dead_letters", "target", "backup", "run_id", "reason", "operator")
-        return without(flush_options(), *fixed)
 
     def queue_name(self, typed: str) -> str:
         return typed.strip().lower()
@@ -99,13 +97,13 @@ class DatabaseKind(QueueKind[DatabaseReading]):
         }
 
     def identify(self, index: int, entry: Entry, reading: DatabaseReading) -> Database:
+        if self.scope.options.get("dead_letters") == {}:  # This run is to leave them alone, so they do not fail it.
+            reading.queues = {name: queue for name, queue in reading.queues.items() if "unmapped" not in queue.left_out}
+            reading.add_up(reading.queues)
         store = super().identify(index, entry, reading)
         if "named_after" in entry:
             store.name = self.store_name(index, reading, entry["named_after"])
         return store
-
-    def connection(self, entry: Entry) -> Entry:
-        return only(entry, *_CONNECTION)
 
     def selection(self, entry: Entry) -> Entry:
         return without(only(entry, *_identity_keys(), "dead_letters"), "queues")
@@ -124,9 +122,9 @@ class DatabaseKind(QueueKind[DatabaseReading]):
         listed += [dead for dead in mapping if dead in queues and dead not in listed]
         return {**found, "queues": listed} if listed else None
 
-    def seen_by_flush(self, reading: DatabaseReading, request: FlushRequest | None) -> DatabaseReading:
+    def seen_by_flush(self, reading: DatabaseReading, request: FlushRequest) -> DatabaseReading:
         seen = super().seen_by_flush(reading, request)
-        if not request or request.target == "active-only":
+        if request.target == "active-only":
             return seen
         if _means_failures(request.target, request.options):
             seen.backlog = sum(queue.backlog for queue in seen.queues.values())
@@ -148,11 +146,11 @@ class DatabaseKind(QueueKind[DatabaseReading]):
     def left_by_flush(self, store: Database) -> dict[str, int]:
         return store.before.unnamed
 
-    def to_restore(self, entry: Entry) -> Entry:
-        return {**super().to_restore(entry), "runs": _MOST_RUNS}
+    def to_restore(self, entry: Entry, run_id: str) -> Entry:
+        return {**super().to_restore(entry, run_id), "runs": _MOST_RUNS}
 
     def replays(self, store: Database) -> list[Replay]:
-        entry, own = self.entries[store.index], store.own_parts or store.parts
+        entry, own = self.to_read(store.index), store.own_parts or store.parts
         reading = store.before
         entries = []
         dead_letters = {name: dead.replayable for name, dead in reading.dead_letters.items()}
@@ -203,30 +201,10 @@ class DatabaseKind(QueueKind[DatabaseReading]):
             replay = self.replay_alone(host, store, commands, only_queues=[name], **dead.naming(name))
             yield Advice("dead_letters", why, [replay])
 
-    def advise_on_causes(self, host: str, store: Database, commands: Commands) -> Iterator[Advice]:
-        causes = store.latest.causes
-        if len(causes) < 2:  # Other advice has its command.
-            return
-        for label in sorted(causes.keys() - {NO_STATUS}, key=lambda label: (-causes[label], label))[:_MOST_CAUSES]:
-            if lines := self._replays_of(label, host, store, commands):
-                why = f"Replay only the {counted(causes[label], 'job')} of {store.name} with the cause: {label}"
-                yield Advice("replay_cause", why, lines, last=True)
-
-    def replay_cause(self, hosts: Sequence[str], store: Database, cause: CauseDetail, commands: Commands) -> list[str]:
-        label = next(label for label, detail in store.latest.details.items() if detail is cause)
-        return self._replays_of(label, hosts[0], store, commands) or super().replay_cause(hosts, store, cause, commands)
-
-    def _replays_of(self, label: str, host: str, store: Database, commands: Commands) -> list[str]:
-        """Queues on which the same options select the cause share a command."""
-        alike: dict[str, list[str]] = {}
-        for name in _own(store):
-            detail = store.latest.queues[name].details.get(label)
-            if detail and detail.selects is not None:
-                alike.setdefault(json.dumps(detail.selects), []).append(name)
-        return [
-            self.replay_alone(host, store, commands, only_queues=names, **json.loads(options))
-            for options, names in alike.items()
-        ]
+    def replay_alone(self, host: str, store: Database, commands: Commands, **options: object) -> str:
+        """A command that recovers only this store, with these options in its entry."""
+        options = {**commands.safeguards_of[host].get("recovery_replay_options", {}), **options}
+        return commands.recover(limit=host, recovery_store=store.name, recovery_replay_options=options)
 
 
 def _own(store: Database) -> list[str]:

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ...module_utils._common.errors import RecoveryError
 from ...module_utils._postgres.options import SECRET_KEYWORDS
 from ...module_utils._survey.entries import MUST_EXIST, Entry, only
-from ...module_utils._survey.reading import CauseDetail
 from .._run.commands import Advice, Commands
 from .._run.state import Store
+from .._run.step import Step
 
 FILE_OPTIONS = {**MUST_EXIST, "health_url": {"type": "str"}}  # Keys of an entry that no module gets.
 RECEIVER_SECRETS = (
@@ -23,14 +22,6 @@ RECEIVER_SECRETS = (
 )
 
 
-def refuse_repeats(variable: str, entries: dict[int, Entry], *keys: str) -> None:
-    seen = []
-    for index, entry in entries.items():
-        if only(entry, *keys) in seen:
-            raise RecoveryError(f"{variable}[{index}] repeats an earlier entry, and would be counted twice.")
-        seen.append(only(entry, *keys))
-
-
 def receiver_check(entry: Entry) -> Entry | None:
     if "health_url" in entry:
         return {"url": entry["health_url"], **only(entry, "receiver")}
@@ -38,11 +29,22 @@ def receiver_check(entry: Entry) -> Entry | None:
     return {"receiver": receiver} if isinstance(receiver, dict) and receiver.get("type") != "command" else None
 
 
-def put_back(hosts: Sequence[str], journal: str, cause: CauseDetail, commands: Commands) -> str:
-    """One cause's entries, from the quarantine into the journal."""
-    return commands.module(
-        hosts, "outage.recovery.journal_quarantine", path=journal, state="absent", **cause.selects or {}
-    )
+def quarantined_causes(store: Store[Any], ids: Sequence[str]) -> list[Entry]:
+    """For each of these causes that can be put back, the options of `journal_quarantine` that select it."""
+    return [one.selects for one in store.before.details.values() if one.id in ids and one.selects]
+
+
+def put_back(step: Step, store: Store[Any], options: Entry, ids: Sequence[str]) -> int:
+    """These causes' entries, from the quarantine into the journal. Returns how many."""
+    settings, moved = step.settings, 0
+    audit = {"operator": settings.operator, **({"reason": settings.reason} if settings.reason else {})}
+    for selects in quarantined_causes(store, ids):
+        result = step.modules.call("journal_quarantine", {**audit, **options, **selects, "state": "absent"})
+        store.handled = True
+        store.errors += [result.error] if result.error else []
+        moved += result.require()["moved"]
+    store.actions += [f"{moved} put back from the quarantine"] if moved else []
+    return moved
 
 
 def advise_on_quarantine(host: str, store: Store[Any], journal: str, commands: Commands) -> Iterator[Advice]:

@@ -10,20 +10,19 @@ from ...module_utils._journal.selecting.selection import FILE_OPTIONS as PATTERN
 from ...module_utils._journal.selecting.selection import FILTERS, journal_options
 from ...module_utils._survey.entries import MUST_EXIST, Entry, only, without
 from ...module_utils._survey.journal import JournalReading
-from ...module_utils._survey.reading import CauseDetail
 from .._run.commands import Advice, Commands
 from .._run.entry_checks import Options, absolute
 from .._run.modules import Result
-from .._run.sending import note_cause, send, send_canary_first
+from .._run.sending import limit_of, note_cause, send, send_canary_first
 from .._run.state import Store
-from .files import FILE_OPTIONS, RECEIVER_SECRETS, advise_on_quarantine, put_back, receiver_check, refuse_repeats
+from .files import FILE_OPTIONS, RECEIVER_SECRETS, advise_on_quarantine, put_back, quarantined_causes, receiver_check
 from .kind import GateLimit, StoreKind
 
 Journal = Store[JournalReading]
 PENDING_LIMIT = GateLimit("recovery_gate_max_pending", "pending entries", 0)
 
 
-class JournalKind(StoreKind[JournalReading]):
+class JournalKind(StoreKind[Journal]):
     name = "journal"
     variable = "recovery_journals"
     column = "JOURNALS"
@@ -31,6 +30,7 @@ class JournalKind(StoreKind[JournalReading]):
     gate_limit = PENDING_LIMIT
     secret_keys = RECEIVER_SECRETS
     reading_type = JournalReading
+    distinct_by = ("path", *FILTERS, *PATTERNS)
 
     def entry_options(self) -> Options:
         return {**replay_options({}), **FILE_OPTIONS}
@@ -38,22 +38,20 @@ class JournalKind(StoreKind[JournalReading]):
     def checked(self, entry: Entry, where: str) -> Entry:
         return {**entry, "path": absolute(entry.get("path"), f"{where}.path")}
 
-    def check_together(self, entries: dict[int, Entry]) -> None:
-        refuse_repeats(self.variable, entries, "path", *FILTERS, *PATTERNS)
-
-    def to_read(self, entry: Entry) -> Entry:
-        return only(entry, *journal_options(), *MUST_EXIST)
+    def to_read(self, index: int) -> Entry:
+        return only(self.entries[index], *journal_options(), *MUST_EXIST)
 
     def identify(self, index: int, entry: Entry, reading: JournalReading) -> Journal:
         return Store(self.name, entry["path"], index, reading, path=entry["path"])
 
     def plan(self, stores: Sequence[Journal]) -> None:
         for store in stores:
-            store.has_work = _has_work(store.before)
+            causes = self.scope.causes
+            store.has_work = bool(quarantined_causes(store, causes)) if causes else _has_work(store.before)
 
     def health_check(self, store: Journal) -> Entry | None:
         entry = {"receiver": {"type": "palace"}, **self.entries[store.index]}
-        return receiver_check(entry) if store.before.backlog else None
+        return receiver_check(entry) if store.before.backlog or self.scope.causes else None
 
     def recover(self, store: Journal) -> None:
         def replay(args: Entry) -> Result:
@@ -62,6 +60,7 @@ class JournalKind(StoreKind[JournalReading]):
         settings = self.step.settings
         audit = {"operator": settings.operator, **({"reason": settings.reason} if settings.reason else {})}
         entry = {**audit, **without(self.entries[store.index], *FILE_OPTIONS)}
+        moved = put_back(self.step, store, only(entry, "path", *FILTERS, *PATTERNS), self.scope.causes)
         for result in send_canary_first(self.step, store, entry, replay, counted="attempted"):
             self._count(store, result)
             result.require()
@@ -71,6 +70,9 @@ class JournalKind(StoreKind[JournalReading]):
                 store.errors.append(self.step.secrets.mask(f"Not every entry was accepted: {', '.join(causes)}."))
             if result["stopped"] == "blocked":
                 store.errors.append("Another replay is working on it, maybe that of an interrupted run. Let it finish.")
+        if self.step.check_mode and moved:  # They are still in the quarantine, so the replay has not seen them.
+            store.found, limit = (store.found or 0) + moved, limit_of(self.step, store, entry)
+            store.done.delivered += moved if limit is None else max(0, min(moved, limit - store.done.delivered))
 
     def _count(self, store: Journal, result: Result) -> None:
         for cause in result.get("causes", ()):
@@ -89,9 +91,6 @@ class JournalKind(StoreKind[JournalReading]):
 
     def can_move(self, store: Journal) -> bool:
         return _has_work(store.latest)
-
-    def replay_cause(self, hosts: Sequence[str], store: Journal, cause: CauseDetail, commands: Commands) -> list[str]:
-        return [put_back(hosts, str(store.path), cause, commands)]
 
     def advise(self, host: str, store: Journal, commands: Commands) -> Iterator[Advice]:
         reading = store.latest

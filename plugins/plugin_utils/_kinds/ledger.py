@@ -12,12 +12,12 @@ from .._run.commands import Advice, Commands
 from .._run.entry_checks import Options, absolute
 from .._run.modules import Result
 from .._run.sending import limit_of, send, send_canary_first
-from .._run.state import Store
-from .files import receiver_check, refuse_repeats
+from .._run.state import OrderedStore
+from .files import receiver_check
 from .kind import GateLimit
 from .resolving import LEDGERS, PLAYBOOK_OPTIONS, ResolvingKind, ledger_entry_options, without_stale
 
-Ledger = Store[LedgerReading]
+Ledger = OrderedStore[LedgerReading]
 
 
 class LedgerKind(ResolvingKind[LedgerReading]):
@@ -27,6 +27,7 @@ class LedgerKind(ResolvingKind[LedgerReading]):
     tags = ("ledgers", "ledger")
     gate_limit = GateLimit("recovery_gate_max_queued", "undelivered ids", None)
     reading_type = LedgerReading
+    distinct_by = ("path", "prefix")
 
     def entry_options(self) -> Options:
         return ledger_entry_options()
@@ -34,19 +35,18 @@ class LedgerKind(ResolvingKind[LedgerReading]):
     def checked(self, entry: Entry, where: str) -> Entry:
         return {**entry, "path": absolute(entry.get("path"), f"{where}.path")}
 
-    def check_together(self, entries: dict[int, Entry]) -> None:
-        refuse_repeats(self.variable, entries, "path", "prefix")
-
     @cached_property
     def entries(self) -> dict[int, Entry]:
         """A route is counted once, as a route. Listing its ledger only gives it a standing probe."""
         return {index: entry for index, entry in super().entries.items() if not self.is_route_ledger(entry["path"])}
 
-    def to_read(self, entry: Entry) -> Entry:
-        return only(entry, "path", "prefix", *MUST_EXIST)
+    def to_read(self, index: int) -> Entry:
+        return only(self.entries[index], "path", "prefix", "search", *MUST_EXIST)
 
     def identify(self, index: int, entry: Entry, reading: LedgerReading) -> Ledger:
-        return Store(self.name, entry["path"], index, reading, path=entry["path"], entry_keys=list(entry))
+        return OrderedStore(
+            self.name, entry["path"], index, reading, path=entry["path"], has_receiver="receiver" in entry
+        )
 
     def ledger_entry(self, store: Ledger) -> Entry:
         return self.entries[store.index]
@@ -57,14 +57,14 @@ class LedgerKind(ResolvingKind[LedgerReading]):
             store.owes_release = store.before.stopped_by_recover
 
     def has_sender(self, store: Ledger) -> bool:
-        return bool(store.before.backlog) and ("receiver" in store.entry_keys or self.sends_by_itself(store))
+        return bool(store.before.backlog) and (store.has_receiver or store.sends_by_itself)
 
     def health_check(self, store: Ledger) -> Entry | None:
         return receiver_check(self.ledger_entry(store))
 
     def recover(self, store: Ledger) -> None:
         entry, resolutions = self.ledger_entry(store), self.resolutions(store)
-        dispatch = without(entry, *PLAYBOOK_OPTIONS) if store.has_work and "receiver" in entry else None
+        dispatch = without(entry, *PLAYBOOK_OPTIONS, "search") if store.has_work and "receiver" in entry else None
         calls = [("ledger_resolve", args) for args in resolutions]
         calls += [("ledger_dispatch", dispatch)] if dispatch else []
         if "service" in entry and self._would_change(store, calls):

@@ -4,17 +4,23 @@ from __future__ import annotations
 
 from typing import Any
 
-from .broker import BrokerKind
-from .database import DatabaseKind
+from .._run.scope import Scope
+from .._run.step import Step
+from .broker import RABBITMQ
+from .database import PGMQ, DatabaseKind
 from .journal import JournalKind
 from .kind import StoreKind
 from .ledger import LedgerKind
+from .queues import QueueKind
 from .route import RouteKind
 
-KINDS: tuple[type[StoreKind[Any]], ...] = (
-    JournalKind,
-    LedgerKind,
-    RouteKind,
-    DatabaseKind,
-    BrokerKind,
-)
+FILE_KINDS = (JournalKind, LedgerKind, RouteKind)
+DRIVERS = (PGMQ, RABBITMQ)
+
+
+def all_kinds(step: Step, scope: Scope) -> list[StoreKind[Any]]:
+    queues: list[StoreKind[Any]] = [
+        DatabaseKind(step, scope, one, DRIVERS) if one is PGMQ else QueueKind[Any](step, scope, one, DRIVERS)
+        for one in DRIVERS
+    ]
+    return [*(kind(step, scope) for kind in FILE_KINDS), *queues]

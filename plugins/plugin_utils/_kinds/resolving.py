@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -20,7 +21,7 @@ from .._run.entry_checks import Options, absolute, check_entry
 from .._run.modules import Result
 from .._run.outcome_counts import OutcomeCounts
 from .._run.sending import note_cause, note_stop, send
-from .._run.state import Store
+from .._run.state import OrderedStore
 from .files import FILE_OPTIONS, RECEIVER_SECRETS
 from .kind import StoreKind
 
@@ -34,13 +35,28 @@ def ledger_entry_options() -> Options:
     return {**dispatch_options({}), **PLAYBOOK_OPTIONS}
 
 
-class ResolvingKind(StoreKind[L]):
+class ResolvingKind(StoreKind[OrderedStore[L]]):
     secret_keys = RECEIVER_SECRETS
-    recovers_first = True
 
-    def ledger_entry(self, store: Store[L]) -> Entry:
+    @abstractmethod
+    def ledger_entry(self, store: OrderedStore[L]) -> Entry:
         """Its entry of recovery_ledgers, or one with only its path."""
-        raise NotImplementedError
+
+    @abstractmethod
+    def has_sender(self, store: OrderedStore[L]) -> bool:
+        """Whether it has a backlog that something will send."""
+
+    def pause(self, stores: Sequence[OrderedStore[L]]) -> None:
+        """Keep them from sending while the host's other stores are recovered. Set `owes_release` first."""
+        return
+
+    @abstractmethod
+    def release(self, stores: Sequence[OrderedStore[L]]) -> list[str]:
+        """Undo the pause of stores that have `owes_release`. Tries all of them, and returns what went wrong."""
+
+    @abstractmethod
+    def is_draining(self, store: OrderedStore[L], reading: L) -> bool:
+        """False if waiting would not help."""
 
     @cached_property
     def state_dir(self) -> str | None:
@@ -72,11 +88,11 @@ class ResolvingKind(StoreKind[L]):
                 )
         return [without(entry, "host") for entry in entries if entry.get("host", host) == host]
 
-    def _decisions_on(self, store: Store[L]) -> list[Entry]:
+    def _decisions_on(self, store: OrderedStore[L]) -> list[Entry]:
         prefix = self.ledger_entry(store).get("prefix", "serve:")
         return [one for one in self._decisions if one["path"] == store.path and one.get("prefix", prefix) == prefix]
 
-    def plan(self, stores: Sequence[Store[L]]) -> None:
+    def plan(self, stores: Sequence[OrderedStore[L]]) -> None:
         paths = {store.path for store in self.step.state.stores if store.kind == self.name}
         decided = self.step.state.decided_paths
         for decision in self._decisions:
@@ -84,19 +100,18 @@ class ResolvingKind(StoreKind[L]):
         for store in stores:
             store.has_decisions = bool(self._decisions_on(store))
             store.has_work = self._gets_unblocked(store) if store.before.uncertain else self.has_sender(store)
+            if self.scope.filters and store.has_work:
+                store.has_work = False
+                store.actions.append("not sent, as its items go in order. A recover without a filter sends them all")
 
-    def has_sender(self, store: Store[L]) -> bool:
-        """Whether it has a backlog that something will send."""
-        raise NotImplementedError
-
-    def _gets_unblocked(self, store: Store[L]) -> bool:
+    def _gets_unblocked(self, store: OrderedStore[L]) -> bool:
         reading, entry = store.before, self.ledger_entry(store)
         named = {str(one) for decision in self._decisions_on(store) for one in decision["ids"]}
         listed_all = len(reading.blocked_by) == reading.uncertain
         settles = bool(named & set(reading.blocked_by) if listed_all else named)
         return settles or "probe" in entry or bool(entry.get("idempotent"))
 
-    def resolutions(self, store: Store[L]) -> list[Entry]:
+    def resolutions(self, store: OrderedStore[L]) -> list[Entry]:
         """The calls of `ledger_resolve`: what people have decided, then the standing probe for what is in doubt."""
         settings, entry = self.step.settings, self.ledger_entry(store)
         common = {**only(entry, "path", "prefix", "lock_timeout"), "operator": settings.operator}
@@ -113,7 +128,7 @@ class ResolvingKind(StoreKind[L]):
             )
         return calls
 
-    def resolve(self, store: Store[L], args: Entry, redelivers: bool) -> None:
+    def resolve(self, store: OrderedStore[L], args: Entry, redelivers: bool) -> None:
         """`redelivers` says whether the module sends a redelivery itself."""
         if self.step.check_mode and "all_uncertain" in args:
             store.actions.append("ask the probe about what is uncertain")
@@ -132,7 +147,7 @@ class ResolvingKind(StoreKind[L]):
             store.done.delivered += len(resolved)
         self.require_accepted(store, result)
 
-    def require_accepted(self, store: Store[L], result: Result) -> None:
+    def require_accepted(self, store: OrderedStore[L], result: Result) -> None:
         """The modules only warn of a send that ended in doubt. For a first host, that is a failure."""
         for cause in result.get("causes", ()):
             note_cause(self.step, store, cause["cause"], cause["count"])
@@ -142,12 +157,10 @@ class ResolvingKind(StoreKind[L]):
                 f"An attempt ended with {result['causes'][-1]['cause']}, so nobody knows if it arrived."
             )
 
-    def sends_by_itself(self, store: Store[L]) -> bool:
-        return store.before.served or store.before.stopped_by_recover
-
-    def count_outcomes(self, store: Store[L]) -> OutcomeCounts:
+    def count_outcomes(self, store: OrderedStore[L]) -> OutcomeCounts:
         before, after, counts = store.before, store.after, replace(store.done)
-        found = before.backlog + before.damaged
+        put_back = store.found or 0
+        found = before.backlog + before.damaged + put_back
         if after is None or after.error:
             counts.uncertain = max(0, before.uncertain - store.settled)
             counts.remaining = max(0, found - counts.total)
@@ -156,11 +169,11 @@ class ResolvingKind(StoreKind[L]):
         left = 0 if after.caught_up(before) else after.backlog
         counts.uncertain = after.uncertain
         counts.remaining = max(0, left - after.uncertain) + after.damaged
-        counts.quarantined = max(0, after.quarantined - before.quarantined)
+        counts.quarantined = max(0, after.quarantined - before.quarantined + put_back)
         counts.delivered += max(0, found - counts.total)
         return counts
 
-    def advise(self, host: str, store: Store[L], commands: Commands) -> Iterator[Advice]:
+    def advise(self, host: str, store: OrderedStore[L], commands: Commands) -> Iterator[Advice]:
         doubts = [doubt for doubt in store.latest.doubts if not doubt.refused]
         if not doubts or (self.step.check_mode and store.settled >= store.latest.uncertain):
             return
@@ -180,7 +193,9 @@ class ResolvingKind(StoreKind[L]):
         yield Advice("resolve", why, [record("delivered", doubts), record("requeue", doubts)])
 
 
-def decision_command(host: str, store: Store[L], commands: Commands, resolution: str, doubts: Sequence[Doubt]) -> str:
+def decision_command(
+    host: str, store: OrderedStore[L], commands: Commands, resolution: str, doubts: Sequence[Doubt]
+) -> str:
     entries = [
         {
             "host": host,
@@ -194,7 +209,7 @@ def decision_command(host: str, store: Store[L], commands: Commands, resolution:
     return commands.playbook("recover", limit=host, recovery_resolve_only=True, recovery_resolve=entries)
 
 
-def without_stale(store: Store[L], args: Entry) -> tuple[Entry, list[str]]:
+def without_stale(store: OrderedStore[L], args: Entry) -> tuple[Entry, list[str]]:
     """Until the service has stopped, a module takes stale ids for in flight, and refuses them."""
     stale = [str(one) for one in args.get("ids", ()) if str(one) in store.before.stale]
     return ({**args, "ids": [one for one in args["ids"] if str(one) not in stale]} if stale else args), stale

@@ -11,17 +11,16 @@ from functools import cached_property
 
 from ...module_utils._common.route_marker import JOURNAL, LEDGER
 from ...module_utils._survey.entries import Entry, only
-from ...module_utils._survey.reading import CauseDetail
 from ...module_utils._survey.route import RouteReading
 from .._run.commands import Advice, Commands
 from .._run.entry_checks import Options
 from .._run.modules import Result
-from .._run.state import HOLDER, Store
-from .files import advise_on_quarantine, put_back, receiver_check
+from .._run.state import HOLDER, OrderedStore
+from .files import advise_on_quarantine, put_back, quarantined_causes, receiver_check
 from .journal import PENDING_LIMIT
 from .resolving import HOOKD, LEDGERS, ResolvingKind, decision_command
 
-Route = Store[RouteReading]
+Route = OrderedStore[RouteReading]
 
 
 class RouteKind(ResolvingKind[RouteReading]):
@@ -35,14 +34,14 @@ class RouteKind(ResolvingKind[RouteReading]):
     def entry_options(self) -> Options:
         return {"path": {}}
 
-    def listed(self) -> list[Entry]:
+    def listed(self) -> dict[int, Entry]:
         """One entry, for all routes of the host's hookd."""
-        return [{"path": self.state_dir}] if self.state_dir else []
+        return {0: {"path": self.state_dir}} if self.state_dir else {}
 
     def identify(self, index: int, entry: Entry, reading: RouteReading) -> Route:
         if reading.error:
-            return Store(self.name, f"{entry['path']}/*", index, reading)
-        return Store(self.name, reading.route, index, reading, path=f"{entry['path']}/{reading.route}/{LEDGER}")
+            return OrderedStore(self.name, f"{entry['path']}/*", index, reading)
+        return OrderedStore(self.name, reading.route, index, reading, path=f"{entry['path']}/{reading.route}/{LEDGER}")
 
     @cached_property
     def _ledger_entries(self) -> dict[str, Entry]:
@@ -58,6 +57,8 @@ class RouteKind(ResolvingKind[RouteReading]):
             store.owes_release = HOLDER in reading.held_by
             # A busy route nearly always has a hook on its way.
             store.is_flowing = not reading.uncertain and not reading.held_by and (reading.age or 0) <= 1
+            if quarantined_causes(store, self.scope.causes):
+                store.has_work, store.is_flowing, store.actions = True, False, []
 
     def has_sender(self, store: Route) -> bool:
         return bool(store.before.backlog) and store.before.served and set(store.before.held_by) <= {HOLDER}
@@ -76,6 +77,8 @@ class RouteKind(ResolvingKind[RouteReading]):
     def recover(self, store: Route) -> None:
         for args in self.resolutions(store):
             self.resolve(store, args, redelivers=False)
+        journal = f"{posixpath.dirname(str(store.path))}/{JOURNAL}"
+        store.found = put_back(self.step, store, {"path": journal}, self.scope.causes)
 
     def release(self, stores: Sequence[Route]) -> list[str]:
         error = self._set(stores, "running").error
@@ -99,9 +102,6 @@ class RouteKind(ResolvingKind[RouteReading]):
         return (
             bool(reading.backlog or reading.damaged) and reading.served and not (reading.uncertain or reading.held_by)
         )
-
-    def replay_cause(self, hosts: Sequence[str], store: Route, cause: CauseDetail, commands: Commands) -> list[str]:
-        return [put_back(hosts, f"{posixpath.dirname(str(store.path))}/{JOURNAL}", cause, commands)]
 
     def advise(self, host: str, store: Route, commands: Commands) -> Iterator[Advice]:
         reading, directory = store.latest, posixpath.dirname(str(store.path))

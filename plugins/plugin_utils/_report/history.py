@@ -20,6 +20,7 @@ _PLAYBOOKS = ("survey", "gate", "recover")  # A flush reads other things than th
 _NAME = re.compile(rf"\d{{8}}T\d{{6}}Z-({'|'.join(_PLAYBOOKS)})(-check)?\.json")
 # What a file that is cut off, edited or of another program can raise.
 _DAMAGED = (OSError, ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError)
+_FILTERS = {"options", "search", "cause", "dead letters"}  # They may narrow every store.
 StoreKey = tuple[str, str, str]
 
 
@@ -61,16 +62,22 @@ def _past_run(data: Mapping[str, Any], wanted: set[StoreKey]) -> PastRun | None:
     stores = [store for row in rows for store in row["stores"] if (row["name"], store["kind"], store["name"]) in wanted]
     if not stores:
         return None
-    known = [store for store in stores if store["now"]]
-    lacks = wanted - {(row["name"], one["kind"], one["name"]) for row in rows for one in row["stores"] if one["now"]}
+    known = [store for store in stores if _is_known(store)]
+    lacks = wanted - {
+        (row["name"], one["kind"], one["name"]) for row in rows for one in row["stores"] if _is_known(one)
+    }
     return PastRun(
         started=format_time(parse_stamp(data["started"])),
         playbook=str(data["playbook"]) + (" --check" if data["check_mode"] and data["outcomes"] else ""),
         operator=str(data["operator"]),
         before=sum(_size(store["before"] or store["now"]) for store in known),
         backlog=sum(_size(store["now"]) for store in known),
-        unread=len(wanted if "options" in data.get("only", ()) else lacks),  # Options may filter every store.
+        unread=len(wanted if _FILTERS.intersection(data.get("only", ())) else lacks),
     )
+
+
+def _is_known(store: Mapping[str, Any]) -> bool:
+    return bool(store["now"]) and not store.get("unknown")
 
 
 def _is_row(value: object) -> bool:

@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
-from ...module_utils._common.text import printable
 from ...module_utils._common.times import parse_stamp
 from ...module_utils._queues.runs.follow_up import FATES
 from .._text import one_line
@@ -36,6 +35,7 @@ _HELP = {
     "stalled": "Items that could have moved for a long time, and have not.",
     "poison": "Old messages that workers read again and again.",
     "queue_failed_jobs": "The failed jobs of one queue.",
+    "expires_in_seconds": "How long until the store deletes its oldest failed job, if it will.",
     "queue_waiting": "The messages on one live queue.",
     "queue_stalled": "Those of them that no worker takes.",
     "queue_consumers": "The workers of one queue, where the store can tell.",
@@ -119,8 +119,9 @@ def _of_state(state: StoreState, has_queues: bool) -> Iterator[Sample]:
         yield Sample("waiting", state.waiting)
         yield Sample("oldest_waiting_age_seconds", _age(state.waiting, state.waiting_age))
         yield Sample("poison", state.poison)
+        yield Sample("expires_in_seconds", state.expires_in)
     for name, queue in state.queues.items():
-        labels = {"queue": printable(name)}
+        labels = {"queue": one_line(name)}
         yield Sample("queue_failed_jobs", queue.backlog, labels)
         yield Sample("queue_waiting", queue.waiting, labels)
         yield Sample("queue_stalled", queue.stalled, labels)

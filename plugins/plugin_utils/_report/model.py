@@ -30,6 +30,7 @@ class Counts:
     replayable: int | None = None
     age: float | None = None
     waiting_age: float | None = None
+    expires_in: float | None = None
 
 
 @dataclass
@@ -38,6 +39,7 @@ class QueueState:
     waiting: int
     stalled: int
     consumers: int | None
+    expires_in: float | None = None
 
 
 @dataclass
@@ -45,7 +47,9 @@ class StoreState(Counts):
     time: str = ""
     absent: bool = False
     oldest: str | None = None
+    expires_at: str | None = None
     blocked_by: dict[str, int] = field(default_factory=dict)
+    blocked_stamps: dict[str, str] = field(default_factory=dict)
     held_by: list[str] = field(default_factory=list)
     served: bool = False
     stopped_by_recover: bool = False
@@ -172,6 +176,19 @@ class DecisionReport:
 
 
 @dataclass
+class MatchReport:
+    """One item that has the text of recovery_search."""
+
+    where: str
+    store: str
+    place: str  # Its queue, or its part of the store.
+    id: str | None
+    time: str | None
+    why: str
+    cause_id: str | None
+
+
+@dataclass
 class NextStep:
     topic: str
     why: str
@@ -212,6 +229,7 @@ class Report:
     warnings: list[str] = field(default_factory=list)
     next: list[NextStep] = field(default_factory=list)
     waiting: list[Cause] = field(default_factory=list)  # For each kind, the backlog that has no cause of its own.
+    matches: list[MatchReport] = field(default_factory=list)  # The first of them.
     outage: Outage | None = None
     history: list[PastRun] = field(default_factory=list)
     # By playbook, the command to which `-e recovery_cause=…` and `-e recovery_search=…` can be added.

@@ -8,7 +8,7 @@ from dataclasses import fields
 from ...module_utils._survey.queues import FollowUp
 from .model import Counts, StoreReport, StoreState, Sums
 
-_LARGEST = ("age", "waiting_age")
+_NO_SUMS = {"age": max, "waiting_age": max, "expires_in": min}
 
 
 def add_up(stores: Sequence[StoreReport]) -> Sums:
@@ -27,7 +27,7 @@ def _counts(states: Sequence[StoreState | None]) -> Counts | None:
     for name in (field.name for field in fields(Counts)):
         values = [getattr(state, name) for state in known if getattr(state, name) is not None]
         if values:
-            setattr(total, name, max(values) if name in _LARGEST else sum(values))
+            setattr(total, name, _NO_SUMS[name](values) if name in _NO_SUMS else sum(values))
     return total if known or not states else None
 
 

@@ -9,6 +9,7 @@ from .model import Cause, Report, Row, StoreReport, Sums
 from .outage import answer
 from .wording import (
     actions,
+    clock,
     findings,
     follow_up_sentence,
     headline,
@@ -27,9 +28,10 @@ _MOST_ADVICE = 5
 
 
 def render_table(report: Report) -> str:
+    """Without the warnings, which Ansible prints."""
     rows = eventful_rows(report)
     lines = [headline(report), "", *aligned(cells(report, rows)), *table_footnotes(report, rows)]
-    for title, texts in sections(report, rows).items():
+    for title, texts in sections(report, rows, with_warnings=False).items():
         lines += ["", f"{title}:", *(f"  {text}" for text in texts)]
     if report.next:
         lines += ["", "Next:"]
@@ -80,15 +82,17 @@ def table_footnotes(report: Report, rows: Sequence[Row]) -> list[str]:
     return lines + ([follow_up_sentence(report.totals.follow_up)] if report.totals.follow_up else [])
 
 
-def sections(report: Report, rows: Sequence[Row]) -> dict[str, list[str]]:
+def sections(report: Report, rows: Sequence[Row], with_warnings: bool = True) -> dict[str, list[str]]:
     """By title. What was done to a store that still fails is a finding, since that is often the reason."""
     shows_actions = report.is_plan or report.lists_actions
     found = {
+        "Expiring": _expiring(report),
+        "Causes": [_cause(one) for one in report.causes],
+        "Matches": _matches(report),
         "Plan" if report.is_plan else "Done": said_once(rows, actions) if shows_actions else [],
         "Findings": said_once(rows, lambda row: findings(row) + ([] if shows_actions else actions(row, True))),
-        "Causes": [_cause(one) for one in report.causes],
         "When": _when(report),
-        "Notes": notes(report),
+        "Notes": notes(report, with_warnings),
     }
     return {
         title: lines[:_MOST_LINES]
@@ -100,7 +104,36 @@ def sections(report: Report, rows: Sequence[Row]) -> dict[str, list[str]]:
 
 def _cause(cause: Cause) -> str:
     left = "" if cause.left == cause.count else f" ({cause.left} left)"
-    return f"{cause.count} x {cause.cause}, on {few(cause.where)}{left}"
+    return f"{cause.id}  " * bool(cause.id) + f"{cause.count} x {cause.cause}, on {few(cause.where)}{left}"
+
+
+def _expiring(report: Report) -> list[str]:
+    """The soonest first."""
+    queues = [
+        (queue.expires_in, name, store.name, queue.backlog)
+        for dummy, store in report.stores()
+        for name, queue in (store.now.queues.items() if store.now else ())
+        if queue.expires_in is not None
+    ]
+    return [
+        f"In {span(seconds)}, {store} starts to delete the {counted(count, 'failed job')} of {name}."
+        for seconds, name, store, count in sorted(queues)
+    ]
+
+
+def _matches(report: Report) -> list[str]:
+    if "search" in report.only and not report.matches and not report.outcomes:
+        return [
+            "Nothing that could be read has this text." if report.totals.unknown else "Nothing stuck has this text."
+        ]
+    lines = []
+    for match in report.matches:
+        where = ": ".join(dict.fromkeys((match.where, match.store, match.place)))
+        since = f" since {clock(match.time)}" if match.time else ""
+        lines.append(
+            f"{match.id or 'One'} in {where}{since}: {match.why}" + f" ({match.cause_id})" * bool(match.cause_id)
+        )
+    return lines
 
 
 def _when(report: Report) -> list[str]:
@@ -115,7 +148,7 @@ def _backlog(stores: Sequence[StoreReport]) -> str:
     if not known:
         return "?" if stores else "-"
     count = "absent" if all(state.absent for state in known) else str(sum(state.backlog for state in known))
-    return count if len(known) == len(stores) else f"{count}+?"
+    return count if len(known) == len(stores) and not any(store.unknown for store in stores) else f"{count}+?"
 
 
 def aligned(table: Sequence[Sequence[str]]) -> Iterator[str]:

@@ -12,6 +12,7 @@ from .._text import counted, few, span
 from .model import Counts, Report, Row
 
 _STATUS_ORDER = ("unknown", "failed", "ok")
+_FATES = {"succeeded": "succeeded", "consumed": "consumed", "failed_again": "failed again"}
 
 
 class Finding(NamedTuple):
@@ -26,7 +27,7 @@ def headline(report: Report) -> str:
     totals = report.totals
     scope = [counted(len(report.hosts), "host")]
     for kind in report.kinds:
-        rows = report.shared.get(kind.section or "")
+        rows = [row for row in report.shared.get(kind.section or "", ()) if row.stores[0].kind == kind.name]
         scope += [counted(len(rows), kind.name)] if rows else []
     scope += [f"{totals.unknown} unknown"] if totals.unknown else []
     scope += [f"{len(report.not_reached)} not reached"] if report.not_reached else []
@@ -34,6 +35,10 @@ def headline(report: Report) -> str:
         [f"{counted(len(report.unparsed_sources), 'inventory source')} not read"] if report.unparsed_sources else []
     )
     caveats = [f"{totals.now.backlog} in the backlog"] if totals.now and totals.now.backlog else []
+    if totals.now and totals.now.expires_in is not None:
+        caveats.append(f"the oldest expires in {span(totals.now.expires_in)}")
+    for name, word in _FATES.items():
+        caveats += [f"{getattr(totals.follow_up, name)} {word}"] if getattr(totals.follow_up, name, 0) else []
     if totals.follow_up and totals.follow_up.waiting:
         caveats.append(f"{counted(totals.follow_up.waiting, 'replayed job')} not run yet")
     elif totals.now and totals.now.waiting:
@@ -78,14 +83,14 @@ def follow_up_sentence(jobs: FollowUp) -> str:
     return f"{text} At {jobs.rate:g} a second, they need {span(jobs.seconds_left or 0)} more." if jobs.waiting else text
 
 
-def notes(report: Report) -> list[str]:
+def notes(report: Report, with_warnings: bool = True) -> list[str]:
     """About the run as a whole."""
     lines = [
         f"The inventory source {name} did not parse, so its hosts were not read." for name in report.unparsed_sources
     ]
     if report.without_stores:
         lines.append(f"No store is listed for {few(report.without_stores, 10)}, so nothing was read there.")
-    return lines + report.warnings
+    return lines + (report.warnings if with_warnings else [])
 
 
 def worst_first(rows: Iterable[Row]) -> list[Row]:

@@ -15,11 +15,23 @@ from ...module_utils._common.errors import RecoveryError
 from ...module_utils._survey.entries import Entry
 from .._text import few
 from .secrets import Secrets
-from .state import HostState, Store
+from .state import HostState, QueueStore
 from .step import Step
 
 # What keeps a recover narrow or gentle. A command that repeats it must not be wider than it was.
-_SAFEGUARDS = ("rate", "run_id", "canary", "limit", "verify", "store", "replay_options")
+_SAFEGUARDS = (
+    "rate",
+    "run_id",
+    "canary",
+    "limit",
+    "verify",
+    "store",
+    "replay_options",
+    "search",
+    "cause",
+    "dead_letters",
+)
+_PLAIN = re.compile(r"""[^"'\\{}#]+""")
 _VALUES = {"remote_user": "-u", "private_key_file": "--private-key"}
 _SWITCHES = {"become": "--become", "ask_pass": "-k", "become_ask_pass": "-K", "ask_vault_pass": "--ask-vault-pass"}
 _ON_CONTROLLER = {
@@ -46,7 +58,7 @@ class Commands:
         pairs += [("-e", text) for text in given.get("extra_vars") or () if text.startswith("@")]
         secret = {name for state in fleet for name, is_secret in state.typed.items() if is_secret}
         plain = sorted({name for state in fleet for name in state.typed} - secret)
-        pairs += [("-e", _json({name: settings.get(name) for name in plain}))] if plain else []
+        pairs += [("-e", text) for text in _assignments({name: settings.get(name) for name in plain})]
         self._from_environment = [_from_environment(name, settings.get(name)) for name in sorted(secret)]
         pairs += [("--vault-id", name) for name in given.get("vault_ids") or ()]
         pairs += [("--vault-password-file", name) for name in given.get("vault_password_files") or ()]
@@ -54,6 +66,7 @@ class Commands:
         pairs += [("-c", given["connection"])] if given.get("connection") not in (None, "ssh") else []
         self._access = [word for pair in pairs for word in pair]
         self._access += [flag for name, flag in _SWITCHES.items() if given.get(name)]
+        self._stores = {store.name for state in fleet for store in state.stores}
         self._limit = settings.get("ansible_limit")
         self._tags = ["--tags", ",".join(tags)] if tags else []
         self.safeguards_of = {state.host: state.safeguards for state in fleet if state.stores}
@@ -66,11 +79,17 @@ class Commands:
         limit = limit or self._limit
         words = [f"outage.recovery.{name}", *(["--limit", limit] if limit else []), *options]
         variables = {name: value for name, value in variables.items() if value is not None}
-        return self._line(["ansible-playbook"], [*words, *(["-e", _json(variables)] if variables else [])])
+        return self._line(
+            ["ansible-playbook"], [*words, *(w for text in _assignments(variables) for w in ("-e", text))]
+        )
 
     def recover(self, *options: str, limit: str | None = None, **variables: Any) -> str:
         """With this run's tags and safeguards. A variable that is None takes one of them out."""
         return self.playbook("recover", *self._tags, *options, limit=limit, **{**self.safeguards, **variables})
+
+    def only(self, name: str) -> dict[str, Any]:
+        """The variable that keeps a command to the store of this name, if the run has seen any other."""
+        return {"recovery_store": name} if len(self._stores) > 1 or "recovery_store" in self.safeguards else {}
 
     def hosts_but(self, host: str) -> str:
         return f"{self._limit or 'all'},!{host}"
@@ -78,7 +97,7 @@ class Commands:
     def module(self, hosts: Sequence[str], name: str, /, **args: Any) -> str:
         return self._line(["ansible", ",".join(hosts)], ["-m", name, *(["-a", _json(args)] if args else [])])
 
-    def module_on(self, host: str, store: Store[Any], name: str, /, **args: Any) -> str:
+    def module_on(self, host: str, store: QueueStore[Any], name: str, /, **args: Any) -> str:
         """With the store's connection options, which Ansible looks up itself, as they may be secret."""
         connection = {key: f"{{{{ {expression} }}}}" for key, expression in store.connection.items()}
         words = ["-m", name, "-a", json.dumps({**connection, **_never_templated(args)})]
@@ -89,8 +108,8 @@ class Commands:
     def _line(self, program: Sequence[str], words: Sequence[str]) -> str:
         return " ".join([shlex.join([*program, *self._access]), *self._from_environment, shlex.join(words)])
 
-    def undo(self, host: str, run_id: str) -> str:
-        return self.playbook("flush", limit=host, recovery_flush_undo=run_id)
+    def undo(self, run_id: str, **variables: Any) -> str:
+        return self.playbook("restore", recovery_run_id=run_id, **variables)
 
 
 def typed_variables(step: Step, names: Iterable[str]) -> dict[str, bool]:
@@ -120,8 +139,20 @@ def warn_of_left_out(step: Step, known: Collection[str]) -> list[str]:
 def _from_environment(name: str, value: object) -> str:
     """The shell refuses the command until the secret is in its environment."""
     if isinstance(value, str):
-        return f"-e \"{name}='${{{name.upper()}:?set it to {name}, which holds a secret}}'\""
-    return f'-e "{{{name}: ${{{name.upper()}:?set it to {name} as JSON, which holds a secret}}}}"'
+        return f"-e \"{name}='${{{name.upper()}:?export it first}}'\""
+    return f'-e "{{{name}: ${{{name.upper()}:?export it first, as JSON}}}}"'
+
+
+def _assignments(variables: Mapping[str, Any]) -> list[str]:
+    """The values for `-e`: `name=value` wherever Ansible reads that back unchanged, and JSON for the rest."""
+    texts, others = [], {}
+    for name, value in variables.items():
+        text = json.dumps(value) if isinstance(value, (bool, int, float)) else value
+        if isinstance(text, str) and text.isprintable() and text == text.strip() and _PLAIN.fullmatch(text):
+            texts.append(f'{name}="{text}"' if " " in text else f"{name}={text}")
+        else:
+            others[name] = value
+    return texts + ([_json(others)] if others else [])
 
 
 def _json(value: Mapping[str, Any]) -> str:

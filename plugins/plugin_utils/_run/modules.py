@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -75,6 +75,12 @@ class Modules:
     def warn(self, warnings: Sequence[object]) -> None:
         if warnings:
             self.task_result.setdefault("warnings", []).extend(warnings)
+
+    def drop_warnings(self, texts: Collection[str]) -> None:
+        """Those that the report says in its own words."""
+        warnings = self.task_result.get("warnings", [])
+        # From ansible-core 2.19, a warning is a record.
+        warnings[:] = [one for one in warnings if getattr(getattr(one, "event", None), "msg", one) not in texts]
 
     def _error(self, raw: Mapping[str, Any]) -> str:
         crash = str(raw.get("module_stderr") or raw.get("module_stdout") or "")

@@ -15,6 +15,7 @@ class OutcomeCounts(Record):
     merged: int = 0
     flushed: int = 0
     restored: int = 0
+    discarded: int = 0
     excluded: int = 0
     quarantined: int = 0
     uncertain: int = 0

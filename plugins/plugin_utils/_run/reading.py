@@ -10,7 +10,7 @@ from typing import Any
 from ...module_utils._common.errors import RecoveryError
 from ...module_utils._queues.jobs.labels import cause_id
 from ...module_utils._survey.entries import Entry
-from ...module_utils._survey.reading import Reading
+from ...module_utils._survey.reading import Match, Reading
 from ...module_utils._survey.records import Record, load
 from .secrets import Secrets
 from .step import Step
@@ -40,7 +40,8 @@ def _mask(value: Any, secrets: Secrets) -> None:
     """Only in what is prose. A name or an id must stay as it is, since commands are made of those."""
     if isinstance(value, Record):
         for name, inner in vars(value).items():
-            if name in ("error", "why", "detail", "payload") and inner:
+            is_prose = name in ("error", "why", "detail", "payload") or (isinstance(value, Match) and name != "place")
+            if is_prose and inner:
                 setattr(value, name, secrets.mask(inner))
             elif name in ("notes", "faults", "unknown") and isinstance(inner, list):
                 setattr(value, name, [secrets.mask(text) for text in inner])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from ...module_utils._common.times import format_time, now
 from ...module_utils._survey.entries import Entry
@@ -24,40 +24,18 @@ class Store(Record, Generic[R]):
     before: R
     after: R | None = None
     path: str | None = None  # The directory or file that a command would name.
-    on_controller: bool = False  # It is reached from the controller, and not from the host.
-    entry_keys: list[str] = field(default_factory=list)
-    mapping: Entry = field(default_factory=dict)  # The entry's `dead_letters`.
-    connection: dict[str, str] = field(default_factory=dict)  # For commands: each option as a Jinja expression.
-
-    # For a store that many hosts can reach.
-    shared_as: str | None = None  # Equal for all hosts that mean the same work on it.
-    selects: str | None = None  # The same, whichever of its parts they list.
-    parts: list[str] = field(default_factory=list)  # Such as queues.
-    own_parts: list[str] | None = None  # Set if some of them are left to another entry.
-
-    # The plan.
+    shared_as: str | None = None  # If many hosts can reach it: equal for all that mean the same work on it.
     has_work: bool = False
-    is_flowing: bool = False  # Its work is on its way: worth waiting for, and no reason to pause anything.
-    has_decisions: bool = False  # The user has decided something about its items, for this run to record.
-    owes_release: bool = False  # It is paused, by this run or by an interrupted one.
 
     # What happened.
     handled: bool = False  # A step has worked on it, or planned to in check mode.
-    paused: bool = False  # By this run, at any time.
     found: int | None = None  # As a module counted it, which is later than `before`.
     done: OutcomeCounts = field(default_factory=OutcomeCounts)
-    excluded: dict[str, int] = field(default_factory=dict)  # As its replays counted them, by reason.
-    settled: int = 0  # Uncertain items that were resolved.
     causes: dict[str, int] = field(default_factory=dict)
     actions: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     rate: float | None = None  # The most that it was allowed to send a second.
     stopped_at_limit: bool = False
-    needs_new_run_id: bool = False  # Under this run's id, its replay will never do anything again.
-    undo_run_id: str | None = None
-    receipts: list[Entry] = field(default_factory=list)  # By which its kind finds the replayed jobs again.
-    replay_started: float | None = None
-    follow_up: FollowUp | None = None
 
     @property
     def latest(self) -> R:
@@ -69,7 +47,60 @@ class Store(Record, Generic[R]):
 
     @property
     def is_stuck(self) -> bool:
+        return self.has_work
+
+    @property
+    def needs_recover(self) -> bool:
+        return self.has_work
+
+    def call_off(self) -> None:
+        self.has_work = False
+
+
+@dataclass
+class OrderedStore(Store[R]):
+    """Its items go in order, often sent by a process of its own. One that is uncertain blocks the rest."""
+
+    has_receiver: bool = False  # Its entry names one.
+    is_flowing: bool = False  # Its work is on its way: worth waiting for, and no reason to pause anything.
+    has_decisions: bool = False  # The user has decided something about its items, for this run to record.
+    owes_release: bool = False  # It is paused, by this run or by an interrupted one.
+    paused: bool = False  # By this run, at any time.
+    settled: int = 0  # Uncertain items that were resolved.
+
+    @property
+    def sends_by_itself(self) -> bool:
+        return self.before.served or self.before.stopped_by_recover
+
+    @property
+    def is_stuck(self) -> bool:
         return self.has_work and not self.is_flowing
+
+    @property
+    def needs_recover(self) -> bool:
+        return self.has_work or self.has_decisions
+
+    def call_off(self) -> None:
+        self.has_work = self.has_decisions = False
+
+
+@dataclass
+class QueueStore(Store[R]):
+    """Queues on a server that many hosts can reach."""
+
+    on_controller: bool = False  # It is reached from the controller, and not from the host.
+    origin: str = ""  # Its entry, or the variable that stands for one. Several drivers can share it.
+    entry_keys: list[str] = field(default_factory=list)
+    connection: dict[str, str] = field(default_factory=dict)  # For commands: each option as a Jinja expression.
+    selects: str | None = None  # Like `shared_as`, whichever of the queues the hosts list.
+    parts: list[str] = field(default_factory=list)  # Its queues.
+    own_parts: list[str] | None = None  # Set if some of them are left to another entry.
+    excluded: dict[str, int] = field(default_factory=dict)  # As its replays counted them, by reason.
+    needs_new_run_id: bool = False  # Under this run's id, its replay will never do anything again.
+    undo_run_id: str | None = None
+    receipts: list[Entry] = field(default_factory=list)  # By which its driver finds the replayed jobs again.
+    replay_started: float | None = None
+    follow_up: FollowUp | None = None
 
 
 @dataclass
@@ -83,6 +114,9 @@ class HostState(Record):
     typed: dict[str, bool] = field(default_factory=dict)  # See `typed_variables`.
     safeguards: Entry = field(default_factory=dict)  # See `read_safeguards`.
     stores: list[Store[Reading]] = field(default_factory=list)
+    narrowed: dict[str, Entry] = field(default_factory=dict)  # Keys that a first reading has added to an entry.
+    # What recovery_cause and recovery_dead_letters could name here, each with a few words on it.
+    choices: dict[str, str] = field(default_factory=dict)
     unknown: str | None = None  # Why the host as a whole could not be read.
     unreachable: bool = False
     errors: list[str] = field(default_factory=list)
@@ -98,6 +132,14 @@ class HostState(Record):
     @property
     def readable(self) -> list[Store[Reading]]:
         return [store for store in self.stores if not store.before.error]
+
+    @property
+    def ordered_stores(self) -> list[OrderedStore[Any]]:
+        return [store for store in self.readable if isinstance(store, OrderedStore)]
+
+    @property
+    def queue_stores(self) -> list[QueueStore[Any]]:
+        return [store for store in self.stores if isinstance(store, QueueStore)]
 
     @property
     def has_work(self) -> bool:

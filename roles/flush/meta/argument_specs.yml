@@ -1,13 +1,13 @@
 ---
 argument_specs:
   main:
-    short_description: Remove messages from PGMQ and RabbitMQ queues, with a backup
+    short_description: Remove messages from queues, with a backup
     version_added: 1.0.0
     author: The outage.recovery maintainers (!UNKNOWN)
     description:
       - Flushes the named queues once in each database or broker that lists them, and prints the command that undoes it.
       - Only the connection options and the queue names and C(dead_letters) of the inventory's entries are used.
-        Their filters are not.
+        Their filters hold only with O(recovery_cause) or O(recovery_search), which flush what a survey shows.
       - It needs the C(linear) strategy, and works under C(serial). Afterwards, C(recovery_report) has C(ok),
         C(totals) and C(files).
       - C(recovery_notify) is a receiver, as for M(outage.recovery.journal_replay), that gets a summary when there is
@@ -19,12 +19,14 @@ argument_specs:
         elements: dict
         default: []
       recovery_flush_queues:
-        description: The queues. Required, except for an undo.
+        description: Work queues, or dead-letter queues by their own names. Required, except with O(recovery_cause) or
+          O(recovery_search).
         type: list
         elements: str
       recovery_flush_target:
         description: The live queues, what the survey counts as their failures, or everything, which includes a PGMQ
-          archive's successes. Required, except for an undo.
+          archive's successes. On PGMQ, the failures are the failed jobs and the mapped dead letters. Required, except
+          with O(recovery_cause) or O(recovery_search), for which the default is V(dead-only).
         type: str
         choices: [active-only, dead-only, all]
       recovery_flush_backup:
@@ -38,7 +40,7 @@ argument_specs:
         type: dict
         default: {}
       recovery_flush_undo:
-        description: Flush nothing, and put back what the flush with this run id removed.
+        description: Flush nothing, and put back what the flush with this run id removed, as the role C(restore) does.
         type: str
       recovery_store:
         description: Work only on the store with this name, as the report spells it.
@@ -76,6 +78,16 @@ argument_specs:
         description: Their queues, as a list or with commas between them. The default is all of them.
         type: raw
         version_added: 1.1.0
+      recovery_cause:
+        description: Only the causes with these ids, which the survey prints, as a list or with commas between them. A
+          store that has none of them is not touched, and an id that no store has is an error.
+        type: raw
+        version_added: 1.2.0
+      recovery_search:
+        description: Only the stuck items that have this text in their payload, headers, error or id, whatever its case.
+          It is plain text, and no pattern.
+        type: str
+        version_added: 1.2.0
       recovery_report_dir:
         description: Where the JSON, JUnit XML, HTML and Markdown reports go, on the controller. A relative path starts
           at the current directory.

@@ -1,7 +1,7 @@
 ---
 galaxy_info:
   author: The outage.recovery maintainers
-  description: Remove messages from PGMQ queues, with a backup
+  description: Remove messages from queues, with a backup
   license: GPL-3.0-or-later
   min_ansible_version: "2.16"
   platforms:

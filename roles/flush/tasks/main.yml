@@ -5,13 +5,13 @@
   ignore_unreachable: true
 
 - name: Choose one host for each store # noqa: run-once[task]
-  outage.recovery.fleet: {role: flush, step: choose_flushers}
+  outage.recovery.fleet: {role: flush, step: choose_workers}
   run_once: true
-  register: __flush_flushers
+  register: __flush_workers
 
 - name: Flush, or undo a flush
-  outage.recovery.fleet: {role: flush, step: flush}
-  when: inventory_hostname in __flush_flushers.hosts | default([])
+  outage.recovery.fleet: {role: flush, step: work}
+  when: inventory_hostname in __flush_workers.hosts | default([])
 
 - name: Read the queues again
   outage.recovery.fleet: {role: flush, step: survey_again}

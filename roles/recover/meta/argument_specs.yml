@@ -59,7 +59,7 @@ argument_specs:
         description:
           - What a person has decided about uncertain ids. Each entry has the C(path) of a ledger or of a route's ledger,
             C(ids), a C(resolution), and any other options of M(outage.recovery.ledger_resolve).
-          - V(requeue) and V(redeliver) also need C(expected_stamp), or at least C(expected_attempt).
+          - V(requeue) and V(redeliver) also need C(expected_stamp), which the report has under C(blocked_stamps).
           - C(host) limits an entry to one host.
         type: list
         elements: dict
@@ -82,7 +82,7 @@ argument_specs:
         version_added: 1.1.0
       recovery_verify:
         description: Wait this long for the replayed jobs, in seconds or as a span such as V(5m), and fail unless all
-          have left their queue without failing again.
+          have succeeded or were consumed.
         type: raw
         version_added: 1.1.0
       recovery_store:
@@ -122,8 +122,8 @@ argument_specs:
         description:
           - RabbitMQ brokers, each with the options of M(outage.recovery.rabbitmq_replay) and C(run_on). One that many
             hosts list is handled once.
-          - With C(samples) or C(group_by) the survey looks at the dead letters, up to C(scan_limit), to tell their
-            causes. With a filter it looks at them to count. Otherwise it touches no message.
+          - An entry without C(queues) or C(dead_letters) covers the whole virtual host.
+          - C(scan_limit), C(group_by) and C(stalled_after) are those of M(outage.recovery.rabbitmq_info).
         type: list
         elements: dict
         default: []
@@ -144,6 +144,21 @@ argument_specs:
         description: Their queues, as a list or with commas between them. The default is all of them.
         type: raw
         version_added: 1.1.0
+      recovery_cause:
+        description: Only the causes with these ids, which the survey prints, as a list or with commas between them. A
+          store that has none of them is not touched, and an id that no store has is an error.
+        type: raw
+        version_added: 1.2.0
+      recovery_search:
+        description: Only the stuck items that have this text in their payload, headers, error or id, whatever its case.
+          It is plain text, and no pattern.
+        type: str
+        version_added: 1.2.0
+      recovery_dead_letters:
+        description: Dead-letter queues that the survey has found and no entry maps, as a list or with commas between
+          them. The run takes them in, and keeps to the work queues whose failures they hold.
+        type: raw
+        version_added: 1.2.0
       recovery_report_dir:
         description: Where the JSON, JUnit XML, HTML and Markdown reports go, on the controller. A relative path starts
           at the current directory.
@@ -163,8 +178,8 @@ argument_specs:
         default: false
         version_added: 1.1.0
       recovery_payloads:
-        description: Show a sample of each cause in the HTML and JSON reports, which is one job's or entry's payload and
-          its exact error. Payloads may hold personal data.
+        description: Put up to 10,000 stuck items of each store into the HTML and JSON reports, with their payloads,
+          headers and errors. Payloads may hold personal data.
         type: bool
         default: false
         version_added: 1.1.0

@@ -54,6 +54,29 @@ argument_specs:
         description: Their queues, as a list or with commas between them. The default is all of them.
         type: raw
         version_added: 1.1.0
+      recovery_cause:
+        description: Only the causes with these ids, which the survey prints, as a list or with commas between them. A
+          store that has none of them is not touched, and an id that no store has is an error.
+        type: raw
+        version_added: 1.2.0
+      recovery_search:
+        description: Only the stuck items that have this text in their payload, headers, error or id, whatever its case.
+          It is plain text, and no pattern.
+        type: str
+        version_added: 1.2.0
+      recovery_dead_letters:
+        description: Dead-letter queues that the survey has found and no entry maps, as a list or with commas between
+          them. The run takes them in, and keeps to the work queues whose failures they hold.
+        type: raw
+        version_added: 1.2.0
+      recovery_store:
+        description: Show only the store with this name, as the report spells it.
+        type: str
+        version_added: 1.2.0
+      recovery_replay_options:
+        description: Keys that go into every entry for this run, as for the role C(recover).
+        type: dict
+        version_added: 1.2.0
       recovery_report_dir:
         description: Where the JSON, JUnit XML, HTML and Markdown reports go, on the controller. A relative path starts
           at the current directory.

@@ -29,7 +29,7 @@ def test_a_flush_is_explicit_happens_once_and_can_be_undone(fleet, billing):
 
     (undo,) = run.commands("Undo the flush")
     assert undo in run.output
-    assert fleet.paste(undo, "flush").account == {"found": 2, "restored": 2}
+    assert fleet.paste(undo, "restore").account == {"found": 2, "restored": 2}
     assert (billing.dump(), other.dump()) == before
 
 
@@ -46,7 +46,7 @@ def test_dead_only_takes_what_the_survey_counts_and_a_found_queue_only_by_its_na
     run = fleet.run("flush", flush_queues=["orders"], flush_target="dead-only")
     assert run.account == {"found": 85, "flushed": 80, "excluded": 5}
     assert (orders.dump(), mapped.depth(), found.depth()) == (before, 0, 5)
-    assert fleet.paste(*run.commands("Undo the flush"), "flush").account == {"found": 80, "restored": 80}
+    assert fleet.paste(*run.commands("Undo the flush"), "restore").account == {"found": 80, "restored": 80}
     assert fleet.paste(*run.commands("Flush orders_dlq too"), "flush").account == {"found": 5, "flushed": 5}
     assert (orders.dump(), mapped.dump(), found.depth()) == (before, dead, 0)
 
@@ -56,7 +56,7 @@ def test_an_undo_leaves_what_a_worker_held_until_it_is_asked_for(fleet, billing)
     billing.database.sql("SELECT pgmq.read('billing', 600, 1)")
     fleet.add("web1", databases=[{"dsn": billing.database.dsn, "queues": ["billing"]}])
     (undo,) = fleet.run("flush", flush_queues=["billing"], flush_target="all").commands("Undo the flush")
-    first = fleet.paste(undo, "flush")
+    first = fleet.paste(undo, "restore")
     assert first.account == {"found": 2, "restored": 1, "excluded": 1} and "include_in_flight" in first.output
-    fleet.paste(undo + """ -e '{"recovery_flush_options": {"include_in_flight": true}}'""", "flush")
+    fleet.run("flush", flush_undo=undo.rpartition("=")[2], flush_options={"include_in_flight": True, "max_count": 9})
     assert billing.depth() == 2

@@ -61,7 +61,7 @@ def test_a_registered_kind_is_in_every_playbook_and_report(fleet):
     (copy / "plugins/modules/tray_empty.py").write_text(MODULE, encoding="utf-8")
     (copy / "plugins/plugin_utils/_kinds/tray.py").write_text(KIND, encoding="utf-8")
     replace(copy / "plugins/module_utils/_survey/readers.py", "from . import ", "from . import tray, ")
-    replace(copy / "plugins/plugin_utils/_kinds/registry.py", "] = (", "] = (TrayKind,")
+    replace(copy / "plugins/plugin_utils/_kinds/registry.py", "FILE_KINDS = (", "FILE_KINDS = (TrayKind,")
     replace(copy / "plugins/plugin_utils/_kinds/registry.py", "from .kind ", "from .tray import TrayKind\nfrom .kind ")
     fleet.env["ANSIBLE_COLLECTIONS_PATH"] = str(fleet.home / "collections")
     tray = fleet.add("web1")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import fnmatch
 import json
 import math
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,8 +14,10 @@ from ..._common.times import parse_time
 from ..formats.entry import Entry, digest
 from ..listing.patterns import DEFAULT_FILES, FilePatterns
 from .held_back import Reason, is_project_mine
+from .search import entry_has_text
 
-FILTERS = ("match", "queued_after", "queued_before")
+_TIMES = ("queued_after", "queued_before")
+FILTERS = ("match", *_TIMES, "search")
 FILE_OPTIONS = ("files", "ignore_files")
 _MISSING = object()
 
@@ -28,6 +31,7 @@ def journal_options(filters: bool = True, held_back: bool = True) -> dict[str, A
     }
     if filters:
         options.update(match={"type": "dict"}, queued_after={"type": "raw"}, queued_before={"type": "raw"})
+        options.update(search={"type": "str"})
     if filters and held_back:
         options.update(include_project_mines={"type": "bool", "default": False})
     return options
@@ -43,7 +47,8 @@ class Selection:
         self._sends_webhooks = params is None
         params = params or {}
         self.files = FilePatterns(*(params.get(option) for option in FILE_OPTIONS))
-        choices = [params.get(option) for option in (*FILTERS, *FILE_OPTIONS, "include_project_mines")]
+        choices = [params.get(option) for option in ("match", *_TIMES, *FILE_OPTIONS, "include_project_mines")]
+        choices += [params["search"]] if params.get("search") else []  # So that a bookmark without it stays valid.
         self.digest = digest(ascii(choices).encode()).hex()  # The same for runs that select the same entries.
         self._sends_project_mines = bool(params.get("include_project_mines"))
         self._held_back_only = bool(params.get("held_back_only"))
@@ -57,13 +62,22 @@ class Selection:
                     "Give it a value, or leave it out."
                 )
             self._match[str(name)] = [as_text(value) for value in values]
-        after, before = (parse_time(params.get(option), option) for option in FILTERS[1:])
+        after, before = (parse_time(params.get(option), option) for option in _TIMES)
         self._after = after.timestamp() if after else -math.inf
         self._before = before.timestamp() if before else math.inf
         self.tells_times_apart = bool(after or before) or "ts" in self._match
         self.takes_all = not (self._match or self.tells_times_apart or self._held_back_only)
+        self._search, self._path = "", ""
+        self.search_for(params.get("search"), params.get("path") or "")
 
-    def takes(self, entry: Entry, time: float) -> bool:
+    def search_for(self, text: str | None, journal_path: str) -> None:
+        if text:
+            self._search, self._path, self.takes_all = text.lower(), os.path.normpath(journal_path), False
+
+    def takes(self, entry: Entry, time: float, reason: str = "") -> bool:
+        """`reason` is why it is in the quarantine."""
+        if self._search and self._search not in reason.lower() and not entry_has_text(entry, self._search, self._path):
+            return False
         if self._held_back_only and not self.holds_back(entry):
             return False
         return self._after <= time < self._before and all(

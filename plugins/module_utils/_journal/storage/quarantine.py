@@ -69,7 +69,8 @@ def selected_entry(record: dict[str, Any], selection: Selection) -> Entry | None
         return None
     entry = entry_of(record)
     file_time = day_of(str(record.get("file"))) or stamp_seconds(record.get("when"))
-    return entry if entry and selection.takes(entry, entry.time or file_time or 0) else None
+    reason = str(record.get("reason"))
+    return entry if entry and selection.takes(entry, entry.time or file_time or 0, reason) else None
 
 
 def set_aside(claim: Claim, pieces: Sequence[Piece], reason: str = "") -> None:
