@@ -38,7 +38,9 @@ def main() -> int:
     sys.setswitchinterval(0.0005)
     try:
         if not asyncio.run(serve(config)):
-            logging.warning("shutdown_timeout has passed, so what is still in flight is abandoned")
+            logging.warning(
+                "shutdown_timeout has passed, so hookd stops without waiting for the deliveries that are under way"
+            )
             os._exit(1)  # A normal exit would wait for the threads that send.
     except RecoveryError as error:
         print(f"hookd: {error}", file=sys.stderr)

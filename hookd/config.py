@@ -148,7 +148,7 @@ def parse_config(document: object) -> Config:
         for route in routes:
             value = getattr(route, key)
             if value and taken.setdefault(value, route.name) != route.name:
-                raise RecoveryError(f"routes.{route.name}.{key} is also that of the route {taken[value]}.")
+                raise RecoveryError(f"routes.{route.name}.{key} is already used by the route {taken[value]}.")
     if options["passthrough"] is not None:
         Endpoint(options["passthrough"], {}, "passthrough")
         options["passthrough"] = options["passthrough"].strip().rstrip("/")
@@ -180,7 +180,10 @@ def _address(listen: str) -> tuple[str, int]:
 def _route(name: object, given: object, state_dir: str, most_bytes: int | None) -> Route:
     where = f"routes.{name}."
     if not isinstance(name, str) or not ROUTE_NAME.fullmatch(name):
-        raise RecoveryError(f"routes.{name}: a name is up to 64 letters, digits, `_`, `.` or `-`. Quote yes and no.")
+        raise RecoveryError(
+            f"routes.{name}: a name is up to 64 letters, digits, `_`, `.` or `-`. If YAML would read it as a "
+            "number or as true or false, put it in quotes."
+        )
     options = checked(given, _ROUTE_OPTIONS, where)
     path = options["path"] = options["path"] or f"/{name}"
     if not re.fullmatch(r"/[^\s?#]*", path) or f"{path}/".startswith(OWN_PATHS):
@@ -194,7 +197,9 @@ def _route(name: object, given: object, state_dir: str, most_bytes: int | None) 
     options.update({key: value for key, value in _DEFAULTS_BY_MODE[options["mode"]].items() if options[key] is None})
     scheme = options["verify"] = options["verify"] and build_scheme(options["verify"], f"{where}verify")
     if options["resign"] and not (scheme and scheme.signs_time):
-        raise RecoveryError(f"{where}resign needs verify with a scheme that signs a time: stripe, slack or standard.")
+        raise RecoveryError(
+            f"{where}resign works only if `verify` has a scheme that signs a time, which stripe, slack and standard do."
+        )
     options["resign"] = bool(scheme and scheme.signs_time and options["resign"] is not False)
     # The palace daemon's own hook takes any status but 200 for a failure, and would send its request again.
     status = 200 if options["mode"] == WEBHOOK or options["receiver"]["type"] == "palace" else 202
@@ -222,7 +227,11 @@ def _refuse_contradictions(options: dict[str, Any], where: str) -> None:
     for key, wrong, reason in (
         ("verify", not webhook, "needs `mode: webhook`"),
         ("dedupe_by", webhook, "compares fields of JSON requests. A webhook route has dedupe_for"),
-        ("include_project_mines", not options["journal"], "is about the mines in a `journal`"),
+        (
+            "include_project_mines",
+            not options["journal"],
+            "applies only to the entries of a `journal`, and this route has none",
+        ),
         *((key, not options["journal"], "chooses among the files of a `journal`") for key in FILE_OPTIONS),
         ("journal", webhook, "holds JSON requests, so it needs `mode: json`"),
         ("receiver", webhook and options["receiver"]["type"] == "palace", "cannot be a palace with `mode: webhook`"),

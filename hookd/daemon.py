@@ -64,7 +64,7 @@ async def serve(config: Config) -> bool:
         began = time.monotonic()
         listener.discourage_reuse()
         stopping.set()
-        logging.info("stopping, once what is in flight has ended")
+        logging.info("stopping, as soon as the deliveries that are under way have ended")
         for worker in workers:
             worker.wake.set()
         # A send can take minutes, and hooks are accepted all that time.
@@ -100,7 +100,9 @@ def _as_it_may_run(route: Route) -> Route:
     except RecoveryError as error:
         logging.error("%s: %s", route.name, error)
     logging.warning(
-        "%s: its ledger has records, so it runs as a route that is not idempotent. Settle them and restart.", route.name
+        "%s: this route delivers one request at a time for now, although it has `idempotent: true`, because "
+        "its ledger still has records from before. Resolve them with ledger_resolve, and restart hookd.",
+        route.name,
     )
     return replace(route, idempotent=False)
 
@@ -131,7 +133,8 @@ def _sockets(config: Config, systemd: Systemd) -> list[socket.socket]:
         reaches_out = passed.family != socket.AF_UNIX and not is_loopback(passed.getsockname()[0])
         if reaches_out and is_loopback(config.host):  # Whether a token is required was decided by `listen`.
             raise RecoveryError(
-                f"listen is loopback, but systemd's socket is on {passed.getsockname()[0]}. Make them agree."
+                f"listen is a loopback address, but systemd's socket listens on {passed.getsockname()[0]}. Give both "
+                "the same address."
             )
     return systemd.sockets or bind(config.host, config.port)
 

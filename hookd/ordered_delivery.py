@@ -127,7 +127,7 @@ class OrderedDelivery:
             file.commit(ledger, {record_id: refused(record, attempt.code)})
             logging.error(
                 "%s: blocked, because the request %r keeps being refused: %s. It is still being tried. "
-                "Mend the receiver, or dismiss the request with ledger_resolve on %s",
+                "Repair the receiver, or dismiss the request with ledger_resolve on %s",
                 *(self._route.name, record_id, attempt, file.path),
             )
 

@@ -59,7 +59,10 @@ class Proxy:
                     await response.write(chunk)
         except (aiohttp.ClientError, asyncio.TimeoutError, ConnectionError) as error:
             if not response.prepared:
-                detail = f"hookd could not pass this on ({type(error).__name__}). It stores only its routes' requests."
+                detail = (
+                    f"hookd could not pass this request on ({type(error).__name__}), and has not stored it, because it "
+                    "belongs to no route."
+                )
                 return web.json_response({"detail": detail}, status=502)
             if request.transport:
                 request.transport.abort()  # So that the caller does not take half a reply for a whole one.

@@ -6,7 +6,7 @@ import json
 import os
 import threading
 from collections.abc import Collection, Iterator
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from ..plugins.module_utils._common.directory import Directory
 from ..plugins.module_utils._hookd.stored_webhook import body_file, request_id
@@ -88,4 +88,4 @@ def _entry_of(line: bytes) -> Entry | None:
         record = json.loads(line)
     except (ValueError, RecursionError):
         return None
-    return quarantine.entry_of(record) if isinstance(record, dict) else None
+    return quarantine.entry_of(cast(quarantine.QuarantineRecord, record)) if isinstance(record, dict) else None

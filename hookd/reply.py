@@ -72,7 +72,9 @@ def parse_reply(given: dict[str, Any] | None, status: int, where: str, body: str
     options = {name: value for name, value in (given or {}).items() if value is not None}
     status = options.get("status", status)
     if not 200 <= status < 300:
-        raise RecoveryError(f"{where}.status must be 200 to 299. Any other tells the sender that the hook was lost.")
+        raise RecoveryError(
+            f"{where}.status must be 200 to 299. Any other status would tell the sender that the hook was not stored."
+        )
     if status in _WITHOUT_BODY and options.get("body"):
         raise RecoveryError(f"{where}.body cannot be sent with the status {status}.")
     body = "" if status in _WITHOUT_BODY else options.get("body", body)

@@ -35,7 +35,7 @@ def build_scheme(options: dict[str, Any], where: str) -> Scheme:
     if not secrets or not all(secrets):
         raise RecoveryError(f"{where}.secret is empty, as after a failed lookup. With no secret, anyone could sign.")
     for name in set(given) - set(scheme.takes):
-        raise RecoveryError(f"{where}.{name} means nothing for the scheme {scheme.name}.")
+        raise RecoveryError(f"{where}.{name} does not apply to the scheme {scheme.name}.")
     if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]*", given.get("header", ""), re.ASCII):
         raise RecoveryError(f"{where}.header must be the name of a header, such as X-Signature, and nothing more.")
     try:

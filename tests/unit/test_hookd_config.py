@@ -104,7 +104,7 @@ def test_routes_can_share_settings_through_an_anchor(load):
         (f"routes: {{a: {{{RUN}, rate: nan}}}}", "routes.a.rate must be above 0"),
         (f"routes: {{a: {{{RUN}, concurrency: 2}}}}", "routes.a.concurrency can repeat"),
         (f"routes: {{a: {{{RUN}, path: /_hookd/health}}}}", "routes.a.path must"),
-        (f"routes: {{a: {{{RUN}}}, b: {{{RUN}, path: /a}}}}", "routes.b.path is also that of the route a"),
+        (f"routes: {{a: {{{RUN}}}, b: {{{RUN}, path: /a}}}}", "routes.b.path is already used by the route a"),
         *(
             (f"routes: {{a: {{receiver: {{{receiver}}}}}}}", "token is required, because routes.a.receiver")
             for receiver in [

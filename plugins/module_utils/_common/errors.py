@@ -41,4 +41,4 @@ def explain(error: OSError | RecoveryError, path: str) -> str:
     if isinstance(error, RecoveryError):
         return str(error)
     where = os.path.join(path, error.filename) if isinstance(error.filename, str) else path
-    return printable(f"{where}: {error.strerror}. {_ADVICE.get(error.errno or 0, 'Mend that and run again.')}")
+    return printable(f"{where}: {error.strerror}. {_ADVICE.get(error.errno or 0, 'Correct that and run again.')}")

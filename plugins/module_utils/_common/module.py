@@ -9,7 +9,8 @@ from ansible.module_utils.basic import AnsibleModule, _load_params
 
 from .errors import RecoveryError
 
-Action = Callable[[dict[str, Any], bool], dict[str, Any]]
+# It gets the validated options, for which it has a TypedDict of its own, and whether this is check mode.
+Action = Callable[[Any, bool], Mapping[str, Any]]
 
 
 def long_run_options() -> dict[str, Any]:
@@ -62,8 +63,8 @@ def _refuse_blank_filters(
                 )
 
 
-def _publish(module: AnsibleModule, result: dict[str, Any]) -> dict[str, Any]:
-    result = {"changed": False, **result}
+def _publish(module: AnsibleModule, returned: Mapping[str, Any]) -> dict[str, Any]:
+    result: dict[str, Any] = {"changed": False, **returned}
     for warning in result.pop("warnings", ()):
         module.warn(warning)
     if not module._diff:

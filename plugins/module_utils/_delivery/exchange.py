@@ -40,7 +40,7 @@ def checked_headers(headers: Mapping[str, Any] | None, option: str) -> dict[str,
     for name, value in (headers or {}).items():
         text = str(value).strip()
         if value is None or not _HEADER_NAME.fullmatch(str(name)) or not _HEADER_VALUE.fullmatch(text):
-            raise RecoveryError(f"{option}: {key_only(name)} is no valid header. Give one line of ASCII.")
+            raise RecoveryError(f"{option}: {key_only(name)} is not a valid header. Give one line of ASCII.")
         checked[str(name).title()] = text
     return checked
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypedDict
 
 from .._common.errors import RecoveryError
 from .._postgres.options import connection_options
@@ -25,6 +25,11 @@ _TAKES = {
     "command": ("argv",),
     "pgmq": ("queue", "drop_fields", *connection_options()),
 }
+
+
+class DeliveryParams(TypedDict):
+    receiver: Mapping[str, Any] | None  # Its keys depend on its type. `build_receiver` checks them.
+    max_consecutive_failures: int
 
 
 def delivery_options(raw_params: Mapping[str, Any]) -> dict[str, Any]:
@@ -78,7 +83,7 @@ def build_receiver(options: Mapping[str, Any]) -> Receiver:
     stray = sorted(set(given) - {"type", "timeout", *_TAKES[kind]})
     if stray:
         raise RecoveryError(
-            f"receiver.{stray[0]} means nothing for type {kind}, which takes {', '.join(_TAKES[kind])}."
+            f"receiver.{stray[0]} does not apply to type {kind}, which takes {', '.join(_TAKES[kind])}."
         )
     if not given.get(_TAKES[kind][0]):
         otherwise = " Give it, or set PALACE_DAEMON_URL in the task's environment." if kind == "palace" else ""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any
+from typing import TypedDict
 
 from .._common.errors import RecoveryError
 from .._common.text import tally
@@ -35,6 +35,13 @@ class Attempt:
 
     def __str__(self) -> str:
         return f"{self.cause} ({self.detail})" if self.detail else self.cause
+
+
+class AttemptCause(TypedDict):
+    cause: str
+    outcome: str
+    count: int
+    detail: str
 
 
 class Attempts:
@@ -74,7 +81,7 @@ class Attempts:
                 "Run again when it is healthy."
             )
 
-    def causes(self) -> list[dict[str, Any]]:
+    def causes(self) -> list[AttemptCause]:
         return [
             {
                 "cause": cause,

@@ -8,9 +8,18 @@ import os
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypedDict
 
 from .._common.errors import RecoveryError
+
+
+class LongRunParams(TypedDict):
+    """The options of the documentation fragment `long_run`."""
+
+    limit: int | None
+    deadline: float | None
+    rate: float | None
+    progress_file: str | None
 
 
 class Budget:

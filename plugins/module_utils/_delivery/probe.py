@@ -59,5 +59,5 @@ def _with_place_for_id(target: str) -> str:
     if "{id}" in target:
         return target
     if "?" in target:
-        raise RecoveryError("probe is a URL with a query, so say with {id} where the id goes.")
+        raise RecoveryError("probe is a URL with a query. Put {id} in it where the id belongs.")
     return target.removesuffix("/") + "/{id}"

@@ -5,16 +5,25 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping
 from contextlib import closing
-from typing import Any
+from typing import Any, TypedDict
 
 from .._common.errors import RecoveryError
 from .exchange import Endpoint
 from .health import Check, Health
-from .options import build_receiver
+from .options import DeliveryParams, build_receiver
 from .outcome import Outcome
 
 
-def check_health(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+class HealthParams(DeliveryParams):
+    url: str | None
+
+
+class HealthResult(TypedDict):
+    healthy: bool
+    cause: str | None
+
+
+def check_health(params: HealthParams, check_mode: bool) -> HealthResult:
     trouble = why_unhealthy(params["receiver"], url=params["url"])
     for dummy in range(1, params["max_consecutive_failures"]):
         if trouble:

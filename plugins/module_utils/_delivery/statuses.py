@@ -80,12 +80,12 @@ def _chosen_outcomes(given: Mapping[str, object]) -> dict[int, Outcome]:
     named: dict[str, Outcome] = {}
     for name, listed in given.items():
         if name not in _NAMES:
-            raise RecoveryError(f"receiver.outcomes: {key_only(name)} is no outcome. They are {', '.join(_NAMES)}.")
+            raise RecoveryError(f"receiver.outcomes: {key_only(name)} is not an outcome. They are {', '.join(_NAMES)}.")
         for status in listed if isinstance(listed, list) else str(listed).split(","):
             text = str(status).strip().lower()
             if not re.fullmatch(r"[2-5]([0-9][0-9]|xx)", text):
                 raise RecoveryError(
-                    f"receiver.outcomes.{name}: {status!r} is no status. Give one from 200 to 599, or a class like 5xx."
+                    f"receiver.outcomes.{name}: {status!r} is not a status. Give 200 to 599, or a class like 5xx."
                 )
             if named.setdefault(text, Outcome(name)).value != name:
                 raise RecoveryError(f"receiver.outcomes lists {text} as {named[text].value} and as {name}. Choose one.")

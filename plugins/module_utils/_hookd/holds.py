@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from typing import Any
+from typing import Any, TypedDict
 
 from .._common.directory import Directory
 from .._common.errors import RecoveryError
@@ -13,7 +13,15 @@ from .._common.text import some
 from .state import hold_name, holders, route_names
 
 
-def set_routes(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+class RouteParams(TypedDict):
+    state_dir: str
+    name: list[str] | None
+    state: str
+    owner: str
+    timeout: float
+
+
+def set_routes(params: RouteParams, check_mode: bool) -> dict[str, Any]:
     hold, owner, wanted = hold_name(params["owner"]), params["owner"], params["state"] == "held"
     state = Directory.find(params["state_dir"])
     if state is None:
@@ -40,7 +48,7 @@ def set_routes(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
         "routes": {name: {"held": bool(owners), "held_by": owners} for name, owners in after.items()},
         "diff": {"before": before, "after": after},
         "warnings": [
-            f"The route {name!r} is still held by {some(owners)}. Release that with the same owner."
+            f"The route {name!r} is still held by {some(owners)}. To release a hold, give its holder as `owner`."
             for name, owners in after.items()
             if owners and not wanted
         ],
@@ -51,7 +59,7 @@ def set_routes(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
             with _open(state, name) as route:
                 if not acquire(route.fd, end - time.monotonic()):
                     raise RecoveryError(
-                        f"The route {name!r} is held, but what it had in flight has not ended within "
+                        f"The route {name!r} is held, but a delivery that was under way has not ended within "
                         f"{params['timeout']:g} s. Run again to go on waiting, or raise timeout.",
                         result,
                     )

@@ -17,7 +17,7 @@ from .._journal.entry_times import EntryTimes
 from .._journal.formats.entry import Entry, stamp_seconds
 from .._journal.info import describe_journal
 from .._journal.listing.files import line_groups, read_files
-from .._journal.selecting.selection import FILE_OPTIONS, Selection
+from .._journal.selecting.selection import Selection
 from .._journal.storage import quarantine
 from .._ledger.info import describe_ledger, observe_ledger
 from .progress import is_stalled
@@ -108,7 +108,7 @@ def _selections(route_path: str) -> list[tuple[str, Selection]]:
     """The route's own journal, and then the one that it drains for another program."""
     with Directory.make(route_path) as route:
         marker = read_marker(route)
-    patterns = {option: marker[option] for option in FILE_OPTIONS}
+    patterns = {"files": marker["files"], "ignore_files": marker["ignore_files"]}
     other = [(marker["journal"], Selection(patterns))] if marker["journal"] else []
     return [(os.path.join(route_path, JOURNAL), Selection()), *other]
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from typing import Any
+from typing import Any, TypedDict, cast
 from urllib.parse import quote, unquote
 
 from .._common.directory import Directory
@@ -22,18 +22,34 @@ from .progress import STALLED_AFTER
 # A route is of format 3 once it may hold webhooks, so that a release that would drop their paths refuses it.
 _JSON_ONLY, _WITH_WEBHOOKS = 1, 3
 _FORMATS = (1, 2, 3)
-_MARKER_DEFAULTS = {
-    "idempotent": False,
-    "journal": None,
-    "files": None,
-    "ignore_files": None,
-    "configured": True,
-    "mode": "json",
-    "stalled_after": STALLED_AFTER,
-}
 ROUTE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 LEDGER_PREFIX = "serve:"
 _HOLD = "held-by."
+
+
+class Marker(TypedDict):
+    """What hookd writes down about a route, for the modules."""
+
+    format: int
+    idempotent: bool
+    journal: str | None  # Another one that the route drains. The next two are its patterns.
+    files: list[str] | None
+    ignore_files: list[str] | None
+    configured: bool
+    mode: str
+    stalled_after: float
+
+
+_MARKER_DEFAULTS = Marker(
+    format=_JSON_ONLY,
+    idempotent=False,
+    journal=None,
+    files=None,
+    ignore_files=None,
+    configured=True,
+    mode="json",
+    stalled_after=STALLED_AFTER,
+)
 
 
 class _DamagedMarker(RecoveryError):
@@ -53,8 +69,7 @@ def route_names(state: Directory) -> list[str]:
     ]
 
 
-def read_marker(route: Directory) -> dict[str, Any]:
-    """`journal` is another one that the route drains, or None. `files` and `ignore_files` are its patterns."""
+def read_marker(route: Directory) -> Marker:
     try:
         marker = json.loads(route.read(MARKER))
         readable = marker["format"] in _FORMATS
@@ -62,13 +77,13 @@ def read_marker(route: Directory) -> dict[str, Any]:
         raise _DamagedMarker(f"{route.path}/{MARKER} is damaged. Restart hookd, which rewrites it.") from error
     if not readable:
         raise RecoveryError(f"{route.path} was written by a newer release of outage.recovery. Upgrade to read it.")
-    return {**_MARKER_DEFAULTS, **marker}
+    return cast(Marker, {**_MARKER_DEFAULTS, **marker})
 
 
 def write_marker(route: Directory, holds_webhooks: bool = False, **facts: Any) -> None:
     """Writes only a change, so that hookd can start on a full disk."""
     try:
-        known = read_marker(route)
+        known = dict(read_marker(route))
     except _DamagedMarker:
         known = {}
     marker = {**known, "format": _WITH_WEBHOOKS if holds_webhooks else known.get("format", _JSON_ONLY), **facts}

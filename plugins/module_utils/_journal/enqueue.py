@@ -19,10 +19,17 @@ from .listing.files import JournalFile, Kind, being_sent, line_groups, list_file
 from .listing.names import holds_lines, kept_name, todays_name
 from .listing.patterns import FilePatterns
 from .listing.strangers import find_strangers
+from .selecting.selection import JournalParams
 from .sending.report import pending_diff
 
 
-def enqueue(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+class EnqueueParams(JournalParams):
+    requests: list[dict[str, Any]]
+    required_fields: list[str]
+    dedupe_by: list[str] | None
+
+
+def enqueue(params: EnqueueParams, check_mode: bool) -> dict[str, Any]:
     patterns = FilePatterns(params["files"], params["ignore_files"])
     if not patterns.selects(todays_name()):
         raise RecoveryError(
@@ -43,7 +50,7 @@ def enqueue(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
     }
 
 
-def _checked(number: int, request: dict[str, Any], params: dict[str, Any], stamp: str) -> Entry:
+def _checked(number: int, request: dict[str, Any], params: EnqueueParams, stamp: str) -> Entry:
     problem = f"requests: number {number} %s. Nothing was enqueued."
     for name in params["required_fields"]:
         if request.get(name) in (None, ""):

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import Any
 
 from .._common.timeline import Tally
 from .formats.entry import Entry, stamp_seconds
 from .formats.scan import LineGroup, Minutes
+from .storage.quarantine import QuarantineRecord
 
 
 class EntryTimes:
@@ -20,7 +20,7 @@ class EntryTimes:
         self.repeats: defaultdict[str, Minutes] = defaultdict(lambda: defaultdict(int))  # Of one file, by time zone.
         self.waiting_sample: Entry | None = None
         self.set_aside: defaultdict[str, Tally] = defaultdict(Tally)  # By cause.
-        self.set_aside_samples: dict[str, dict[str, Any]] = {}
+        self.set_aside_samples: dict[str, QuarantineRecord] = {}
 
     def add_waiting(self, line_group: LineGroup, file_time: float) -> None:
         """Only the line group's last line is counted here. `scan` counts the others, in `repeats`."""
@@ -40,7 +40,7 @@ class EntryTimes:
             for minute, count in minutes.items():
                 self.waiting.count(stamp_seconds(f"{minute.decode()}:00{zone}") or file_time, count)
 
-    def add_set_aside(self, cause: str, record: dict[str, Any]) -> None:
+    def add_set_aside(self, cause: str, record: QuarantineRecord) -> None:
         tally, seconds = self.set_aside[cause], stamp_seconds(record.get("when"))
         if seconds:
             tally.add(seconds)

@@ -139,7 +139,7 @@ class _Census:
             self._groups[group] += count
             self._group_oldest[group] = min(self._group_oldest.get(group, oldest), oldest)
 
-    def add_quarantined(self, record: dict[str, Any]) -> None:
+    def add_quarantined(self, record: quarantine.QuarantineRecord) -> None:
         if self._selection.takes_all or quarantine.selected_entry(record, self._selection):
             self._counts["quarantined"] += 1
             cause = quarantine.cause_of(record)

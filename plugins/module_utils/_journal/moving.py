@@ -15,7 +15,7 @@ from .formats.parsing import Piece, parse_line
 from .listing.absence import absence_warnings
 from .listing.files import JournalFile, Kind, file_lines, folders_in_reach, our_claims, read_files
 from .listing.unrecognised import review_files
-from .selecting.selection import Selection
+from .selecting.selection import JournalParams, Selection
 from .sending.backlog import in_batches
 from .storage import quarantine
 from .storage.audit import Audit
@@ -25,7 +25,14 @@ from .storage.workspace import Workspace, locked
 DEFAULT_REASON = "set aside by an operator"
 
 
-def move(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+class MoveParams(JournalParams):
+    state: str
+    reason: str
+    operator: str | None
+    lock_timeout: float
+
+
+def move(params: MoveParams, check_mode: bool) -> dict[str, Any]:
     selection = Selection(params)
     mover = _Mover(params["path"], selection)
     aside = params["state"] == "present"
@@ -67,7 +74,9 @@ class _Mover:
             if file.kind is not Kind.THEIRS:
                 total += count
             elif count:
-                self._warnings.append(f"{count} entries stay in {file.name!r}: the process that claimed it runs.")
+                self._warnings.append(
+                    f"{count} entries stay in {file.name!r}, because another replay is working on that file."
+                )
         self._warnings += broken.values()
         self._warnings += review_files(directory, self._selection.files).warnings(self.path)
         return total
@@ -76,8 +85,8 @@ class _Mover:
         records = quarantine.records(directory)
         return sum(bool(quarantine.selected_entry(record, self._selection)) for record in records)
 
-    def set_aside(self, params: dict[str, Any]) -> None:
-        with self._audited("set aside", params) as (workspace, audit):
+    def set_aside(self, params: MoveParams) -> None:
+        with self._audited("set aside", params, params["reason"]) as (workspace, audit):
             for claim in workspace.claim_files(self._selection.files):
                 for batch in in_batches(self._chosen(claim.file, _counted(claim))):
                     audit.begin()
@@ -86,9 +95,9 @@ class _Mover:
         if workspace.passed_over:
             raise RecoveryError(workspace.passed_over)
 
-    def put_back(self, params: dict[str, Any]) -> None:
+    def put_back(self, params: MoveParams) -> None:
         reason = None if params["reason"] == DEFAULT_REASON else params["reason"]
-        with self._audited("put back", {**params, "reason": reason}) as (workspace, audit):
+        with self._audited("put back", params, reason) as (workspace, audit):
             directory = workspace.directory
             workspace.reach(folders_in_reach(directory, self._selection.files) | quarantine.folders(directory))
             count = self.count_quarantined(directory)
@@ -99,9 +108,9 @@ class _Mover:
                 workspace.recover()
 
     @contextmanager
-    def _audited(self, what: str, params: dict[str, Any]) -> Iterator[tuple[Workspace, Audit]]:
+    def _audited(self, what: str, params: MoveParams, reason: str | None) -> Iterator[tuple[Workspace, Audit]]:
         # pylint: disable=contextmanager-generator-missing-cleanup
-        audit = Audit(self.path, what, params)
+        audit = Audit(self.path, what, params["operator"], reason)
         try:
             with locked(self.path, params["lock_timeout"]) as workspace:
                 yield workspace, audit

@@ -6,8 +6,17 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._common.module import long_run_options
-from .._delivery.options import delivery_options
-from .selecting.selection import journal_options
+from .._delivery.options import DeliveryParams, delivery_options
+from .._delivery.pacing import LongRunParams
+from .selecting.selection import JournalParams, journal_options
+
+
+class ReplayParams(JournalParams, LongRunParams, DeliveryParams):
+    dedupe_by: list[str] | None
+    concurrency: int
+    operator: str | None
+    reason: str | None
+    lock_timeout: float
 
 
 def replay_options(raw_params: Mapping[str, Any]) -> dict[str, Any]:

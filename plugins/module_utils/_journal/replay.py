@@ -18,6 +18,7 @@ from .listing.hook_journal import posts_mines, refuse_hook_journal
 from .listing.patterns import FilePatterns
 from .listing.skimming import skim
 from .listing.unrecognised import review_files
+from .options import ReplayParams
 from .selecting.selection import Selection
 from .sending.backlog import Backlog
 from .sending.dry_run import dry_run
@@ -30,7 +31,7 @@ from .storage.failures import Failures
 from .storage.workspace import JournalBusy, locked
 
 
-def replay(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+def replay(params: ReplayParams, check_mode: bool) -> dict[str, Any]:
     path = params["path"]
     refuse_route(path)
     if not 1 <= params["concurrency"] <= MOST_CONCURRENCY:
@@ -64,9 +65,9 @@ def replay(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
 
 
 def _perform(
-    report: Report, params: dict[str, Any], selection: Selection, receiver: Receiver, budget: Budget, attempts: Attempts
+    report: Report, params: ReplayParams, selection: Selection, receiver: Receiver, budget: Budget, attempts: Attempts
 ) -> None:
-    audit = Audit(report.path, "replay", params)
+    audit = Audit(report.path, "replay", params["operator"], params["reason"])
     sender, hurry = None, bool(params["deadline"])
     try:
         with locked(report.path, min(params["lock_timeout"], budget.seconds_left())) as workspace:
@@ -122,8 +123,9 @@ def _judge(report: Report, attempts: Attempts) -> None:
 def _count_theirs(report: Report, directory: Directory, patterns: FilePatterns, hurry: bool) -> None:
     theirs = [file for file in list_files(directory, patterns=patterns) if file.kind is Kind.THEIRS]
     report.warnings += (
-        f"{directory.path}: {file.name!r} was left alone, as a process with that pid runs. If that is no "
-        "replay, as when the claim was made in a container, add '.jsonl' to the file's name."
+        f"{directory.path}: {file.name!r} was left alone, because another replay has claimed it and the "
+        "process id in its name is in use. If that process is not a replay, as can happen when the claim "
+        "was made in a container, add '.jsonl' to the file's name."
         for file in theirs
     )
     if theirs:

@@ -9,16 +9,22 @@ from typing import Any
 from .._common.errors import RecoveryError
 from .._common.route_marker import refuse_route
 from .._common.text import some
+from .._delivery.options import DeliveryParams
 from .._delivery.outcome import Attempts, Outcome
-from .._delivery.pacing import Budget
+from .._delivery.pacing import Budget, LongRunParams
 from .._delivery.receiver import Receiver
 from .ledger import Ledger
 from .record import QUEUED, UNCERTAIN
 from .sending import id_receiver, outgoing_ids, send
-from .store import LedgerFile, edit
+from .store import LedgerFile, WriterParams, edit
 
 
-def dispatch(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+class DispatchParams(WriterParams, LongRunParams, DeliveryParams):
+    batch_size: int
+    idempotent: bool
+
+
+def dispatch(params: DispatchParams, check_mode: bool) -> dict[str, Any]:
     refuse_route(params["path"])
     if not 1 <= params["batch_size"] <= 1000:
         raise RecoveryError(f"batch_size is {params['batch_size']}. Give 1 to 1000.")
@@ -28,11 +34,12 @@ def dispatch(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
             check_mode,
             lambda ledger: _Dispatch(params, receiver, budget, ledger).dry_run(),
             lambda file, ledger: _Dispatch(params, receiver, budget, ledger).perform(file),
+            params["deadline"],
         )
 
 
 class _Dispatch:
-    def __init__(self, params: dict[str, Any], receiver: Receiver, budget: Budget, ledger: Ledger) -> None:
+    def __init__(self, params: DispatchParams, receiver: Receiver, budget: Budget, ledger: Ledger) -> None:
         self._receiver = receiver
         self._budget = budget
         self._ledger = ledger

@@ -9,10 +9,16 @@ from .._common.route_marker import refuse_route
 from .._common.text import some
 from .ledger import Ledger
 from .record import CC, DELIVERED, QUEUED, Record
-from .store import edit
+from .store import WriterParams, edit
 
 
-def set_items(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+class ItemParams(WriterParams):
+    ids: list[str]
+    state: str
+    allow_resend: bool
+
+
+def set_items(params: ItemParams, check_mode: bool) -> dict[str, Any]:
     refuse_route(params["path"])
     if any("\0" in record_id for record_id in params["ids"]):
         raise RecoveryError("An id holds a NUL character, which no command could be given as an argument.")
@@ -22,8 +28,9 @@ def set_items(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
         ids = [name for name in dict.fromkeys(params["ids"]) if _must_change(ledger, name, wanted)]
         if wanted is None and ids and not params["allow_resend"]:
             kept = (
-                f"{ledger.path} keeps its record of {some(ids)}, because an id without one is sent again if the "
-                "owner still lists it. If nothing lists or queues these ids any more, give `allow_resend: true`."
+                f"{ledger.path} keeps its record of {some(ids)}. Without a record, the program that owns the ledger "
+                "would send an id again if it still lists it. If nothing lists or queues these ids any more, give "
+                "`allow_resend: true`."
             )
             return {"updated": 0, "excluded": {"could_be_resent": len(ids)}, "warnings": [kept]}
         for record_id in ids:

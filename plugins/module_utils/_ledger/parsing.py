@@ -108,4 +108,6 @@ def _checked(line: bytes, prefix: str) -> tuple[bytes, Record | None]:
 
 
 def _bad_line(path: str, number: int, problem: str) -> RecoveryError:
-    return RecoveryError(f"{path}, line {number}: {problem}. The file was left as it is. Mend that line and run again.")
+    return RecoveryError(
+        f"{path}, line {number}: {problem}. The file was left as it is. Correct that line and run again."
+    )

@@ -33,8 +33,8 @@ class CheckedProbe:
                 self._denied = [] if any(self._ask(control)[0] for control in controls) else controls
             if self._denied:
                 return None, (
-                    f"{answer}, but it does not confirm the delivered {some(self._denied)} either. "
-                    "Correct the probe, or find out in another way and use `resolution: requeue`"
+                    f"{answer}, but it also fails to confirm {some(self._denied)}, which did arrive, so its answer "
+                    "cannot be trusted. Correct the probe, or find out in another way and use `resolution: requeue`"
                 )
         return arrived, answer
 

@@ -6,7 +6,7 @@ import re
 import time
 from datetime import datetime
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 from .._common.text import printable
 from .._common.times import format_seconds
@@ -27,6 +27,16 @@ def is_stamp(text: str) -> bool:
         return bool(_STAMP.fullmatch(text) and datetime.fromisoformat(text[:-1]))
     except ValueError:
         return False
+
+
+class RecordFacts(TypedDict):
+    """A record as results show it."""
+
+    state: str
+    stamp: str
+    attempt: int | None
+    rc: int | None
+    redelivered: bool
 
 
 class Record(NamedTuple):
@@ -83,7 +93,7 @@ class Record(NamedTuple):
     def delivered(self) -> Record:
         return Record.new(DELIVERED, rc=0, redelivered=int(self.attempt > 1))
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> RecordFacts:
         return {
             "state": self.state,
             "stamp": self.stamp,

@@ -11,8 +11,9 @@ from .._common.identity import default_operator
 from .._common.processes import Process
 from .._common.route_marker import route_of
 from .._common.text import printable, some
+from .._delivery.options import DeliveryParams
 from .._delivery.outcome import Attempts, Outcome
-from .._delivery.pacing import Budget
+from .._delivery.pacing import Budget, LongRunParams
 from .._delivery.probe import Probe
 from .._delivery.receiver import Receiver
 from .audit import Audit, read_resolutions
@@ -22,7 +23,7 @@ from .probing import CheckedProbe
 from .record import CC, DELIVERED, DISPATCHING, QUEUED, UNCERTAIN, Record
 from .running import still_sending
 from .sending import id_receiver, outgoing_ids, send
-from .store import LedgerFile, edit
+from .store import LedgerFile, WriterParams, edit
 
 # Each resolution, and the state in which an id needs it no more (besides `delivered`).
 RESOLUTIONS = {"delivered": DELIVERED, "requeue": QUEUED, "redeliver": DELIVERED, "dismiss": CC, "probe": QUEUED}
@@ -31,12 +32,23 @@ _PROBES_SAVED_EVERY = 1.0  # Seconds.
 _MOST_LISTED = 100
 
 
+class ResolveParams(WriterParams, LongRunParams, DeliveryParams):
+    ids: list[str] | None
+    all_uncertain: bool
+    resolution: str
+    reason: str
+    operator: str | None
+    expected_stamp: object
+    probe: object
+    probe_secret_headers: dict[str, object] | None
+
+
 class FailedAgain(TypedDict):
     id: str
     stamp: str
 
 
-def resolve(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+def resolve(params: ResolveParams, check_mode: bool) -> dict[str, Any]:
     if not (params["reason"] or "").strip():
         raise RecoveryError("reason is empty. Say how you know, for the audit file.")
     if (params["ids"] is None) != bool(params["all_uncertain"]):
@@ -51,11 +63,11 @@ def resolve(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
             run.probe = CheckedProbe(Probe(params["probe"], params["probe_secret_headers"]), budget)
         if run.resolution == "redeliver":
             run.receiver = stack.enter_context(closing(id_receiver(params["receiver"])))
-        return edit(params, check_mode, run.dry_run, run.perform)
+        return edit(params, check_mode, run.dry_run, run.perform, params["deadline"])
 
 
 class _Resolution:
-    def __init__(self, params: dict[str, Any], budget: Budget) -> None:
+    def __init__(self, params: ResolveParams, budget: Budget) -> None:
         self._params = params
         self._budget = budget
         self._expected_stamp = expected_stamp(params["expected_stamp"])
@@ -99,7 +111,7 @@ class _Resolution:
 
     def _select(self, ledger: Ledger) -> list[str]:
         """The ids to resolve. One that cannot be resolved is an error before any is touched."""
-        if self._params["all_uncertain"]:
+        if self._params["ids"] is None:
             ids = ledger.ids(UNCERTAIN)
         else:
             named = list(dict.fromkeys(self._params["ids"]))

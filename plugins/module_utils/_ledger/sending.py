@@ -27,7 +27,8 @@ def id_receiver(options: Mapping[str, Any] | None) -> Receiver:
         raise RecoveryError("receiver is required to send ids. Give one of type command, http or pgmq.")
     if options["type"] == "palace":
         raise RecoveryError(
-            "A palace receiver takes mine requests, and a ledger holds only ids. Use type command, http or pgmq."
+            "A ledger holds only ids, which a palace receiver cannot take. Use a receiver of type command, http "
+            "or pgmq."
         )
     return build_receiver(options)
 

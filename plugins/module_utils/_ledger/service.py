@@ -14,16 +14,22 @@ from typing import Any
 from .._common.errors import RecoveryError
 from .._common.text import printable
 from .record import DISPATCHING, UNCERTAIN
-from .store import LedgerFile, open_ledger
+from .store import LedgerFile, LedgerParams, open_ledger
 
 _AT_REST = ("inactive", "failed")
+
+
+class ServiceParams(LedgerParams):
+    service: str
+    state: str
+    timeout: float
 
 
 def marker_name(ledger: str) -> str:
     return f"{ledger}.stopped-by-recover"
 
 
-def set_service(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+def set_service(params: ServiceParams, check_mode: bool) -> dict[str, Any]:
     with open_ledger(params["path"], params["prefix"]) as file:
         marked = file.directory.stat(marker_name(file.name)) is not None
         stopping = params["state"] == "stopped"
@@ -90,6 +96,6 @@ def _systemctl(verb: str, service: str, *options: str) -> str:
     if done.returncode:
         words = printable(" ".join(done.stderr.split()), 500)
         raise RecoveryError(
-            f"`systemctl {verb} {service}` failed: {words} It needs root (become: true) and a sound unit."
+            f"`systemctl {verb} {service}` failed: {words} Run the task as root (become: true), and check the unit."
         )
     return done.stdout

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, Callable
+from typing import Any, Callable, TypedDict
 
 from .._common.directory import Directory
 from .._common.errors import RecoveryError, explain
@@ -20,6 +20,15 @@ _FEW_ROWS = 500  # Up to here, writing the whole file takes hardly longer than i
 _MOST_SLOTS = 50_000  # About 3 MB of blank lines.
 
 
+class LedgerParams(TypedDict):
+    path: str
+    prefix: str
+
+
+class WriterParams(LedgerParams):
+    lock_timeout: float
+
+
 def ledger_options(writes: bool = True) -> dict[str, Any]:
     """The argument spec of the documentation fragments `ledger` and `ledger.writer`."""
     options = {"path": {"type": "path", "required": True}, "prefix": {"type": "str", "default": "serve:"}}
@@ -29,7 +38,9 @@ def ledger_options(writes: bool = True) -> dict[str, Any]:
 class LedgerFile:
     def __init__(self, directory: Directory, name: str, prefix: str) -> None:
         if not prefix:
-            raise RecoveryError("prefix is empty, which would claim every row of the file. The usual one is `serve:`.")
+            raise RecoveryError(
+                "prefix is empty, so every row of the file would count as a record. The usual prefix is `serve:`."
+            )
         self.directory = directory
         self.name = name
         self.path = os.path.join(directory.path, name)
@@ -154,10 +165,11 @@ def open_ledger(path: str, prefix: str) -> Iterator[LedgerFile]:
 
 
 def edit(
-    params: dict[str, Any],
+    params: WriterParams,
     check_mode: bool,
     dry_run: Callable[[Ledger], dict[str, Any]],
     perform: Callable[[LedgerFile, Ledger], dict[str, Any]],
+    deadline: float | None = None,
 ) -> dict[str, Any]:
     """The shape of every module that writes: do a dry run in memory, then take the lock and perform.
 
@@ -177,7 +189,7 @@ def edit(
             if check_mode or not result["changed"]:
                 return {**result, "warnings": [*result.get("warnings", ()), *_about_holder(ledger, holder)]}
         del ledger  # Never two in memory.
-        with file.locked(min(params["lock_timeout"], params.get("deadline") or params["lock_timeout"])) as ledger:
+        with file.locked(min(params["lock_timeout"], deadline or params["lock_timeout"])) as ledger:
             recovered = len(ledger.recover())
             version = file.version()
             try:
@@ -196,8 +208,9 @@ def _about_holder(ledger: Ledger, holder: Holder | None) -> list[str]:
         return [refusal(ledger.path, holder)]
     if holder and ledger.ids(DISPATCHING):
         return [
-            f"{ledger.path}: {some(ledger.ids(DISPATCHING))} count as in flight, because {holder} holds the lock. "
-            "If that process is not sending them, they are uncertain. Run again once it has let go."
+            f"{ledger.path}: {some(ledger.ids(DISPATCHING))} count as being sent, because {holder} holds the "
+            "lock. If that process is not sending them, they are uncertain. Run again once it has released the "
+            "lock."
         ]
     return []
 

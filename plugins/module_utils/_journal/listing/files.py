@@ -89,7 +89,8 @@ def list_files(
 
 def irregular_warnings(directory: Directory, listing: Listing) -> list[str]:
     return [
-        f"{directory.path}: {name!r} is a link or no regular file, so it was not read." for name in listing.irregular
+        f"{directory.path}: {name!r} was not read, because it is a link or another special file."
+        for name in listing.irregular
     ]
 
 

@@ -33,9 +33,9 @@ def refuse_hook_journal(directory: Directory, patterns: FilePatterns = DEFAULT_P
             if any(isinstance(piece, Entry) and _is_hook_note(piece) for piece in pieces):
                 raise RecoveryError(
                     f"{directory.path}: {printable(file.name)!r} is the journal of the palace daemon's hook.py. Its "
-                    "entries name a transcript_path and are no mines, so the daemon would reject them all. Nothing "
-                    "was sent or changed. hook.py replays it by itself, 50 entries at each session start, once the "
-                    "daemon is healthy. MemPalace's journal of mines is ~/.mempalace/pending."
+                    "entries name a transcript_path and are not mine requests, so the daemon would reject them all. "
+                    "Nothing was sent or changed. hook.py replays this journal by itself, 50 entries at each session "
+                    "start, once the daemon is healthy. MemPalace keeps its mine requests in ~/.mempalace/pending."
                 )
 
 

@@ -15,7 +15,7 @@ class Reason(Enum):
         "MemPalace never replays one. Set them aside with journal_quarantine and `held_back_only: true`. Or send them "
         "with `include_project_mines: true`, and then enqueue a session mine to rewrite the manifests that they erase."
     )
-    WEBHOOK = "A webhook that hookd stored can be sent only by hookd. Give hookd that route again."
+    WEBHOOK = "Only hookd can send a webhook that it has stored. Add this route to hookd's configuration again."
 
 
 class Cause(TypedDict):

@@ -7,7 +7,7 @@ import json
 import math
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypedDict
 
 from ..._common.errors import RecoveryError
 from ..._common.times import parse_time
@@ -20,6 +20,14 @@ _TIMES = ("queued_after", "queued_before")
 FILTERS = ("match", *_TIMES, "search")
 FILE_OPTIONS = ("files", "ignore_files")
 _MISSING = object()
+
+
+class JournalParams(TypedDict):
+    """The options of every journal module. `Selection` reads the filters."""
+
+    path: str
+    files: list[str]
+    ignore_files: list[str]
 
 
 def journal_options(filters: bool = True, held_back: bool = True) -> dict[str, Any]:

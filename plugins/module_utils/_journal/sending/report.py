@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..._delivery.outcome import AttemptCause
 from ..listing.unrecognised import FileReview
 from ..selecting.held_back import Reason, held_back_result, held_back_warnings
 from .plan import Plan, Source
@@ -26,7 +27,7 @@ class Report:
     unread: int = 0
     files_drained: int = 0
     stopped: str | None = None
-    causes: list[dict[str, Any]] = field(default_factory=list)
+    causes: list[AttemptCause] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     held_back: Counter[Reason] = field(default_factory=Counter)
     review: FileReview = field(default_factory=FileReview)

@@ -35,15 +35,15 @@ class AuditedRun(NamedTuple):
 class Audit:
     """Of one run. It writes a line before its first change, and one at its end."""
 
-    def __init__(self, path: str, what: str, params: Mapping[str, Any]) -> None:
+    def __init__(self, path: str, what: str, operator: str | None, reason: str | None) -> None:
         self._path = path
         self._began = False
         self._facts = {
             "format": FORMAT,
             "run": os.urandom(6).hex(),
             "when": format_time(now()),
-            "who": printable(params.get("operator") or default_operator(), _LONGEST_TEXT),
-            "why": printable(params.get("reason") or "", _LONGEST_TEXT),
+            "who": printable(operator or default_operator(), _LONGEST_TEXT),
+            "why": printable(reason or "", _LONGEST_TEXT),
             "what": what,
         }
 
@@ -64,7 +64,7 @@ class Audit:
                 with Directory.make(self._path) as directory:
                     _append(directory, {**self._facts, "counts": counts})
             except RecoveryError as error:
-                return [f"This run is not recorded in the journal's {AUDIT}, which did not hinder its work. {error}"]
+                return [f"The run did its work, but it could not be recorded in the journal's {AUDIT}. {error}"]
         return []
 
 

@@ -6,7 +6,7 @@ import base64
 import json
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TypedDict, cast
 
 from ..._common.directory import Directory
 from ..._common.errors import RecoveryError
@@ -25,7 +25,23 @@ _SLASH = "%2F"
 _MOST_INLINE_DAMAGE = 1 << 16
 
 
-def records(journal: Directory) -> Iterator[dict[str, Any]]:
+class QuarantineRecord(TypedDict, total=False):
+    """One line of the records. People edit that file, so a reader trusts no key to be there or to have its type."""
+
+    format: int
+    when: str
+    file: str
+    claim: str
+    offset: int
+    length: int
+    reason: str
+    entry: str  # Damage has `text` and `base64` in its place, or `stored_in` if it is large.
+    text: str
+    base64: str
+    stored_in: str
+
+
+def records(journal: Directory) -> Iterator[QuarantineRecord]:
     quarantine = journal.find_child(QUARANTINE)
     if quarantine:
         with quarantine:
@@ -41,29 +57,29 @@ def folders(journal: Directory) -> set[str]:
     return {os.path.dirname(_origin(record)) for record in records(journal)}
 
 
-def _origin(record: dict[str, Any]) -> str:
+def _origin(record: QuarantineRecord) -> str:
     """Empty if an edit has made it a name that is not inside the journal."""
     origin = str(record.get("file"))
     return "" if "\0" in origin or {"", ".", ".."} & set(origin.split("/")) else origin
 
 
-def holds_data(record: dict[str, Any]) -> bool:
+def holds_data(record: QuarantineRecord) -> bool:
     return record.get("reason") != NUL_BYTES
 
 
-def cause_of(record: dict[str, Any]) -> str:
+def cause_of(record: QuarantineRecord) -> str:
     """Its reason, without the detail that differs from entry to entry."""
     return printable(str(record.get("reason")).partition(" (")[0], 200)
 
 
-def entry_of(record: dict[str, Any]) -> Entry | None:
+def entry_of(record: QuarantineRecord) -> Entry | None:
     """None for damage."""
     text = record.get("entry")
     pieces = parse_line(0, text.encode("utf-8", "replace")) if isinstance(text, str) else []
     return pieces[0] if len(pieces) == 1 and isinstance(pieces[0], Entry) else None
 
 
-def selected_entry(record: dict[str, Any], selection: Selection) -> Entry | None:
+def selected_entry(record: QuarantineRecord, selection: Selection) -> Entry | None:
     """As in the journal, an entry without a time has the date of the file that it was in."""
     if selection.cause not in (None, cause_of(record)):
         return None
@@ -81,20 +97,25 @@ def set_aside(claim: Claim, pieces: Sequence[Piece], reason: str = "") -> None:
     access = claim.directory.access_beside(claim.name)
     quarantine = claim.directory.make_child(QUARANTINE, access)
     try:
-        source = {"format": FORMAT, "when": format_time(now()), "file": claim.file.origin, "claim": claim.identity}
+        source: QuarantineRecord = {
+            "format": FORMAT,
+            "when": format_time(now()),
+            "file": claim.file.origin,
+            "claim": claim.identity,
+        }
         lines = []
         for piece in pieces:
-            record: dict[str, Any] = {**source, "offset": piece.offset, "length": piece.length}
+            record: QuarantineRecord = {**source, "offset": piece.offset, "length": piece.length}
             if isinstance(piece, Entry):
-                record.update(reason=reason, entry=piece.raw.decode())
+                record.update({"reason": reason, "entry": piece.raw.decode()})
             elif not piece.holds_data:
-                record.update(reason=piece.reason)
+                record.update({"reason": piece.reason})
             elif piece.length <= _MOST_INLINE_DAMAGE:
                 raw = b"".join(claim.read(piece.offset, piece.length))
                 text = raw.decode("utf-8", "backslashreplace")
-                record.update(reason=piece.reason, text=text[:1000], base64=base64.b64encode(raw).decode())
+                record.update({"reason": piece.reason, "text": text[:1000], "base64": base64.b64encode(raw).decode()})
             else:
-                record.update(reason=piece.reason, stored_in=f"damage-{os.urandom(6).hex()}.bin")
+                record.update({"reason": piece.reason, "stored_in": f"damage-{os.urandom(6).hex()}.bin"})
                 quarantine.write_new(record["stored_in"], claim.read(piece.offset, piece.length), access)
                 quarantine.sync()
             lines.append(json.dumps(record).encode() + b"\n")
@@ -170,7 +191,7 @@ def undo_putting_back(journal: Directory) -> None:
                     quarantine.remove(name)
 
 
-def _parse(quarantine: Directory, line: bytes) -> dict[str, Any] | None:
+def _parse(quarantine: Directory, line: bytes) -> QuarantineRecord | None:
     """None for a torn record. Its piece had not been erased yet, so it was set aside again."""
     try:
         record = json.loads(line)
@@ -180,4 +201,4 @@ def _parse(quarantine: Directory, line: bytes) -> dict[str, Any] | None:
         return None
     if record.get("format", FORMAT) != FORMAT:
         raise RecoveryError(f"{quarantine.path} was written by a newer release of outage.recovery. Upgrade to read it.")
-    return record
+    return cast(QuarantineRecord, record)

@@ -59,7 +59,9 @@ class Workspace:
         try:
             claim = Claim.take(self.directory, file)
         except OSError as error:  # The other files need not wait for this one.
-            self.passed_over = f"{explain(error, self.directory.path)} That file was passed over, and not counted."
+            self.passed_over = (
+                f"{explain(error, self.directory.path)} That file was skipped, and its entries are not counted."
+            )
             return None
         if claim:
             self.claims.append(claim)
