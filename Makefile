@@ -70,7 +70,7 @@ fuzz: setup $(VENV)/.fuzz
 
 bench: setup rabbitmq
 	scripts/install-system-packages postgresql-15 postgresql-15-partman strace wrk
-	python -m benchmarks $(ONLY)
+	python -m benchmarks $(if $(RECORD),--record) $(ONLY)
 
 $(VENV)/bin/pip:
 	$(PYTHON) -m venv $(VENV)

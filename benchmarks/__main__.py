@@ -1,29 +1,60 @@
-"""`make bench`: run the benchmarks named on the command line, or all, and fail if a target is missed."""
+"""`make bench`: run benchmarks, show how far each figure is from its target, and fail on a regression."""
 
 from __future__ import annotations
 
+import argparse
 import importlib
 import sys
 from pathlib import Path
 
+from benchmarks import documented
+from benchmarks.documented import Documented
 from benchmarks.harness import Figure, progress
+
+KNOWN = sorted(path.stem.removeprefix("bench_") for path in Path(__file__).parent.glob("bench_*.py"))
+
+
+def problems(rows: list[Documented], measured: list[Figure]) -> list[str]:
+    by_name = {row.name: row for row in rows}
+    found = []
+    for figure in measured:
+        row = by_name.pop(figure.name, None)
+        if row and row.is_missed_by(figure):
+            found.append(f"Regression: {figure.name} is {figure.value:.2f}, and {row.value:g} is documented.")
+        elif figure.has_target and not row:
+            found.append(f"Not documented: {figure.name}. Run again with RECORD=1.")
+    return found + [f"No longer measured: {name}. Run again with RECORD=1." for name in by_name]
+
+
+def describe(figure: Figure, rows: list[Documented]) -> str:
+    before = [f"documented {row.value:g}" for row in rows if row.name == figure.name]
+    notes = "; ".join(filter(None, [*before, figure.distance, figure.detail]))
+    return f"{figure.name}\n    {figure.value:9.2f} {figure.unit:3} {notes}"
 
 
 def main() -> int:
-    known = sorted(path.stem.removeprefix("bench_") for path in Path(__file__).parent.glob("bench_*.py"))
-    names = sys.argv[1:] or known
-    if not set(names) <= set(known):
-        raise SystemExit(f"Choose from: {' '.join(known)}")
-    figures: list[Figure] = []
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"by default all: {' '.join(KNOWN)}")
+    parser.add_argument("--record", action="store_true", help="make this run's figures the documented ones")
+    parser.add_argument("--tables", action="store_true", help="only rewrite the page's tables from figures.yml")
+    arguments = parser.parse_args()
+    names, figures = arguments.names or KNOWN, documented.load()
+    if not set(names) <= set(KNOWN):
+        parser.error(f"choose from: {' '.join(KNOWN)}")
+    if arguments.tables:
+        documented.save(figures)
+        return 0
+    found = []
     for number, name in enumerate(names, 1):
         progress(f"benchmark {number} of {len(names)}: {name}")
-        figures += importlib.import_module(f"benchmarks.bench_{name}").run()
-    width = max(len(figure.name) for figure in figures)
-    for figure in figures:
-        bound = f"<= {figure.at_most:g}" if figure.at_most else f">= {figure.at_least:g}" if figure.at_least else ""
-        verdict = ("met" if figure.met else "MISSED") if bound else ""
-        print(f"{figure.name:{width}}  {figure.value:9.2f} {figure.unit:3} {bound:8} {verdict:6}  {figure.detail}")
-    return 0 if all(figure.met for figure in figures) else 1
+        measured, rows = importlib.import_module(f"benchmarks.bench_{name}").run(), figures.get(name, [])
+        print(*(describe(figure, rows) for figure in measured), sep="\n", flush=True)
+        if arguments.record:
+            documented.save({**documented.load(), name: documented.recorded(rows, measured)})
+        else:
+            found += problems(rows, measured)
+    print(*found or ["The figures are recorded." if arguments.record else "Nothing has become worse."], sep="\n")
+    return 1 if found else 0
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ _STARTED = time.monotonic()
 
 @dataclass
 class Figure:
-    """One measurement. A figure with neither bound is shown for comparison only."""
+    """One measurement. Its bound is its target. A figure with neither is shown for comparison only."""
 
     name: str
     value: float
@@ -28,10 +28,20 @@ class Figure:
     detail: str = ""
 
     @property
-    def met(self) -> bool:
-        return (self.at_most is None or self.value <= self.at_most) and (
-            self.at_least is None or self.value >= self.at_least
-        )
+    def has_target(self) -> bool:
+        return (self.at_most, self.at_least) != (None, None)
+
+    @property
+    def distance(self) -> str:
+        """From its target, in words."""
+        margins = [(1 - self.value / self.at_most, f"at most {self.at_most:g}")] if self.at_most else []
+        margins += [(self.value / self.at_least - 1, f"at least {self.at_least:g}")] if self.at_least else []
+        if not margins:
+            return ""
+        margin, target = min(margins)
+        if margin < 0:
+            return f"misses its target of {target} by {-margin:.0%}"
+        return f"meets its target of {target} with {margin:.0%} to spare"
 
 
 @dataclass
