@@ -11,7 +11,7 @@ export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.collections
 # The tests start the modules and hookd thousands of times. Without cached bytecode, each start compiles them.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: matrix chaos fuzz demo hookd setup test lint sanity pytest pytest-oldest bench molecule sandbox system-packages remoulade rabbitmq
+.PHONY: matrix chaos fuzz demo hookd setup test quick lint lint-python pytest-quick sanity pytest pytest-oldest bench molecule sandbox system-packages remoulade rabbitmq
 
 # Molecule leaves a core idle, so the others run beside it, one after another.
 test: system-packages setup remoulade rabbitmq $(OLDEST_ANSIBLE)/.ready
@@ -23,13 +23,24 @@ setup: $(VENV)/.dev $(LINK)
 demo: $(VENV)/.demo $(LINK)
 	@python -c 'from tests.support.postgres import find_bindir; find_bindir()' 2> /dev/null \
 		|| scripts/install-system-packages postgresql
+	@scripts/install-system-packages rabbitmq-server
 	@python -m demo
 
-lint: setup
+# For each edit. It starts no server, and needs neither root nor any system package.
+quick: setup
+	@$(MAKE) --no-print-directory --jobs=2 --output-sync lint-python pytest-quick
+
+lint-python: setup
 	ruff check .
 	ruff format --check .
 	mypy -p ansible_collections.outage.recovery.plugins -p ansible_collections.outage.recovery.hookd
 	mypy benchmarks demo roles/hook_daemon/files
+
+pytest-quick: setup
+	pytest -q tests/unit
+	pytest -q tests/contract -k memory
+
+lint: lint-python
 	antsibull-docs lint-collection-docs --plugin-docs .
 	ansible-lint
 
@@ -88,14 +99,15 @@ $(REMOULADE)/.ready: scripts/make-remoulade-venv
 	touch $@
 
 rabbitmq: $(RABBITMQ)
-	scripts/install-system-packages rabbitmq-server
+	scripts/install-system-packages rabbitmq-server redis-server
 
 .cache/rabbitmq-4/.ready: scripts/install-rabbitmq-4
 	scripts/install-rabbitmq-4 $(@D)
 	touch $@
 
-.cache/workers/.ready: scripts/make-remoulade-venv
-	scripts/make-remoulade-venv $(@D) 'remoulade[rabbitmq,limits]>=7.1,<7.2' 'dramatiq[rabbitmq]>=2,<3' 'celery>=5.5,<6'
+.cache/workers/.ready: scripts/make-remoulade-venv requirements.txt
+	scripts/make-remoulade-venv $(@D) 'remoulade[rabbitmq,limits]>=7.1,<7.2' 'dramatiq[rabbitmq]>=2,<3' 'celery>=5.5,<6' \
+		'redis>=5'
 	touch $@
 
 $(OLDEST_ANSIBLE)/.ready: requirements.txt

@@ -124,7 +124,7 @@ def test_it_carries_the_collection_and_nothing_else(installed, checkout):
 def test_an_execution_environment_gets_what_it_needs(elsewhere):
     builder = Path(sys.executable).with_name("ansible-builder")
     found = run(builder, "introspect", elsewhere / "collections", cwd=elsewhere)
-    for requirement in ("psycopg[binary]>=3.1", "amqp>=5.1", "openssh-clients [platform:rpm]"):
+    for requirement in ("psycopg[binary]>=3.1", "amqp>=5.1,<6", "redis>=5", "openssh-clients [platform:rpm]"):
         assert requirement in found
 
 
