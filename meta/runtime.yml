@@ -1,5 +1,5 @@
 ---
-requires_ansible: ">=2.16.0"
+requires_ansible: ">=2.16.0,<2.23"
 action_groups:
   pgmq:
     - pgmq_export

@@ -62,6 +62,13 @@ groups:
         annotations:
           summary: "{{ $labels.host }} {{ $labels.store }} has {{ $value }} failed jobs."
 
+      - alert: OutageRecoveryFailedJobsExpire
+        expr: outage_recovery_expires_in_seconds{playbook="survey"} < 24 * 60 * 60
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.host }} {{ $labels.store }} starts to delete its failed jobs in {{ $value | humanizeDuration }}. Replay or export them."
+
       - alert: OutageRecoveryStalled
         expr: outage_recovery_stalled{playbook="survey"} > 0
         for: 5m

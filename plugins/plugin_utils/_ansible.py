@@ -1,4 +1,9 @@
-"""The one place that uses Ansible's private attributes. Check it against each new ansible-core with `make matrix`."""
+"""The one place that uses Ansible's private attributes.
+
+`_task`, `_templar`, `_connection`, `_play_context`, `_execute_module` and `_low_level_execute_command` are how any
+action plugin works. `_uuid`, `_parent`, `_inventory` and `_shell` have no public equal, so `requires_ansible` ends at
+the newest ansible-core that `make matrix` has passed on.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +16,6 @@ from datetime import date
 from typing import Any
 
 from ansible.inventory.manager import IGNORED
-from ansible.playbook.task_include import TaskInclude
 from ansible.plugins.action import ActionBase
 from ansible.plugins.action.normal import ActionModule as NormalAction
 from ansible.plugins.loader import connection_loader
@@ -44,16 +48,17 @@ class Task:
 
     def included_from(self) -> list[str]:
         """The file and line of each include that led to this task."""
-        places, parent = [], self._action._task._parent
-        while parent is not None:
-            places += [parent.get_path()] if isinstance(parent, TaskInclude) else []
-            parent = parent._parent
+        places, include = [], self._action._task.get_first_parent_include()
+        while include is not None:
+            places.append(include.get_path())
+            include = include.get_first_parent_include()
         return places
 
     def unparsed_inventory_sources(self) -> list[str]:
         """Ansible only warns of these, as long as another source parses."""
         inventory = self._action._task.get_variable_manager()._inventory
-        given = [source if "," in source else unfrackpath(source, follow=False) for source in inventory._sources]
+        sources = plain(self.variables.get("ansible_inventory_sources") or ())
+        given = [source if "," in source else unfrackpath(source, follow=False) for source in sources]
         parsed = set(inventory._inventory.processed_sources)
         unused_default = set() if os.path.exists(_DEFAULT_INVENTORY) else {_DEFAULT_INVENTORY}
         return [plain(file) for source in given for file in _files(source) if file not in parsed | unused_default]

@@ -17,9 +17,9 @@ class Run:
         self.status = done.returncode
         self.output = done.stdout
         self._report = Path(reports, name)
-        self._files = {suffix: self._read(suffix) for suffix in (".json", ".xml", ".html")}
+        self._files = {suffix: self._read(suffix) for suffix in (".json", ".xml", ".html", ".prom")}
         self.report = json.loads(self._files[".json"] or "null")
-        self.xml, self.html = self._files[".xml"], self._files[".html"]
+        self.xml, self.html, self.metrics = (self._files[suffix] for suffix in (".xml", ".html", ".prom"))
         self.changed = sum(map(int, re.findall(r" changed=(\d+) ", self.output)))
 
     def _read(self, suffix):
@@ -68,6 +68,22 @@ class Run:
                 found[row["hosts"][0]] = f"{found.get(row['hosts'][0], '')} {text}".strip()
         return found
 
+    @property
+    def printed(self):
+        """Each command of the report, with the topic of its advice."""
+        report, found = self.report or {}, {}
+        for topic, key in (("replay_cause", "causes"), ("waiting", "waiting")):
+            replays = (replay for cause in report.get(key, ()) for replay in cause["replays"])
+            found.update({command: topic for replay in replays for command in replay["commands"]})
+        return found | {command: one["topic"] for one in report.get("next", ()) for command in one["commands"]}
+
+    def on(self, topic):
+        return [command for one in self.report["next"] if one["topic"] == topic for command in one["commands"]]
+
+    def cause(self, words):
+        (cause,) = [cause for cause in self.report["causes"] if words in cause["cause"]]
+        return cause
+
     def commands(self, about):
         """The commands of the one piece of advice that has these words."""
         (advice,) = [advice for advice in self.report["next"] if about in advice["why"]]
@@ -78,6 +94,7 @@ class Fleet:
     def __init__(self, home):
         self.home = Path(home)
         self.hosts = {}
+        self.printed, self.pasted = {}, set()  # Commands with their topics, and the topics of those that were run.
         self.reports = self.home / "recovery-reports"
         self.variables = {"ansible_connection": "local", "ansible_python_interpreter": HOST_PYTHON}
         self.env = {"ANSIBLE_HOME": str(self.home / "ansible"), "PYTHONWARNINGS": "ignore"}
@@ -115,6 +132,7 @@ class Fleet:
 
     def paste(self, line, report="recover", status=0):
         """Run a printed command as a person would."""
+        self.pasted.add(self.printed.get(line))
         return self.execute(["/bin/sh", "-ec", line], report, status)
 
     def include(self, role, *options, status=0, after=(), **keywords):
@@ -142,7 +160,9 @@ class Fleet:
         with self.start(command) as process:
             output = process.communicate()[0]
         assert process.returncode == status, output
-        return Run(subprocess.CompletedProcess(command, status, output), self.reports, report)
+        run = Run(subprocess.CompletedProcess(command, status, output), self.reports, report)
+        self.printed.update(run.printed)
+        return run
 
 
 class Service:

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from ansible_collections.outage.recovery.plugins.plugin_utils._report.metrics import marked_unfinished, render_metrics
+from ansible_collections.outage.recovery.plugins.plugin_utils._report.model import QueueState
 from tests.support.ansible import ROOT
 from tests.support.prometheus import promtool, series
 from tests.support.reports import report, row, store
@@ -62,6 +63,8 @@ CASES = {
     "an old backlog": (scraped(on_host(backlog=1, age=901)), "BacklogOld"),
     "a backlog without times": (scraped(on_host(backlog=1)), "BacklogUndated"),
     "failed jobs": (scraped(in_database(backlog=3, age=9000)), "FailedJobs"),
+    "failed jobs that expire soon": (scraped(in_database(expires_in=3600)), "FailedJobsExpire"),
+    "failed jobs that expire in a week": (scraped(in_database(backlog=3, expires_in=7 * 86400)), "FailedJobs"),
     "no workers": (scraped(in_database(waiting=3, stalled=3)), "Stalled"),
     "poison": (scraped(in_database(poison=1)), "Poison"),
     "an uncertain record": (scraped(on_host(backlog=1, age=5, uncertain=1)), "Blocked"),
@@ -95,6 +98,7 @@ def test_every_rule_is_valid_and_has_a_case():
 
 
 def test_the_manual_has_every_metric():
-    work = store("db", "database", account={"found": 1, "delivered": 1})
+    work = store("db", "database", account={"found": 1, "delivered": 1}, expires_in=9)
+    work.now.queues["jobs"] = QueueState(1, 1, 1, 1)
     names = set(re.findall(r"# TYPE outage_recovery_(\w+)", metrics(shared=[row("db", work)])))
     assert names - set(re.findall(r"`(\w+)`", (ROOT / "docs/monitoring.md").read_text(encoding="utf-8"))) == set()

@@ -10,8 +10,12 @@ from tests.support.waiting import wait_for
 
 
 @pytest.fixture
-def fleet(tmp_path):
-    return Fleet(tmp_path)
+def fleet(tmp_path, request):
+    """A test that is marked `pastes` must really have run those commands. test_printed_commands.py relies on it."""
+    made, failures = Fleet(tmp_path), request.session.testsfailed
+    yield made
+    promised = {topic for marker in request.node.iter_markers("pastes") for topic in marker.args}
+    assert promised <= made.pasted or request.session.testsfailed > failures
 
 
 @pytest.fixture

@@ -1,32 +1,16 @@
-"""Every command that the playbooks print, pasted as it is: it helps, and it does nothing else.
-
-Other tests paste the rest: `undo` and `flush_dead_letters` in test_flush.py, `go_on` in test_fleet.py,
-`set_aside` in test_webhook_route.py, and `start_hookd`, which needs systemd, in the Molecule scenario `incident`.
-"""
+"""Every command that the playbooks print, pasted as it is: it helps, and it does nothing else."""
 
 import json
-import re
 
 import pytest
 
-from tests.support.ansible import ROOT, run_module
+from tests.support.ansible import run_module
 from tests.support.fleet import palace
 from tests.support.queues import Queue, job
 from tests.support.receiver import MINED
 from tests.support.stores import Recorder, append, doubtful, mine, queued, read_ledger, shell, snapshot, write_ledger
 from tests.support.waiting import wait_for
 from tests.support.worker import worker
-
-PASTED_HERE = {"resolve", "dismiss", "release", "quarantine", "recover", "finish", "ping", "look_again"}
-PASTED_HERE |= {"repair", "replay_cause", "unknown_outcome", "run_again", "the_rest", "dead_letters"}
-PASTED_ELSEWHERE = {"undo", "go_on", "set_aside", "start_hookd", "flush_dead_letters"}
-
-
-def test_no_advice_has_a_command_that_is_never_pasted():
-    source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "plugins/plugin_utils").rglob("*.py"))
-    topics = set(re.findall(r'Advice\(\s*"(\w+)"', source))
-    in_words_only = set(re.findall(r'Advice\(\s*"(\w+)",.*, \[\][,)]', source))
-    assert topics - in_words_only == PASTED_HERE | PASTED_ELSEWHERE
 
 
 def commands(run, topic):
@@ -43,6 +27,7 @@ def bystanders(fleet, billing):
     return lambda: (snapshot(journal), other.dump())
 
 
+@pytest.mark.pastes("resolve")
 def test_a_decision_is_only_recorded_and_holds_for_one_failure(fleet, bystanders):
     notes, before = Recorder(fleet.home), bystanders()
     paths = [write_ledger(fleet.home / name, {**doubtful("x"), **queued("y")}) for name in ("arrived", "lost")]
@@ -60,6 +45,7 @@ def test_a_decision_is_only_recorded_and_holds_for_one_failure(fleet, bystanders
     assert read_ledger(paths[1])["x"].startswith("uncertain")
 
 
+@pytest.mark.pastes("dismiss", "release")
 def test_the_commands_for_a_route(fleet, receiver, hookd, bystanders):
     before = bystanders()
     receiver.reply = lambda request: (422, {}) if request.body == {"n": 0} else MINED
@@ -76,6 +62,7 @@ def test_the_commands_for_a_route(fleet, receiver, hookd, bystanders):
     assert bystanders() == before
 
 
+@pytest.mark.pastes("ping", "look_again", "quarantine", "recover", "the_rest", "finish")
 def test_the_commands_for_journals_and_hosts(fleet, receiver, hookd):
     journal = fleet.add_journal("web1", palace(receiver), entries=3)
     append(journal, {"level": "info"}, name="audit.jsonl")
@@ -108,6 +95,7 @@ def test_the_commands_for_journals_and_hosts(fleet, receiver, hookd):
     assert not run_module("hookd_info", state_dir=hookd.state)["routes"]["notify"]["held"]
 
 
+@pytest.mark.pastes("repair", "unknown_outcome")
 def test_the_commands_for_a_database(fleet, billing, bystanders):
     for number in range(3):
         error = f"KeyError: order {number}" if number else "TimeoutError"
@@ -141,7 +129,7 @@ def test_one_line_without_an_inventory_leads_to_commands_that_work(fleet, billin
 
     narrowed = fleet.paste(f"{line}{dsn} -e recovery_queues=orders", "survey")
     assert "SECRET" not in narrowed.everything
-    assert "set it to recovery_dsn" in fleet.paste(*commands(narrowed, "dead_letters"), status=2).output
+    assert "RECOVERY_DSN: export it" in fleet.paste(*commands(narrowed, "dead_letters"), status=2).output
     fleet.env["RECOVERY_DSN"] = dsn
     fleet.paste(*commands(narrowed, "dead_letters"))
     assert (orders.depth(), dead.depth(), billing.depth()) == (1, 0, 0)
@@ -177,6 +165,7 @@ def test_a_dsn_alone_gives_a_command_for_each_cause_of_the_dead_letters_that_it_
         orders.work(None), mail.work(None)
 
 
+@pytest.mark.pastes("run_again")
 def test_the_command_after_a_failed_canary_works_once_the_worker_does(fleet, billing):
     billing.fail_many(4)
     fleet.add("web1", databases=[{"dsn": billing.database.dsn, "queues": ["billing"], "canary": 1}])

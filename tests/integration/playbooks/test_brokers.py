@@ -1,86 +1,183 @@
-"""`recovery_brokers` in the playbooks."""
+"""A RabbitMQ broker through the playbooks, from one URL to done."""
 
+import re
+import shlex
+
+import pytest
+
+from tests.support.prometheus import values
 from tests.support.rabbitmq import job, numbers, on
 from tests.support.rabbitmq_node import PASSWORD
+from tests.support.waiting import free_port
+
+TIMEOUT, KEY_ERROR = {"error": "TimeoutError: order 17 took 31 s"}, {"error": "KeyError: currency"}
+
+
+def one_line(fleet, vhost, playbook, *more, status=0):
+    fleet.env["RECOVERY_AMQP_URL"] = vhost.url
+    line = f"ansible-playbook -i localhost, outage.recovery.{playbook} -e recovery_amqp_url=$RECOVERY_AMQP_URL"
+    words = ["-e", f"recovery_management_url={vhost.node.management_url}", *more]
+    return fleet.paste(f"{line} {shlex.join(words)}", playbook, status)
+
+
+def start_worker(vhost, *queues):
+    """It takes all that comes, and never fails."""
+    channel = vhost.connect()
+    for queue in queues:
+        channel.basic_consume(queue, no_ack=True, callback=lambda message: None)
+    return channel
 
 
 @on("4")
-def test_gate_recover_and_follow_up(fleet, vhost):
-    vhost.work_queue()
-    vhost.dead_letters(map(job, range(3)), application_headers={"error": "No order 17"})
-    vhost.dead_letters([job(3, "mail")])
-    entry = {"url": vhost.url, "queues": ["work"], "samples": 1, **vhost.managed}
+@pytest.mark.pastes("replay_cause", "dead_letters")
+def test_one_url_finds_a_shared_dead_letter_queue_and_its_commands_work(fleet, vhost):
+    vhost.declare("graveyard", "quorum")
+    for queue in ("orders", "mail"):
+        vhost.declare(queue, "quorum", dead_letter_exchange="", dead_letter_routing_key="graveyard")
+    vhost.dead_letters(map(job, (0, 1, 2)), "orders", "graveyard", application_headers=TIMEOUT)
+    vhost.dead_letters([job(3)], "mail", "graveyard", application_headers=TIMEOUT)
+    vhost.dead_letters([job(4)], "orders", "graveyard", application_headers=KEY_ERROR)
+    vhost.dead_letters([job(5)], "mail", "graveyard", application_headers=KEY_ERROR)
+    vhost.work_queue("reports", dead_arguments={"message_ttl": 3 * 3600 * 1000})
+    vhost.dead_letters([job(6)], "reports")
+    vhost.publish("reports", map(job, (7, 8)))
+
+    gate = one_line(fleet, vhost, "gate", status=2)
+    assert "7 failed jobs" in gate.problems["localhost"] and "2 stalled" in gate.problems["localhost"]
+    assert ('failures="1" errors="0"' in gate.xml, gate.report["clear"]) == (True, False)
+    assert [values(gate.metrics, name) for name in ("backlog", "stalled", "run_ok")] == [[7], [2], [0]]
+    assert [values(gate.metrics, "queue_failed_jobs", queue=name) for name in ("orders", "mail")] == [[4], [2]]
+    assert values(gate.metrics, "queue_consumers", queue="reports") == [0]
+    assert 2.9 * 3600 < values(gate.metrics, "expires_in_seconds")[0] <= 3 * 3600 + 1
+    # What expires comes first, and then the largest cause.
+    assert [cause["count"] for cause in gate.report["causes"]] == [1, 4, 2]
+    assert re.search(r"Expiring:\n  In 3h, .* 1 failed job of reports", gate.output)
+    assert f"{gate.cause('TimeoutError')['id']}  4 x failed with: TimeoutError" in gate.output
+    assert [one["topic"] for one in gate.report["next"]][:4] == ["stalled", "replay_cause", "replay_cause", "recover"]
+    assert PASSWORD not in gate.everything
+    for command in gate.printed:
+        added = re.sub(r"""-i localhost, |-e "?recovery_(amqp|management)_url=('.*'"|\S+) """, "", command)
+        assert len(added) <= 100 and "{" not in added, added
+
+    (timeouts,) = gate.commands("TimeoutError")
+    assert fleet.paste(timeouts).account == {"found": 4, "delivered": 4}
+    assert (numbers(vhost.drain("orders")), numbers(vhost.drain("mail"))) == ([0, 1, 2], [3])
+    again = fleet.paste(timeouts, status=2).output
+    assert f"{gate.cause('KeyError')['id']} (failed with: KeyError: currency)" in again
+
+    assert fleet.paste(*gate.on("dead_letters")).account == {"found": 2, "delivered": 2}
+    assert (numbers(vhost.drain("orders")), numbers(vhost.drain("mail"))) == ([4], [5])
+    assert vhost.depths("graveyard", "reports.XQ") == [0, 1]
+
+
+@on("3")
+@pytest.mark.pastes("undo_replay")
+def test_a_plan_has_the_real_runs_counts_and_the_verdict_says_consumed(fleet, vhost):
+    vhost.work_queue(dead="dlq")
+    vhost.dead_letters([b'{"args": [1], "order": 1}', b'{"args": [2], "order": 2}', b"no JSON"], dead="dlq")
+    worker = start_worker(vhost, "work")
+    entry = {"url": vhost.url, "dead_letters": {"dlq": "work"}, "patch": {"currency": "eur"}, **vhost.managed}
     for host in ("app1", "app2"):
         fleet.add(host, brokers=[entry])
 
-    gate = fleet.run("gate", status=2)
-    assert (len(gate.report["brokers"]), PASSWORD in gate.everything) == (1, False)
-    assert "No order &lt;n&gt;" in gate.html
-    causes = {cause["cause"]: cause for cause in gate.report["causes"]}
-    cause = causes["failed with: No order <n>"]
-    assert (cause["count"], cause["sample"], causes["failed with: rejected"]["count"]) == (3, None, 1)
-    assert cause["first"] <= cause["last"] <= gate.report["finished"]
+    plan = fleet.run("recover", "--check")
+    assert (plan.account, len(plan.report["brokers"])) == ({"found": 3, "delivered": 2, "excluded": 1}, 1)
+    assert plan.output.count("their payload is not a JSON object") == 1
 
-    alone = fleet.paste(*causes["failed with: rejected"]["replays"][0]["commands"])
-    assert (alone.report["totals"]["account"]["delivered"], numbers(vhost.drain("work"))) == (1, [3])
+    done = fleet.run("recover", search="order", verify="2m", run_id="incident")
+    assert done.account == {"found": 2, "delivered": 2}
+    assert "recover: done (2 hosts, 1 broker), 2 consumed" in done.output
 
-    recover = fleet.run("recover", run_id="incident")
-    assert recover.report["totals"]["account"]["delivered"] == 3
-    assert recover.report["totals"]["follow_up"]["waiting"] == 3
-    assert [message.headers["x-recovery"]["replays"] for message in vhost.drain("work")] == [1] * 3
-
-
-@on("3")
-def test_flush_and_undo_without_the_management_api(fleet, vhost):
-    vhost.work_queue(dead="dlq")
-    vhost.dead_letters(map(job, range(3)), dead="dlq")
-    fleet.add("app1", brokers=[{"url": vhost.url, "dead_letters": {"dlq": "work"}}])
-
-    flush = fleet.run("flush", flush_queues=["work"], flush_target="dead-only")
-    assert (flush.report["totals"]["account"]["flushed"], vhost.depth("dlq")) == (3, 0)
-
-    fleet.paste(*flush.commands("Undo the flush"), report="flush")
-    assert numbers(vhost.drain("dlq")) == [0, 1, 2]
+    assert fleet.paste(*done.on("undo_replay"), "restore").account == {"found": 2, "restored": 2}
+    assert vhost.depth("dlq") == 3
+    worker.connection.close()
 
 
 @on("4")
-def test_one_line_and_an_entry_with_a_filter(fleet, vhost):
-    vhost.work_queue()
-    vhost.work_queue("other", "quorum")
-    vhost.dead_letters([job(1), job(2, "mail")])
-    vhost.dead_letters(map(job, range(5)), "other")
-    vhost.work_queue("mapped", dead="dlq")
-    vhost.dead_letters([job(3, "mail")], "mapped", "dlq")
-    entry = {"url": vhost.url, "queues": ["work"], "dead_letters": {"dlq": "mapped"}, "actor_names": ["mail"]}
-    fleet.add("app1", brokers=[entry])
-
-    vhost.declare("plain")
-    vhost.declare("plain.dlq")
-    vhost.publish("plain.dlq", [job(4)])
-
-    survey = fleet.run("survey", amqp_url=vhost.url, queues="other,plain", payloads=True)
-
-    assert sorted(row["before"]["backlog"] for row in survey.report["brokers"]) == [2, 6]
-    causes = {cause["cause"]: cause for cause in survey.report["causes"]}
-    assert {label: cause["count"] for label, cause in causes.items()} == {
-        "failed with: rejected": 2,
-        "dead letters that were not looked at": 5,
-        "dead letters in plain.dlq, which dead_letters does not name": 1,
-    }
-    assert '"actor_name": "mail"' in causes["failed with: rejected"]["sample"]["payload"]
-    assert ("Without the management API" in survey.output, PASSWORD in survey.everything) == (True, False)
+def test_a_healthy_broker_opens_the_gate(fleet, vhost):
+    vhost.work_queue(kind="quorum", dead="graveyard")
+    vhost.declare("events", "stream")
+    vhost.declare("later", message_ttl=3600_000, dead_letter_exchange="", dead_letter_routing_key="work")
+    for queue in ("events", "later"):
+        vhost.publish(queue, [job(1)])
+    worker = start_worker(vhost, "work")
+    gate = one_line(fleet, vhost, "gate")
+    assert (gate.report["clear"], 'failures="0" errors="0"' in gate.xml) == (True, True)
+    assert (values(gate.metrics, "backlog"), values(gate.metrics, "queue_consumers", queue="work")) == ([0], [1])
+    worker.connection.close()
 
 
 @on("3")
-def test_one_line_prints_the_command_for_an_unmapped_dead_letter_queue(fleet, vhost):
-    vhost.work_queue(dead="work.dlq")
-    vhost.dead_letters(map(job, range(3)), dead="work.dlq")
-    vhost.work_queue("other")
-    vhost.dead_letters([job(7)], "other")
-    fleet.add("app1", brokers=[{"url": vhost.url, "queues": ["other"]}])
+def test_what_cannot_be_counted_is_unknown_and_the_rest_is_recovered(fleet, vhost):
+    vhost.work_queue()
+    vhost.dead_letters([job(1)])
+    vhost.declare("blind")
+    fleet.add("partly", brokers=[{"url": vhost.url, "queues": ["work", "blind"]}])
+    port, backend = free_port(), "redis://:b4ckend@127.0.0.1:1/0"
+    wrong = {
+        "address": (vhost.url_for(port=port), f"127.0.0.1:{port}"),
+        "login": (vhost.url_for("nobody", "wr0ng"), "nobody"),
+        "vhost": (f"{vhost.url}x", f"{vhost.name}x"),
+        "scheme": (vhost.url.replace("amqp:", "http:"), "amqp"),
+    }
+    for host, (url, dummy) in wrong.items():
+        fleet.add(host, brokers=[{"url": url, "result_backend": backend.replace(":1/", f":{port}/")}])
 
-    survey = fleet.run("survey", amqp_url=vhost.url, queues="work")
-    fleet.env["RECOVERY_AMQP_URL"] = vhost.url
-    fleet.paste(*survey.commands("move the dead letters in 'work.dlq' back"))
+    gate = fleet.run("gate", status=2, gate_max_failed_jobs="unlimited")
+    assert "no dead-letter queue is known for blind" in gate.problems["partly"]
+    for host, (dummy, named) in wrong.items():
+        assert named in gate.problems[host] and "Traceback" not in gate.output, gate.problems[host]
+    assert [secret for secret in (PASSWORD, "wr0ng", "b4ckend") if secret in gate.everything] == []
+    assert ('failures="0" errors="5"' in gate.xml, gate.report["clear"], "1+?" in gate.output) == (True, False, True)
+    assert (values(gate.metrics, "backlog"), values(gate.metrics, "unknown", kind="broker")) == ([], [1] * 5)
 
-    assert (numbers(vhost.drain("work")), vhost.depth("work.dlq"), vhost.depth("other")) == ([0, 1, 2], 0, 0)
+    fleet.run("recover", "--limit", "partly", status=2)
+    assert numbers(vhost.drain("work")) == [1]
+
+
+@on("3")
+@pytest.mark.pastes("undo", "flush_dead_letters")
+def test_a_flush_takes_only_what_is_named(fleet, vhost):
+    for queue, dead, first in (("work", "dlq", 0), ("other", "other-dlq", 3), ("found", "parked", 6)):
+        vhost.work_queue(queue, dead=dead)
+        vhost.dead_letters(map(job, (first, first + 1)), queue, dead, application_headers=TIMEOUT)
+        vhost.dead_letters([job(first + 2)], queue, dead, application_headers=KEY_ERROR)
+    mapping = {"dlq": "work", "other-dlq": "other"}
+    fleet.add("app1", brokers=[{"url": vhost.url, "all_queues": True, "dead_letters": mapping, **vhost.managed}])
+
+    flush = fleet.run("flush", flush_queues=["work", "found"], flush_target="dead-only")
+    assert flush.account == {"found": 6, "flushed": 3, "excluded": 3}
+    assert vhost.depths("dlq", "other-dlq", "parked") == [0, 3, 3]
+    fleet.paste(*flush.on("undo"), "restore")
+
+    cause = vhost.ok("info", samples=1, **vhost.managed)["queues"]["found"]["causes"][-1]
+    assert cause["cause"] == "KeyError: currency"
+    assert fleet.run("flush", cause=cause["id"], run_id="incident").account == {"found": 3, "flushed": 3}
+    assert fleet.run("restore", run_id="incident", discard=True).account == {"found": 3, "discarded": 3}
+
+    assert fleet.paste(*flush.on("flush_dead_letters"), "flush").account == {"found": 2, "flushed": 2}
+    assert [numbers(vhost.drain(dead)) for dead in ("dlq", "other-dlq", "parked")] == [[0, 1], [3, 4], []]
+
+
+@on("4")
+@pytest.mark.pastes("restore_set_aside", "discard_set_aside")
+def test_the_commands_for_messages_that_a_kill_has_set_aside(fleet, vhost):
+    def set_aside():
+        """The kill comes when 2 of a batch of 8 fit into the queue, and nothing tells which."""
+        vhost.publish("work.XQ", map(job, range(20)))
+        vhost.interrupted("replay", 4 * 4 + 2, "after", queues=["work"])
+        vhost.drain("work")
+        assert vhost.ok("replay", queues=["work"])["uncertain"] == 8
+        vhost.drain("work")
+
+    vhost.declare("work", max_length=10, overflow="reject-publish")
+    vhost.declare("work.XQ")
+    set_aside()
+    fleet.add("app1", brokers=[{"url": vhost.url, "queues": ["work"]}])
+    gate = fleet.run("gate", status=2)
+    assert fleet.paste(*gate.on("restore_set_aside"), "restore").account == {"found": 8, "restored": 8}
+    assert numbers(vhost.drain("work.XQ")) == list(range(8, 16))
+
+    set_aside()
+    assert fleet.paste(*gate.on("discard_set_aside"), "restore").account == {"found": 8, "discarded": 8}
+    assert (vhost.depth("work.XQ"), vhost.ok("info", queues=["work"])["uncertain"]) == (0, 0)

@@ -2,12 +2,15 @@
 
 import itertools
 
+import pytest
+
 from tests.support.fleet import palace
 from tests.support.queues import Queue, job
 from tests.support.receiver import MINED, Receiver
 from tests.support.stores import names
 
 
+@pytest.mark.pastes("go_on")
 def test_a_failure_on_the_first_host_with_work_stops_the_rest(fleet, receiver, billing):
     billing.fail_many(2)
     fleet.variables["recovery_databases"] = [{"dsn": billing.database.dsn, "queues": ["billing"]}]

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from ansible_collections.outage.recovery.plugins.module_utils._survey.readers import read_entry
 from tests.support.hookd import Hookd
 from tests.support.senders import github
@@ -15,6 +17,7 @@ def advice(run):
     return {one["topic"]: one["commands"] for one in run.report["next"]}
 
 
+@pytest.mark.pastes("set_aside")
 def test_each_kind_of_bad_event_is_shown_and_settled(fleet, receiver):
     statuses = {"rejected": 422, "refused": 404, "doubtful": 500, "good": 200}
     taken = []
