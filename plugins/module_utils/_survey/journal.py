@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._common.directory import Directory
 from .._common.errors import RecoveryError
@@ -21,12 +21,10 @@ from .._journal.info import describe_journal
 from .._journal.selecting.selection import Selection, journal_options
 from .._journal.storage import quarantine
 from .._journal.storage.audit import AuditedRun, audited_runs
+from .._queues.jobs.item import Item
 from .decisions import MOST_DECISIONS
 from .entries import MUST_EXIST, SHOW_PAYLOADS, Entry, items_wanted, refuse_absent, validated
 from .reading import CauseDetail, Decision, Reading, Sample
-
-if TYPE_CHECKING:
-    from .._queues.jobs.summary import Item
 
 
 @dataclass

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from .._common.text import printable
 from .._common.timeline import Timeline
 from .._common.times import format_time, now, parse_stamp
+from .._queues.jobs.item import Item
 from .entries import MOST_ITEMS, MOST_MATCHES, SHOW_PAYLOADS, Entry
 from .records import Record
-
-if TYPE_CHECKING:
-    from .._queues.jobs.summary import Item
 
 _LONGEST_SAMPLE = 2000
 

@@ -8,11 +8,11 @@ from typing import Any
 
 from .._journal.selecting.selection import journal_options
 from .._ledger.store import ledger_options
+from .answer import REQUEST, answer
 from .entries import MUST_EXIST, Entry
 from .queues import QueuesReading
 from .readers import read_entry
 from .reading import Reading
-from .records import dump
 
 
 def store_options() -> dict[str, Any]:
@@ -23,13 +23,13 @@ def store_options() -> dict[str, Any]:
         "ledgers": {**stores, "options": {**ledger_options(writes=False), **MUST_EXIST}},
         "hookd": {"type": "path"},
         "databases": {"type": "json", "no_log": True},
-        "entries": {"type": "json", "no_log": True},
+        **REQUEST,
     }
 
 
 def describe_stores(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
     if params["entries"]:
-        return {"readings": dump([read_entry(kind, entry) for kind, entry in json.loads(params["entries"])])}
+        return answer(params, check_mode)
     routes = read_entry("route", {"path": params["hookd"]}) if params["hookd"] else []
     return {
         "journals": _describe("journal", params["journals"]),

@@ -9,7 +9,7 @@ from typing import Any
 from ...module_utils._survey.entries import SHOW_PAYLOADS, Entry
 from ...module_utils._survey.reading import Reading
 from .._kinds.kind import StoreKind
-from .._run.reading import NothingRead, read_entries
+from .._run.reading import NothingRead, Request, read_entries
 from .._run.state import HostState, QueueStore, Store
 from .playbook import Playbook
 
@@ -45,7 +45,7 @@ def read_into(
 def read_host(playbook: Playbook, places: Places) -> list[Store[Reading]]:
     """The stores that are read on the host, each with a fresh `before`."""
     listed = _listed(playbook, places, "host")
-    readings = read_entries(playbook.step, [(kind.name, entry) for kind, dummy, entry in listed], on_controller=False)
+    readings = read_entries(playbook.step, [_request(one) for one in listed], on_controller=False)
     return [_store(playbook, one, reading) for one, found in zip(listed, readings) for reading in found]
 
 
@@ -53,7 +53,7 @@ def _read_on_controller(playbook: Playbook, places: Places, polling: bool) -> li
     """Each is read once for all hosts that list it. While `polling`, only a reading of this moment will do."""
     step, stores = playbook.step, []
     for listed in _listed(playbook, places, "controller"):
-        request = (listed[0].name, listed[2])
+        request = _request(listed)
         key = ("reading", step.moment, request)
         with step.run.alone(*key):
             when, readings = step.run.read(*key) or (0, None)
@@ -89,6 +89,11 @@ def _without_absent_drivers(stores: list[Store[Reading]]) -> list[Store[Reading]
         absent = [id(store) for store in group if store.before.absent]
         dropped.update(absent[1:] if len(absent) == len(group) else absent)
     return [store for store in stores if id(store) not in dropped]
+
+
+def _request(listed: Listed) -> Request:
+    kind, dummy, entry = listed
+    return Request(kind.name, entry, kind.survey_module)
 
 
 def _store(playbook: Playbook, listed: Listed, reading: Reading) -> Store[Reading]:

@@ -19,6 +19,7 @@ RABBITMQ = QueueDriver(
     replay=RabbitmqReplay.spec(),
     flush=RabbitmqFlush.spec(),
     restore=RabbitmqRestore.spec(),
+    survey_module="survey_rabbitmq",
     secret_keys=("login_password",),
     set_aside_run=UNCERTAIN,
 )

@@ -46,6 +46,7 @@ PGMQ = QueueDriver(
     replay=replay_options(),
     flush=flush_options(),
     restore={name: {"type": "bool"} for name in ("include_replayed", "include_in_flight", "allow_expiry")},
+    survey_module="survey_pgmq",
     secret_keys=("login_password", *SECRET_KEYWORDS),
 )
 

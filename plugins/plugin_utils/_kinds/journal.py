@@ -15,7 +15,15 @@ from .._run.entry_checks import Options, absolute
 from .._run.modules import Result
 from .._run.sending import limit_of, note_cause, send, send_canary_first
 from .._run.state import Store
-from .files import FILE_OPTIONS, RECEIVER_SECRETS, advise_on_quarantine, put_back, quarantined_causes, receiver_check
+from .files import (
+    FILE_OPTIONS,
+    RECEIVER_SECRETS,
+    SURVEY_MODULE,
+    advise_on_quarantine,
+    put_back,
+    quarantined_causes,
+    receiver_check,
+)
 from .kind import GateLimit, StoreKind
 
 Journal = Store[JournalReading]
@@ -29,6 +37,7 @@ class JournalKind(StoreKind[Journal]):
     tags = ("journals", "journal")
     gate_limit = PENDING_LIMIT
     secret_keys = RECEIVER_SECRETS
+    survey_module = SURVEY_MODULE
     reading_type = JournalReading
     distinct_by = ("path", *FILTERS, *PATTERNS)
 

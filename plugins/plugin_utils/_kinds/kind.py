@@ -14,6 +14,7 @@ from ...module_utils._survey.reading import Reading
 from .._run.commands import Advice, Commands
 from .._run.entry_checks import Options, check_entry
 from .._run.outcome_counts import OutcomeCounts
+from .._run.reading import ALL_KINDS
 from .._run.scope import SEARCH, Scope
 from .._run.state import Store
 from .._run.step import Step
@@ -36,6 +37,7 @@ class StoreKind(ABC, Generic[S]):
     tags: tuple[str, ...]  # Each selects it for recover. Printed commands use the first, which no other kind has.
     gate_limit: GateLimit  # For its backlog.
     reading_type: type[Reading]
+    survey_module: str = ALL_KINDS  # One that has its reader, and as few others as may be.
     distinct_by: tuple[str, ...] = ()  # Two entries that agree in these keys would be counted twice.
     secret_keys: tuple[str, ...] = ()  # Passwords in URLs and connection strings are found anyway.
     section: str | None = None  # Where many hosts can reach one store: the report's key for their rows.

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from ...module_utils._survey.entries import Entry
 from .._run.entry_checks import Options
+from .._run.reading import ALL_KINDS
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class QueueDriver:
     replay: Options
     flush: Options
     restore: Options
+    survey_module: str = ALL_KINDS  # One that has only its reader is quicker to pack and to send.
     secret_keys: tuple[str, ...] = ()
     selects_by: tuple[str, ...] = ()  # Options of its own in which two entries differ if they mean different work.
 

@@ -18,7 +18,7 @@ from ...module_utils._survey.queues import QueueReading, QueuesReading
 from .._run.commands import Advice, Commands
 from .._run.entry_checks import Options
 from .._run.outcome_counts import OutcomeCounts
-from .._run.reading import read_entries
+from .._run.reading import Request, read_entries
 from .._run.run_state import digest
 from .._run.scope import CAUSE, SEARCH, Scope
 from .._run.sending import limit_of, note_stop, send
@@ -68,7 +68,7 @@ class QueueKind(StoreKind[QueueStore[Q]]):
         self.driver, self._drivers = driver, drivers
         self.name, self.variable, self.tags = driver.name, driver.variable, driver.tags
         self.column, self.section, self.secret_keys = driver.column, driver.section, driver.secret_keys
-        self.shortcuts = (*driver.shortcuts, QUEUES)
+        self.shortcuts, self.survey_module = (*driver.shortcuts, QUEUES), driver.survey_module
 
     # Entries and readings
 
@@ -219,7 +219,7 @@ class QueueKind(StoreKind[QueueStore[Q]]):
     def follow_up(self, store: QueueStore[Q]) -> None:
         """For a store with `receipts`: set `store.follow_up` to what has become of its replayed jobs by now."""
         entry = {**self.to_read(store.index), "receipts": store.receipts}
-        (reading,) = read_entries(self.step, [(self.name, entry)], store.on_controller)[0]
+        (reading,) = read_entries(self.step, [Request(self.name, entry, self.survey_module)], store.on_controller)[0]
         if reading.error or not isinstance(reading, QueuesReading):
             raise RecoveryError(str(reading.error))
         store.follow_up = reading.follow_up

@@ -22,7 +22,7 @@ from .._run.modules import Result
 from .._run.outcome_counts import OutcomeCounts
 from .._run.sending import note_cause, note_stop, send
 from .._run.state import OrderedStore
-from .files import FILE_OPTIONS, RECEIVER_SECRETS
+from .files import FILE_OPTIONS, RECEIVER_SECRETS, SURVEY_MODULE
 from .kind import StoreKind
 
 L = TypeVar("L", bound=LedgerReading)
@@ -37,6 +37,7 @@ def ledger_entry_options() -> Options:
 
 class ResolvingKind(StoreKind[OrderedStore[L]]):
     secret_keys = RECEIVER_SECRETS
+    survey_module = SURVEY_MODULE
 
     @abstractmethod
     def ledger_entry(self, store: OrderedStore[L]) -> Entry:

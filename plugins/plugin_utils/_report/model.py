@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from ...module_utils._common.timeline import Timeline
-from ...module_utils._queues.jobs.summary import Item
+from ...module_utils._queues.jobs.item import Item
 from ...module_utils._survey.queues import FollowUp
 
 FORMAT = 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...module_utils._common.errors import RecoveryError
 from ...module_utils._queues.jobs.labels import cause_id
@@ -15,7 +15,14 @@ from ...module_utils._survey.records import Record, load
 from .secrets import Secrets
 from .step import Step
 
+ALL_KINDS = "store_info"  # The module that has every reader.
 _TEXTS_OF_AN_ITEM = ("id", "name", "cause", "error", "payload", "headers")
+
+
+class Request(NamedTuple):
+    kind: str
+    entry: Entry
+    module: str  # One that has the kind's reader.
 
 
 class NothingRead(RecoveryError):
@@ -24,11 +31,13 @@ class NothingRead(RecoveryError):
         self.unreachable = unreachable
 
 
-def read_entries(step: Step, entries: Sequence[tuple[str, Entry]], on_controller: bool) -> list[list[Reading]]:
-    """For each kind's name and entry, a reading of each of its stores."""
-    if not entries:
+def read_entries(step: Step, requests: Sequence[Request], on_controller: bool) -> list[list[Reading]]:
+    """For each request, a reading of each of its stores."""
+    if not requests:
         return []
-    result = step.modules.call("store_info", {"entries": json.dumps(entries)}, on_controller=on_controller)
+    modules, entries = {one.module for one in requests}, [(one.kind, one.entry) for one in requests]
+    module = modules.pop() if len(modules) == 1 else ALL_KINDS
+    result = step.modules.call(module, {"entries": json.dumps(entries)}, on_controller=on_controller)
     if result.error:
         raise NothingRead(result.error, result.unreachable)
     readings: list[list[Reading]] = load(result["readings"])

@@ -10,6 +10,7 @@ from ..._common.timeline import Tally
 from ..options import InfoOptions
 from . import json_text
 from .causes import cause_of, gist
+from .item import Item
 from .job import Job, stamp
 from .labels import cause_id, error_label, field_text, label_of
 
@@ -34,19 +35,6 @@ class Cause(TypedDict):
     first: str | None
     last: str | None
     sample: Description
-
-
-class Item(TypedDict):
-    """One failure, for the report's browser. Each text is cut at 2,000 characters."""
-
-    queue: str
-    id: str | None
-    name: str | None
-    time: str | None
-    cause: str  # Its label.
-    error: str | None
-    payload: str
-    headers: str  # As JSON.
 
 
 def describe_job(job: Job) -> Description:

@@ -1,0 +1,45 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: survey_rabbitmq
+short_description: Read RabbitMQ brokers for the roles
+version_added: 1.2.0
+author: The outage.recovery maintainers (!UNKNOWN)
+extends_documentation_fragment:
+  - outage.recovery.attributes.info
+  - outage.recovery.survey
+description:
+  - The roles call it where they have nothing else to read, as Ansible then packs and sends less code.
+"""
+
+EXAMPLES = r"""
+- name: Read nothing
+  outage.recovery.survey_rabbitmq:
+    entries: "[]"
+"""
+
+RETURN = r"""
+readings:
+  description: The answer to O(entries).
+  type: str
+  returned: success
+"""
+
+from typing import TYPE_CHECKING
+
+from ..module_utils._common.module import run_module
+from ..module_utils._survey.answer import REQUEST, answer
+
+if TYPE_CHECKING:  # Ansible sends a host the files that it sees imported.
+    from ..module_utils._survey import broker  # noqa: F401  # pylint: disable=unused-import
+
+
+def main() -> None:
+    run_module(answer, REQUEST)
+
+
+if __name__ == "__main__":
+    main()
