@@ -83,31 +83,35 @@ def test_the_readmes_first_commands_work_and_end_in_another_directory(checkout, 
     """Only the servers' addresses are replaced. pip gets no index, so it can only confirm what is installed."""
     block = re.search(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)[1]
     commands = list(filter(None, block.replace("\\\n", "").splitlines()))
-    surveys = [command for command in commands if "outage.recovery.survey" in command]
+    first = next(number for number, command in enumerate(commands) if command.startswith("export"))
     clone, home, other = (tmp_path / name for name in ("clone", "home", "other"))
     home.mkdir()
     other.mkdir()
     new_user = {**dict.fromkeys(name for name in environment() if name.startswith("ANSIBLE_")), "ANSIBLE_HOME": None}
     new_user.update(HOME=str(home), PIP_NO_INDEX="1")
     run("git", "clone", checkout, clone, cwd=tmp_path)
-    run("sh", "-ec", "\n".join(commands[: commands.index(surveys[0])]), cwd=clone, **new_user)
+    run("sh", "-ec", "\n".join(commands[:first]), cwd=clone, **new_user)
     assert run("git", "status", "--porcelain", "--ignored", cwd=clone) == ""
     shutil.rmtree(clone)
+
+    vhost.work_queue("orders", dead="orders.dlq")
+    errors = ("ConnectionError: payments:8443 refused the connection", "TimeoutError: order 17 took over 30 s")
+    for number, error in enumerate(errors):
+        vhost.dead_letters([job(number)], "orders", "orders.dlq", application_headers={"error": error})
+    worker = vhost.connect()
+    worker.basic_consume("orders", no_ack=True, callback=lambda message: None)
+    # The test's broker is not on the standard ports.
+    lines = [f"{command} -e recovery_management_url={vhost.node.management_url}" for command in commands[first + 1 :]]
+    export = re.sub(r"amqp://\S+", shlex.quote(vhost.url), commands[first])
+    output = run("sh", "-ec", "\n".join([export, *lines]), cwd=other, **new_user)
+    worker.connection.close()
+    assert re.search(r"(?s)survey: complete [^\n]* 2 in the backlog.*recover: .*gate: open", output), output
 
     database = cluster.create_database()
     database.sql("SELECT pgmq.create('orders'), pgmq.create('orders_dlq')")
     database.sql("SELECT pgmq.send('orders_dlq', '{}') FROM generate_series(1, 3)")
-    vhost.work_queue("orders")
-    vhost.dead_letters([job(number) for number in range(3)], "orders")
-    servers = {
-        "postgresql": shlex.quote(database.dsn),
-        # The test's broker is not on the standard ports.
-        "amqp": f"{shlex.quote(vhost.url)} -e recovery_management_url={vhost.node.management_url}",
-    }
-    for survey in surveys:
-        command, replaced = re.subn(r"(\w+)://\S+", lambda url: servers[url[1]], survey)
-        assert replaced == 1, survey
-        assert re.search(r"survey: complete .* 3 in the backlog", run("sh", "-ec", command, cwd=other, **new_user))
+    survey = re.sub(r"recovery_amqp_url=\S+", f"recovery_dsn={shlex.quote(database.dsn)}", commands[first + 1])
+    assert re.search(r"survey: complete .* 3 in the backlog", run("sh", "-ec", survey, cwd=other, **new_user))
 
 
 def test_it_carries_the_collection_and_nothing_else(installed, checkout):

@@ -14,7 +14,7 @@ class EntryTimes:
     def __init__(self, most_kept: int = 0) -> None:
         """It keeps up to `most_kept` of the waiting entries, and as many records of the quarantine."""
         self.kept_waiting: list[Entry] = []
-        self.kept_set_aside: list[tuple[str, dict[str, Any]]] = []
+        self.kept_set_aside: list[tuple[str, QuarantineRecord]] = []
         self.most_kept = most_kept
         self.waiting = Tally()
         self.repeats: defaultdict[str, Minutes] = defaultdict(lambda: defaultdict(int))  # Of one file, by time zone.

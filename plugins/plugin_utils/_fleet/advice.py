@@ -34,7 +34,7 @@ def advise_on_causes(report: Report, fleet: Sequence[HostState]) -> list[Advice]
     advice = []
     for cause in [cause for cause in causes if cause.replays][:_MOST_CAUSES]:
         (replay,) = cause.replays
-        why = f"Replay the {cause.left} of {few(replay.where)} with the cause: {cause.cause}"
+        why = f"Replay only the cause {cause.id}: {cause.left} x {cause.cause}"
         why = f"{cause.caution}, r{why[1:]}" if cause.caution else why
         if any(cause.cause in s.latest.causes and s.latest.backlog for s in stores if not isinstance(s, QueueStore)):
             why += ". What else waits there is sent too"

@@ -22,8 +22,6 @@ from .._run.step import Step
 from .advice import advise_on_causes, advise_on_stores, advise_to_recover, varied
 from .symptoms import obstacles, plain_facts, symptoms
 
-_LEADING_CAUSES = 2  # The one that expires first, and the largest.
-
 
 class Playbook:
     """An instance lasts for one step on one host."""
@@ -101,9 +99,9 @@ class Playbook:
         on_stores = advise_on_stores(self.kinds, fleet, commands)
         yield from (advice for advice in on_stores if advice.first)
         on_causes = advise_on_causes(report, fleet)
-        leads = (
-            0 if self.outcomes else _LEADING_CAUSES if any(one.expires_in is not None for one in report.causes) else 1
-        )
+        # The cause that expires first leads, and then the largest. After a run, what it has to say comes first.
+        largest = max(report.causes, key=lambda cause: cause.count, default=None)
+        leads = 0 if self.outcomes or largest is None else report.causes.index(largest) + 1
         yield from on_causes[:leads]
         yield from self.advise_on_run(report, fleet, commands)
         yield from varied([advice for advice in on_stores if not advice.first] + on_causes[leads:])

@@ -85,9 +85,10 @@ def table_footnotes(report: Report, rows: Sequence[Row]) -> list[str]:
 def sections(report: Report, rows: Sequence[Row], with_warnings: bool = True) -> dict[str, list[str]]:
     """By title. What was done to a store that still fails is a finding, since that is often the reason."""
     shows_actions = report.is_plan or report.lists_actions
+    has_one_place = sum(bool(row.stores) for row in report.rows) == 1
     found = {
         "Expiring": _expiring(report),
-        "Causes": [_cause(one) for one in report.causes],
+        "Causes": [_cause(one, has_one_place) for one in report.causes],
         "Matches": _matches(report),
         "Plan" if report.is_plan else "Done": said_once(rows, actions) if shows_actions else [],
         "Findings": said_once(rows, lambda row: findings(row) + ([] if shows_actions else actions(row, True))),
@@ -102,9 +103,10 @@ def sections(report: Report, rows: Sequence[Row], with_warnings: bool = True) ->
     }
 
 
-def _cause(cause: Cause) -> str:
+def _cause(cause: Cause, has_one_place: bool) -> str:
+    where = "" if has_one_place else f", on {few(cause.where)}"
     left = "" if cause.left == cause.count else f" ({cause.left} left)"
-    return f"{cause.id}  " * bool(cause.id) + f"{cause.count} x {cause.cause}, on {few(cause.where)}{left}"
+    return f"{cause.id}  " * bool(cause.id) + f"{cause.count} x {cause.cause}{where}{left}"
 
 
 def _expiring(report: Report) -> list[str]:
