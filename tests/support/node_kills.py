@@ -10,6 +10,7 @@ from tests.support.rabbitmq import VirtualHost
 from tests.support.waiting import wait_for
 
 JOBS, BATCH, TIMEOUT = 60, 10, 5
+_LONG = ("invocation", "receipt", "warnings")
 OPERATIONS = ("replay", "flush", "restore")
 # The node that has `work`, the one that has the dead letters, and the one that the task connects to.
 WORK_NODE, DEAD_NODE, TASK_NODE = ROLES = (0, 1, 2)
@@ -101,6 +102,9 @@ def kill_and_resume(cluster, kill):
     assert other.depths("work", "work.XQ") == [0, 0], results
     set_aside = other.ok("restore", run_id="uncertain")["restored"]
     lost = set(range(JOBS)) - set(found + other.tally("work", "work.XQ"))
+    if lost:
+        print(lost, *({name: value for name, value in one.items() if value and name not in _LONG} for one in results), sep="\n")
+        print(other.node.api("GET", f"queues/{other.path}?columns=name,messages,messages_ready"), flush=True)
     other.disconnect()
     other.node.api("DELETE", f"vhosts/{other.path}")
     repeated = sum((found - Counter(set(found))).values())
