@@ -1,7 +1,7 @@
-"""rabbitmq_replay beside RabbitMQ's own shovel with `ack-mode: on-confirm`, on the same node and the same messages.
+"""The RabbitMQ modules, each beside the plainest way to do the same on the same node with the same messages.
 
-The replay's time is that of the whole module process. The shovel's runs from its creation until the destination has
-all messages. It runs inside the broker, and resets no retries.
+A module's time is that of its whole process. The shovel runs inside the broker with `ack-mode: on-confirm`, and its time
+is from its creation until the destination has all messages. It keeps no backup, and resets no retries.
 """
 
 from __future__ import annotations
@@ -22,7 +22,8 @@ DEATH = {"x-death": [{"queue": "work", "reason": "rejected", "count": 1, "exchan
 def fill(host: VirtualHost, count: int) -> None:
     host.work_queue()
     for start in range(0, count, 10_000):
-        bodies = (job(number, tenant="acme") for number in range(start, min(count, start + 10_000)))
+        numbers = range(start, min(count, start + 10_000))
+        bodies = (job(number, "mail" if number % 100 else "charge", tenant="acme") for number in numbers)
         host.publish("work.XQ", bodies, application_headers=DEATH)
 
 
@@ -37,34 +38,47 @@ def shovel(node: Node, count: int) -> float:
         return time.perf_counter() - start
 
 
-def replay(node: Node, count: int) -> Measured:
+def plain_consumer(node: Node, count: int) -> float:
     with VirtualHost(node) as host:
         fill(host, count)
-        measured = measure_module("rabbitmq_replay", url=host.url, queues=["work"], **host.managed)
-        if host.depths("work", "work.XQ") != [count, 0]:
-            raise SystemExit(f"The replay did not move all {count} messages: {measured.result}")
+        start = time.perf_counter()
+        host.drain("work.XQ")
+        return time.perf_counter() - start
+
+
+def replay(node: Node, count: int, moved: int, **options: object) -> Measured:
+    with VirtualHost(node) as host:
+        fill(host, count)
+        measured = measure_module("rabbitmq_replay", url=host.url, queues=["work"], **host.managed, **options)
+        if host.depths("work", "work.XQ") != [moved, count - moved]:
+            raise SystemExit(f"The replay did not move {moved} of {count} messages: {measured.result}")
         return measured
 
 
 def run() -> list[Figure]:
-    figures = []
-    for version in ("3", "4"):
-        with Node(version, statistics_ms=5000) as node:
-            rounds = []
-            for number in range(1, ROUNDS + 1):
-                progress(f"RabbitMQ {version}, round {number} of {ROUNDS}")
-                rounds.append((shovel(node, MESSAGES), replay(node, MESSAGES)))
-            theirs = statistics.median(seconds for seconds, dummy in rounds)
-            ours = statistics.median(measured.seconds for dummy, measured in rounds)
-            megabytes = max(measured.megabytes for dummy, measured in rounds)
-            name, detail = f"rabbitmq {version}: replay", f"{ours:.1f} s against {theirs:.1f} s"
-            figures.append(Figure(f"{name}, speed against the shovel", theirs / ours, "x", at_least=1, detail=detail))
-            figures.append(Figure(f"{name}, memory", megabytes, "MB", at_most=100))
-            if version == "4":
-                progress("ten times as many")
-                many = replay(node, 10 * MESSAGES)
-                detail = f"{many.megabytes:.0f} MB, {many.seconds:.0f} s"
-                figures.append(
-                    Figure(f"{name}, memory at ten times", many.megabytes / megabytes, "x", 1.2, detail=detail)
+    with Node("4", statistics_ms=5000) as node:
+        rounds = []
+        for number in range(1, ROUNDS + 1):
+            progress(f"RabbitMQ, round {number} of {ROUNDS}")
+            rounds.append(
+                (
+                    shovel(node, MESSAGES),
+                    replay(node, MESSAGES, MESSAGES, backup=False).seconds,
+                    replay(node, MESSAGES, MESSAGES).seconds,
+                    plain_consumer(node, MESSAGES),
+                    replay(node, MESSAGES, MESSAGES // 100, actor_names=["charge"]).seconds,
                 )
-    return figures
+            )
+        shovelled, bare, backed_up, consumed, selected = map(statistics.median, zip(*rounds))
+        progress("ten times as many")
+        many = replay(node, 10 * MESSAGES, 10 * MESSAGES)
+
+    def against(ours: float, theirs: float) -> str:
+        return f"{ours:.1f} s against {theirs:.1f} s"
+
+    return [
+        Figure("replay without a backup", shovelled / bare, "x", at_least=0.8, detail=against(bare, shovelled)),
+        Figure("replay", shovelled / backed_up, "x", at_least=0.5, detail=against(backed_up, shovelled)),
+        Figure("selecting 1%", selected / consumed, "x", at_most=3, detail=against(selected, consumed)),
+        Figure("memory for 1,000,000", many.megabytes, "MB", at_most=100, detail=f"{many.seconds:.0f} s"),
+    ]

@@ -18,9 +18,9 @@ from .finding.layout import Layout
 from .moving.session import Session
 from .moving.sources import CannotLook, locked_for_a_look, look
 from .server.broker import Broker
+from .server.management import STATISTICS_AGE
 from .storage.names import LOOKING_LOCK
 
-_STATISTICS_AGE = 10  # Seconds within which the management API's numbers may still be from before the replay.
 _MOST_LOOKED_AT = 100_000
 MOST_TASKS = 10_000  # Whose results are asked for.
 
@@ -123,7 +123,7 @@ def _fates_by_queues(session: Session, receipt: Receipt) -> Fates:
     session.locks.acquire(LOOKING_LOCK, broker.connection.timeout)  # What another task looks at is in no count.
     fates = fates_by_length(broker, receipt)
     gone = fates.succeeded + fates.consumed + fates.unknown
-    if gone and time.time() < receipt.ended + _STATISTICS_AGE:
+    if gone and time.time() < receipt.ended + STATISTICS_AGE:
         return Fates(failed_again=fates.failed_again, retrying=fates.retrying, waiting=fates.waiting + gone)
     if gone and not fates.waiting:
         # A dead-letter queue that loses messages by itself can hide a failure from a count.

@@ -20,6 +20,7 @@ from ..options import RabbitmqInfo
 from ..protocol.errors import FORBIDDEN, QueueUnavailable, Refused
 from ..selection import Choice, Selection
 from ..server.broker import Counts
+from ..server.management import STATISTICS_AGE
 from ..storage.kept import count_set_aside, find_backups
 from ..storage.names import LOOKING_LOCK, UNCERTAIN
 from .dangers import find_alarms, find_dangers
@@ -51,6 +52,7 @@ class _Counter:
         self._looks = self._was_asked or (wanted.by_default and has_lock and options.scan_limit > 0)
         self._layout = find_layout(session, options, wanted.all_queues, samples=not self._alarms)
         self._selection = Selection(self._broker, self._layout, options)
+        self._statistics_are_new_at = time.monotonic() + STATISTICS_AGE
         self._dead: dict[str, Counter[str]] = {}  # For each work queue, by the queue that holds them.
 
     def count(self) -> Census:
@@ -93,6 +95,19 @@ class _Counter:
         known = self._broker.statistics(name) if counts.consumers else None
         return (known.unacknowledged if known else None) if counts.consumers else 0
 
+    def _stranded(self, name: str) -> int:
+        """A quorum queue can keep messages for a consumer whose node has died, until it gets a new leader."""
+        management, known = self._broker.management, self._broker.statistics(name)
+        if self._broker.traits(name).type != "quorum":
+            return 0
+        while management and known and known.unacknowledged and time.monotonic() < self._statistics_are_new_at:
+            self._broker.connection.sleep(0.5)  # They may only be from a task that has just ended.
+            known = management.statistics_now(name)
+        if known and known.unacknowledged:
+            detail = f"{name} keeps messages for a consumer that is gone. Restarting its leader's node frees them"
+            self._census.problems.append(Problem(name, "in_use", detail, True))
+        return known.unacknowledged if known else 0
+
     def _count_work(self, name: str) -> None:
         queue, counts = self._queue(name), self._sure_counts(name)
         delays = {delay: self._sure_counts(delay) for delay in self._layout.queues[name].delays}
@@ -129,7 +144,7 @@ class _Counter:
         layout, name, problems = self._layout, source.name, self._census.problems
         first = next((owner for owner in source.owners if layout.is_ours(owner, source)), name)
         counts = self._sure_counts(name)
-        held = self._held(name, counts)
+        held = self._held(name, counts) if counts.consumers or name in layout.in_use else self._stranded(name)
         if name in layout.in_use or held is None:
             who = "another task is at work on" if name in layout.in_use else "a consumer reads"
             problems.append(Problem(first, "in_use", f"{who} {name}, and what it holds is not counted", True))

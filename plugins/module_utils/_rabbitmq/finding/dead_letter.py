@@ -33,7 +33,11 @@ class DeadLetter(Job):
     def __init__(self, stored: Delivery, results: CeleryResults | None = None) -> None:
         super().__init__(stored)
         self._results = results if self.framework.name == CELERY.name else None
-        self.deaths = _deaths(self.message.headers.get("x-death"))  # The latest first.
+        if self.message is not stored:
+            deaths = _deaths(self.message.headers.get("x-death"))
+        elif (deaths := stored.wire.deaths) is None:
+            deaths = stored.wire.deaths = _deaths(stored.headers.get("x-death"))
+        self.deaths: list[Death] = deaths  # The latest first.
 
     @cached_property
     def result(self) -> TaskResult | None:

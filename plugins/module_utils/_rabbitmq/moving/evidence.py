@@ -58,7 +58,7 @@ def finish_interrupted(session: Session, notes: Notes) -> None:
     witness = note.witness
     notes.read()  # Its last commit may have come meanwhile.
     note = notes.note
-    note.witness, note.after_fault = "", note.after_fault or (not only_killed and bool(notes.recently_done))
+    note.witness, note.after_fault = "", note.after_fault or not only_killed
     if note.intent:
         _conclude(session, notes, note.intent, only_killed)
     else:

@@ -14,6 +14,7 @@ class Leftovers:
     def __init__(self, notes: Notes) -> None:
         self._notes, self._note = notes, notes.note
         self._done, self._in_doubt = Counter(notes.note.done), Counter(notes.note.in_doubt)
+        self._missing = Counter(notes.note.missing)
         self._suspects: Counter[str] = Counter()
         if notes.note.after_fault:
             self.suspect_recent()
@@ -38,15 +39,17 @@ class Leftovers:
         return message.wire.marker in self._note.abandoned or _claim(self._done, message)
 
     def is_in_doubt(self, message: Delivery) -> bool:
-        return _claim(self._in_doubt, message) or _claim(self._suspects, message)
+        return any(_claim(known, message) for known in (self._in_doubt, self._missing, self._suspects) if known)
 
     def update_note(self) -> None:
         """For the commit that removes those that were met."""
         note = self._note
         note.done, note.in_doubt, note.outcome = list(self._done.elements()), list(self._in_doubt.elements()), None
+        note.missing = list(self._missing.elements())
 
-    def give_up(self) -> None:
+    def give_up(self, may_come_back: bool) -> None:
         """The whole queue has been gone through."""
+        self._missing += self._done + self._in_doubt if may_come_back else Counter()
         self._done.clear()
         self._in_doubt.clear()
         self.update_note()

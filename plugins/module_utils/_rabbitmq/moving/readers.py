@@ -65,7 +65,7 @@ class QueueReader(Reader):
         self.delivery_limit = traits.delivery_limit
         self._channels: list[Channel] = []
         self._held = self._out = 0  # On the last channel, and in all.
-        self._has_seen_a_first_delivery = self._has_workers = False
+        self._has_seen_a_first_delivery = self._has_workers = self._is_collecting = False
 
     def length(self) -> int:
         counts = self._counts()
@@ -74,6 +74,7 @@ class QueueReader(Reader):
         return counts.ready if counts else 0
 
     def take(self, most: int) -> list[Delivery]:
+        self._end_order()
         ready = self.length() if most else 0
         if not ready:
             return []
@@ -82,7 +83,13 @@ class QueueReader(Reader):
             messages = channel.get(self.queue, most)
         else:
             channel.order(self.queue, most)
+            self._is_collecting = True
             messages = channel.collect(self.queue, most, lambda: not self.length())
+            self._is_collecting = False
+            # If the node that a task is connected to dies, a quorum queue takes back what a consumer there holds, but
+            # not once that consumer has been cancelled. So it is cancelled as late as possible.
+            if self._traits.type != "quorum":
+                channel.end_order()
         self._out += len(messages)
         if messages:
             largest = max(message.size for message in messages)
@@ -100,6 +107,7 @@ class QueueReader(Reader):
 
     def remove(self, messages: Sequence[Delivery], stage_note: Callable[[Channel], None]) -> None:
         channel, tags = self._channels[-1], [message.tag for message in messages]
+        channel.end_order()
         stage_note(channel)
         if self._held:
             channel.acknowledge(sorted(tags))
@@ -111,6 +119,7 @@ class QueueReader(Reader):
     def close(self) -> None:
         if not self._broker.connection.is_usable:
             return
+        self._end_order()
         counts = self._counts()
         while self._channels:  # The last first, which a classic queue takes back most quickly.
             channel = self._channels.pop()
@@ -122,10 +131,14 @@ class QueueReader(Reader):
             self._broker.await_ready(self.queue, counts.ready + self._out)
         self._out = self._held = 0
 
+    def _end_order(self) -> None:
+        if self._channels and self._channels[-1].is_open:
+            self._channels[-1].end_order()
+
     def _counts(self) -> Counts | None:
         start = time.monotonic()
         counts = self._broker.counts(self.queue)
-        self._has_workers |= bool(counts and counts.consumers)
+        self._has_workers |= bool(counts and counts.consumers > self._is_collecting)
         self.may_have_restarted |= self._traits.type == "classic" and time.monotonic() - start > _SLOW_ANSWER
         return counts
 

@@ -99,7 +99,7 @@ class Scan:
         if not (self._note.only_looks or self._note.after_fault):
             # Something else has taken these originals, although their copies were sent or may have been.
             self._session.may_repeat += leftovers.expected
-        leftovers.give_up()
+        leftovers.give_up(may_come_back=self._note.after_fault and self._reader.goes_round)
 
     def end(self, restores_order: bool = True) -> None:
         saw_all = self._untaken <= 0

@@ -51,6 +51,7 @@ class Channel:
         self._inboxes: defaultdict[bytes, list[Delivery]] = defaultdict(list)
         self.was_cancelled = False  # The broker has ended a consumer, because its queue is gone or down.
         self._consumers = 0
+        self._has_order = False
         self._empty_gets = 0
         self._confirmed = 0  # How many publishes came before those that are awaited.
         self._awaited: set[int] = set()
@@ -81,6 +82,7 @@ class Channel:
         """Ask for `most` messages and not one more, since putting one back can use up a delivery limit."""
         self.call("basic_qos", 0, most, False)
         self.subscribe(queue)
+        self._has_order = True
 
     def collect(self, queue: str, most: int, is_empty: Callable[[], bool]) -> list[Delivery]:
         """The messages of the last `order`, or fewer if the queue runs empty."""
@@ -98,8 +100,16 @@ class Channel:
                     f"The queue {queue!r} has messages and hands out none. If it has a single active consumer, "
                     "stop that consumer and run again."
                 )
-        self.call("basic_cancel", str(self._consumers))
-        return self._inboxes.pop(b"%d" % self._consumers)
+        if len(inbox) < most:
+            self.end_order()
+        return inbox
+
+    def end_order(self) -> None:
+        """Until then, each message that is acknowledged or put back would bring another."""
+        if self._has_order:
+            self._has_order = False
+            self.call("basic_cancel", str(self._consumers))
+            del self._inboxes[b"%d" % self._consumers]
 
     def get(self, queue: str, most: int) -> list[Delivery]:
         """Slower than `order`, whose end would delete an auto-delete queue with all that is in it."""

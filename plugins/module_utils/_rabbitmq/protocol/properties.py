@@ -50,6 +50,8 @@ class Properties:
             if flags & bit:
                 at = self._read_text(name, raw, at)
         self._head = raw[2:at]
+        self._last_change: tuple[Mapping[str, Any], Mapping[str, Any], bytes] | None = None
+        self.deaths: Any = None  # For `DeadLetter`, which reads them once for all messages that share this object.
         self.table: Table = {}
         if flags & _HAS_HEADERS:
             end = at + 4 + _LENGTH.unpack_from(raw, at)[0]
@@ -79,13 +81,17 @@ class Properties:
 
     def changed(self, headers: Mapping[str, Any], fields: Mapping[str, Any]) -> bytes:
         """These properties with other content. A header whose value is the object in `self.headers` keeps its bytes."""
+        if self._last_change and self._last_change[1] is fields and self._last_change[0] == headers:
+            return self._last_change[2]  # Neighbours often get the same change.
         stored = dict(zip(self.headers, self.table.items()))
         table = dict(
             stored[name] if name in stored and value is self.headers[name] else (_name(name), encode(value))
             for name, value in headers.items()
         )
         table = {name: value for name, value in table.items() if name not in _HIDDEN}
-        return (self if fields is self.fields else Properties(_join_fields(fields)))._with_table(table)
+        raw = (self if fields is self.fields else Properties(_join_fields(fields)))._with_table(table)
+        self._last_change = (headers, fields, raw)
+        return raw
 
     def _with_table(self, table: Table) -> bytes:
         flags = self._flags | _HAS_HEADERS if table else self._flags & ~_HAS_HEADERS

@@ -93,7 +93,7 @@ class Broker:
     def counts(self, queue: str) -> Counts | None:
         """None if there is no such queue. A quorum queue that has just lost its leader answers with zeros."""
         described = self.describe(queue)
-        if described and not described.is_up:
+        if described and not described.is_up and described.type != "stream":
             raise QueueUnavailable(queue)
         if len(queue.encode()) > 255:
             return None

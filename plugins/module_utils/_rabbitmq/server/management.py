@@ -27,6 +27,7 @@ _STATISTICS = (
     "message_stats.ack,message_stats.deliver_get"
 )
 _SECONDS_FOR_A_GUESS = 3
+STATISTICS_AGE = 10  # Seconds that they can lag, by default.
 
 
 class Description(NamedTuple):

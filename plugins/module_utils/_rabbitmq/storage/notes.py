@@ -56,6 +56,8 @@ class Note:
     in_doubt: list[str] = field(default_factory=list)
     # Batches whose copies to the tail are to be removed, since their originals have stayed.
     abandoned: list[str] = field(default_factory=list)
+    # Leftovers that were not found after a node had died. A quorum queue can hand them out again much later.
+    missing: list[str] = field(default_factory=list)
     after_fault: bool = False  # The broker may have brought back messages that had been removed.
 
     # A quorum queue is read by sending each message round to its tail.
@@ -73,7 +75,7 @@ class Note:
 
     @property
     def is_blank(self) -> bool:
-        return not (self.has_leftovers or self.out_of_order or self.returns or self.foreign_users)
+        return not (self.has_leftovers or self.missing or self.out_of_order or self.returns or self.foreign_users)
 
 
 class Notes:
