@@ -138,13 +138,10 @@ readings:
 """
 
 from ..module_utils._common.module import run_module
-from ..module_utils._survey.quick_imports import speed_up_imports
+from ..module_utils._survey.store_info import describe_stores, store_options
 
 
 def main() -> None:
-    speed_up_imports()
-    from ..module_utils._survey.store_info import describe_stores, store_options
-
     run_module(describe_stores, store_options(), filters=("journals", "ledgers", "hookd", "databases"))
 
 
