@@ -20,6 +20,7 @@ from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.flush impor
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.gate import Gate
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.notifying import notify
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.playbook import Playbook
+from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.reading import read_into
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.recover import Recover
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.summary import summarise
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.variables import refuse_idle_shortcuts
@@ -178,6 +179,12 @@ def test_a_bad_recovery_notify_is_only_a_warning(playbook, tmp_path, given, said
     step.run.read = lambda *key: None
     (warning,) = notify(step, reports.report(), "text", tmp_path / "memory.json")
     assert (said in warning, "SECRET" in warning) == (True, False)
+
+
+def test_a_second_reading_on_the_controller_does_not_vouch_for_a_lost_host(playbook):
+    recover, state = playbook(), HostState("web1", unknown="lost", unreachable=True)
+    read_into(recover, state, first=False)
+    assert (state.unknown, state.unreachable) == ("lost", True)
 
 
 def judged(recover, store):

@@ -63,11 +63,10 @@ def _name_found_queues(playbook: Playbook, state: HostState) -> None:
         state.choices.update({f"{DEAD_LETTERS} {name}": name for name in found})
         if not found.keys().isdisjoint(names):
             playbook.queue_kinds[store.kind].name_found_queues(store, names)
-        if not found.keys().isdisjoint(names) or _is_unknown(store):
             kept.add((store.kind, store.index))
-    state.stores = []
-    if kept:
-        read_into(playbook, state, first=True, only=kept)
+    unread = [store for store in state.queue_stores if store.unknown]
+    read_into(playbook, state, first=True, only=kept)
+    state.stores += unread
 
 
 def _keep_causes(playbook: Playbook, state: HostState) -> None:

@@ -29,7 +29,8 @@ def read_into(
     stores: list[Store[Reading]] = []
     try:
         stores = read_host(playbook, only)
-        state.unknown, state.unreachable = None, False
+        if stores:  # Otherwise the host was not asked, and may be as unknown as it was.
+            state.unknown, state.unreachable = None, False
     except NothingRead as error:
         state.unknown, state.unreachable = str(error), error.unreachable
     stores += _read_on_controller(playbook, only, polling)

@@ -57,6 +57,8 @@ class JournalKind(StoreKind[Journal]):
         for store in stores:
             causes = self.scope.causes
             store.has_work = bool(quarantined_causes(store, causes)) if causes else _has_work(store.before)
+            if causes and not store.has_work:
+                store.errors.append(f"The entries with that cause cannot be put back. Read {store.path}/quarantine.")
 
     def health_check(self, store: Journal) -> Entry | None:
         entry = {"receiver": {"type": "palace"}, **self.entries[store.index]}
