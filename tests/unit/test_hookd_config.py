@@ -92,13 +92,13 @@ def test_routes_can_share_settings_through_an_anchor(load):
                 ("mode: webhook, verify: {scheme: github, secret: }", "verify.secret is required"),
                 ("mode: webhook, verify: {scheme: github, secret: []}", "verify.secret is empty"),
                 ("mode: webhook, verify: {scheme: github, secret: [s3cret, ' ']}", "verify.secret is empty"),
-                ("mode: webhook, verify: {scheme: github, secret: s3cret, param: a}", "verify.param means nothing"),
+                ("mode: webhook, verify: {scheme: github, secret: s3cret, param: a}", "verify.param does not apply"),
                 (
                     "mode: webhook, verify: {scheme: standard, secret: whpk_s3cret}",
                     "verify.secret must be a shared one",
                 ),
                 ("mode: webhook, verify: {scheme: basic, secret: s3cret}", "verify.secret must be `user:password`"),
-                ("mode: webhook, verify: {scheme: github, secret: s3cret}, resign: true", "resign needs verify"),
+                ("mode: webhook, verify: {scheme: github, secret: s3cret}, resign: true", "resign works only"),
             ]
         ),
         (f"routes: {{a: {{{RUN}, rate: nan}}}}", "routes.a.rate must be above 0"),

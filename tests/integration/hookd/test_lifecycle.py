@@ -77,7 +77,7 @@ def test_making_a_blocked_route_idempotent_resends_nothing(start, receiver):
     hookd.config["routes"]["once"]["idempotent"] = True
     (hookd.state / "again/hookd-route.json").write_text("{")
     hookd.start()
-    wait_for(lambda: "blocked by" in hookd.log.read_text().partition("not idempotent")[2])
+    wait_for(lambda: "blocked by" in hookd.log.read_text().partition("one request at a time")[2])
     assert (hookd.gauge("route_blocked", "once"), len(receiver.requests)) == (1, 1)
     assert run_module("hookd_info", state_dir=hookd.state)["routes"]["again"]["idempotent"]
 

@@ -60,7 +60,7 @@ def test_a_full_disk_stops_no_replay(disk, receiver):
     journal = append(disk / "journal", mine("a"), mine("b"))
     fill(disk)
     first = run_module("journal_replay", path=journal, receiver=http(receiver), limit=1)
-    assert (first["succeeded"], "is not recorded" in str(first["warnings"]), trail(journal)) == (1, True, [])
+    assert (first["succeeded"], "could not be recorded" in str(first["warnings"]), trail(journal)) == (1, True, [])
     assert run_forked("journal_replay", path=journal, receiver=http(receiver))["remaining"] == 0
     assert [run[3]["sent"] for run in trail(journal)] == [1]
 

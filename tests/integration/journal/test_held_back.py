@@ -39,7 +39,7 @@ def test_the_journal_of_hook_py_is_refused_untouched(tmp_path, receiver, check, 
     before = snapshot(append(tmp_path, b"torn\n", HOOK_NOTE))
     target = {"type": kind, "url": receiver.url + path}
     result = run_forked("journal_replay", path=tmp_path, receiver=target, _ansible_check_mode=check)
-    assert result["failed"] and "hook.py replays it by itself" in result["msg"]
+    assert result["failed"] and "hook.py replays this journal by itself" in result["msg"]
     assert (snapshot(tmp_path), receiver.requests) == (before, [])
 
 
@@ -52,5 +52,5 @@ def test_a_webhook_that_hookd_stored_is_held_back(tmp_path, receiver):
     webhook = {"hookd": 2, "id": "1", "method": "POST", "headers": [], "base64": "e30="}
     options = {"receiver": http(receiver), "include_project_mines": True}
     result = run_forked("journal_replay", path=append(tmp_path, webhook), **options)
-    assert "only by hookd" in result["held_back_causes"][0]["cause"]
+    assert "Only hookd can" in result["held_back_causes"][0]["cause"]
     assert (receiver.requests, owners_view(tmp_path)) == ([], [webhook])

@@ -65,7 +65,9 @@ def test_a_dispatch_is_live_until_it_is_killed_and_its_command_holds_no_lock(tmp
         command = int(wait_for(lambda: pid.exists() and pid.read_text()))
         assert (tmp_path / "state.lock").read_text() == f"{dispatch.pid}\n"
         assert seen() == (False, False, 0, 1)
-        assert "count as in flight" in run_module("ledger_dispatch", path=ledger, receiver=shell("true"))["warnings"][0]
+        assert (
+            "count as being sent" in run_module("ledger_dispatch", path=ledger, receiver=shell("true"))["warnings"][0]
+        )
         dispatch.kill()
     assert seen() == (True, True, 1, 0)
     assert run_module("ledger_dispatch", path=ledger, receiver=shell("true"), lock_timeout=0)["stopped"] == "blocked"

@@ -139,7 +139,7 @@ def test_a_probe_that_knows_no_delivered_id_is_not_believed(tmp_path, receiver):
     mistyped = run_module(
         "ledger_resolve", path=ledger, ids=["a"], resolution="probe", reason="x", probe=f"{receiver.url}/sen"
     )
-    assert mistyped["unresolved"] == ["a"] and "the delivered '4', '3', '2'" in mistyped["warnings"][0]
+    assert mistyped["unresolved"] == ["a"] and "fails to confirm '4', '3', '2'" in mistyped["warnings"][0]
     resolve(ledger, "probe", probe=f"{receiver.url}/seen")
     assert read_ledger(ledger)["a"] == "queued attempt=1"
 
@@ -229,7 +229,7 @@ def test_no_clear_answer_leaves_it_uncertain(ledger, receiver, probe):
         ("redeliver", {"receiver": {"type": "palace", "url": "http://127.0.0.1"}}, "holds only ids"),
         ("probe", {}, "go together"),
         ("probe", {"probe": "grep -q"}, "not a URL"),
-        ("probe", {"probe": "http://127.0.0.1/seen?token=x"}, "where the id goes"),
+        ("probe", {"probe": "http://127.0.0.1/seen?token=x"}, "where the id belongs"),
         ("probe", {"probe": ["grep", None]}, "failed lookup"),
         ("probe", {"probe": {"argv": ["true"], "timeout": 1e10}}, "probe.timeout"),
         ("delivered", {"ids": "a,,b"}, "failed lookup"),
