@@ -116,7 +116,17 @@ webhooks:
   says: the same over TLS
   value: 71
   unit: MB
-hookd_info: []
+hookd_info:
+- name: hookd_info with 10,000,000 waiting, against 10,000
+  says: '`hookd_info` with 10,000,000 waiting, against 10,000'
+  value: 1.16
+  unit: times as long
+  spread: 1.5
+- name: the survey of a route with 10,000,000 waiting, against 10,000
+  says: the same for the survey of that route
+  value: 1.38
+  unit: times as long
+  spread: 1.5
 pgmq:
 - name: 'pgmq_replay against one statement, plain queue: time'
   says: replaying 200,000 jobs of a plain queue, against one SQL statement
