@@ -118,26 +118,15 @@ dest:
   sample: /var/tmp/failed.jsonl
 """
 
-from ..module_utils._pgmq.files.export import export
-from ..module_utils._pgmq.module import run_pgmq_module
-from ..module_utils._pgmq.options import NEVER_BLANK, selection_options, source_options
+from functools import partial
+
+from ..module_utils._pgmq.driver import PgmqDriver
+from ..module_utils._pgmq.options import PgmqExport, run_pgmq_module
+from ..module_utils._queues.operations import export
 
 
 def main() -> None:
-    options = {
-        **selection_options(),
-        **source_options(),
-        "include_in_flight": {"type": "bool", "default": False},
-        "include_side_effects": {"type": "bool", "default": False},
-        "keep_order": {"type": "bool", "default": True},
-        "dest": {"type": "path", "required": True},
-        "force": {"type": "bool", "default": False},
-        "all_queues": {"type": "bool", "default": False},
-        "limit": {"type": "int"},
-        "deadline": {"type": "float"},
-        "rate": {"type": "float"},
-    }
-    run_pgmq_module(export, options, (*NEVER_BLANK, "source", "dest"))
+    run_pgmq_module(partial(export, PgmqDriver), PgmqExport)
 
 
 if __name__ == "__main__":

@@ -125,14 +125,15 @@ run_id:
   sample: flush-20261224T031500Z-5f3a9c1e
 """
 
-from ..module_utils._pgmq.flush import flush
-from ..module_utils._pgmq.module import run_pgmq_module
-from ..module_utils._pgmq.options import NEVER_BLANK, flush_options
+from functools import partial
+
+from ..module_utils._pgmq.driver import PgmqDriver
+from ..module_utils._pgmq.options import PgmqFlush, run_pgmq_module
+from ..module_utils._queues.operations import flush
 
 
 def main() -> None:
-    never_blank = (*NEVER_BLANK, "run_id", "target", "dead_letters", "keep_in_flight", "backup")
-    run_pgmq_module(flush, flush_options(), never_blank)
+    run_pgmq_module(partial(flush, PgmqDriver), PgmqFlush)
 
 
 if __name__ == "__main__":

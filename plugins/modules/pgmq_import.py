@@ -154,30 +154,12 @@ run_id:
   sample: incident-4711-fixed
 """
 
-from ..module_utils._common.module import long_run_options
 from ..module_utils._pgmq.files.importing import import_file
-from ..module_utils._pgmq.module import run_pgmq_module
-from ..module_utils._pgmq.options import audit_options
+from ..module_utils._pgmq.options import PgmqImport, run_pgmq_module
 
 
 def main() -> None:
-    options = {
-        **audit_options(),
-        **long_run_options(),
-        "src": {"type": "path", "required": True},
-        "run_id": {"type": "str", "required": True},
-        "queue": {"type": "str"},
-        "originals": {"type": "str", "choices": ["keep", "replace"]},
-        "related_queues": {"type": "list", "elements": "str"},
-        "include_successes": {"type": "bool", "default": False},
-        "keep_order": {"type": "bool", "default": True},
-        "backlog_timeout": {"type": "float", "default": 30},
-        "delay": {"type": "float", "default": 0},
-        "reset_retries": {"type": "bool", "default": True},
-        "refresh_timestamp": {"type": "bool", "default": False},
-        "batch_size": {"type": "int", "default": 2000},
-    }
-    run_pgmq_module(import_file, options, ("src", "run_id", "queue", "originals", "related_queues"))
+    run_pgmq_module(import_file, PgmqImport)
 
 
 if __name__ == "__main__":

@@ -317,13 +317,15 @@ runs:
       backup: null
 """
 
-from ..module_utils._pgmq.info import describe
-from ..module_utils._pgmq.module import run_pgmq_module
-from ..module_utils._pgmq.options import NEVER_BLANK, PLAN_NEVER_BLANK, info_options
+from functools import partial
+
+from ..module_utils._pgmq.driver import PgmqDriver
+from ..module_utils._pgmq.options import PgmqInfo, run_pgmq_module
+from ..module_utils._queues.operations import info
 
 
 def main() -> None:
-    run_pgmq_module(describe, info_options(), (*NEVER_BLANK, *PLAN_NEVER_BLANK, "group_by", "stalled_after"))
+    run_pgmq_module(partial(info, PgmqDriver), PgmqInfo)
 
 
 if __name__ == "__main__":

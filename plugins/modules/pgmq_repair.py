@@ -92,21 +92,12 @@ stopped:
   sample: deadline
 """
 
-from ..module_utils._pgmq.module import run_pgmq_module
-from ..module_utils._pgmq.upkeep.problems import KINDS
+from ..module_utils._pgmq.options import PgmqRepair, run_pgmq_module
 from ..module_utils._pgmq.upkeep.repair import repair
 
 
 def main() -> None:
-    options = {
-        "queues": {"type": "list", "elements": "str", "aliases": ["queue"]},
-        "all_queues": {"type": "bool", "default": False},
-        "kinds": {"type": "list", "elements": "str", "choices": list(KINDS)},
-        "max_pause": {"type": "float", "default": 2},
-        "allow_expiry": {"type": "bool", "default": False},
-        "deadline": {"type": "float"},
-    }
-    run_pgmq_module(repair, options, ("queues", "kinds"))
+    run_pgmq_module(repair, PgmqRepair)
 
 
 if __name__ == "__main__":

@@ -208,13 +208,15 @@ run_id:
   sample: incident-4711-billing
 """
 
-from ..module_utils._pgmq.module import run_pgmq_module
-from ..module_utils._pgmq.options import NEVER_BLANK, PLAN_NEVER_BLANK, replay_options
-from ..module_utils._pgmq.replay import replay
+from functools import partial
+
+from ..module_utils._pgmq.driver import PgmqDriver
+from ..module_utils._pgmq.options import PgmqReplay, run_pgmq_module
+from ..module_utils._queues.operations import replay
 
 
 def main() -> None:
-    run_pgmq_module(replay, replay_options(), (*NEVER_BLANK, *PLAN_NEVER_BLANK, "run_id"))
+    run_pgmq_module(partial(replay, PgmqDriver), PgmqReplay)
 
 
 if __name__ == "__main__":

@@ -98,21 +98,15 @@ run_id:
   sample: incident-4711-digests
 """
 
-from ..module_utils._pgmq.module import run_pgmq_module
-from ..module_utils._pgmq.options import audit_options
-from ..module_utils._pgmq.restore import restore
+from functools import partial
+
+from ..module_utils._pgmq.driver import PgmqDriver
+from ..module_utils._pgmq.options import PgmqRestore, run_pgmq_module
+from ..module_utils._queues.operations import restore
 
 
 def main() -> None:
-    options = {
-        **audit_options(),
-        "run_id": {"type": "str", "required": True},
-        "state": {"type": "str", "choices": ["restored", "discarded"], "default": "restored"},
-        "include_replayed": {"type": "bool", "default": False},
-        "include_in_flight": {"type": "bool", "default": False},
-        "allow_expiry": {"type": "bool", "default": False},
-    }
-    run_pgmq_module(restore, options, ("run_id", "state"))
+    run_pgmq_module(partial(restore, PgmqDriver), PgmqRestore)
 
 
 if __name__ == "__main__":

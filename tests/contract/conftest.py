@@ -4,10 +4,12 @@ import pytest
 
 from tests.contract.rig import Refused
 from tests.contract.rigs.memory import MemoryRig
+from tests.contract.rigs.pgmq import PgmqRig
 from tests.contract.rigs.rabbitmq import RabbitmqRig
 
 RIGS = {
     "memory": MemoryRig,
+    "pgmq": PgmqRig,
     "rabbitmq": RabbitmqRig,
 }
 

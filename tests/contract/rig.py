@@ -93,6 +93,14 @@ class Rig(ABC):
         """For `group_by`: the path of a key of `data`."""
         return f"kwargs.{key}"
 
+    def described(self, line):
+        """A line of an export, with `message_id`, `actor_name` and `error` at its top."""
+        return line
+
+    def groups(self, queue, field):
+        """The number of failures for each value of that field, from a queue in the result of `info`."""
+        return queue["groups"][field]
+
     @contextmanager
     def worker(self, succeeds=True):
         """Keeps working in the background. Yields the list of the numbers that it has run."""

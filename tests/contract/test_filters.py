@@ -63,7 +63,7 @@ def test_in_an_export(rig, tmp_path):
 
     def exported(filters):
         rig.ok("export", dest=str(dest), force=True, **filters)
-        return sorted(json.loads(line)["message_id"] for line in dest.read_text(encoding="utf-8").splitlines())
+        return sorted(rig.described(json.loads(line))["message_id"] for line in dest.read_bytes().splitlines())
 
     rig.add_failed(JOBS)
     assert_each_case(rig, exported, lambda numbers: sorted(map(rig.id_of, numbers)))

@@ -34,9 +34,9 @@ def test_causes_and_their_ids_are_the_same_on_every_store(rig):
 
 def test_failures_are_grouped_by_name_or_by_a_field(rig):
     rig.add_failed([*jobs(2), Job(2, "mail", data={"tenant": "zenith"})])
-    assert rig.ok("info")["queues"]["work"]["groups"] == {"actor_name": {"charge": 2, "mail": 1}}
+    assert rig.groups(rig.ok("info")["queues"]["work"], "actor_name") == {"charge": 2, "mail": 1}
     tenant = rig.path("tenant")
-    assert rig.ok("info", group_by=[tenant])["queues"]["work"]["groups"] == {tenant: {"acme": 2, "zenith": 1}}
+    assert rig.groups(rig.ok("info", group_by=[tenant])["queues"]["work"], tenant) == {"acme": 2, "zenith": 1}
 
 
 def test_payloads_appear_only_on_request(rig):
@@ -54,7 +54,7 @@ def test_an_export_has_each_failed_job_whole(rig, tmp_path):
     assert pick(rig.ok("export", dest=str(dest), check=True), "changed", "exported") == (True, 3)
     assert not dest.exists()
     assert pick(rig.ok("export", dest=str(dest)), "changed", "exported", "dest") == (True, 3, str(dest))
-    lines = [json.loads(line) for line in dest.read_text(encoding="utf-8").splitlines()]
+    lines = [rig.described(json.loads(line)) for line in dest.read_text(encoding="utf-8").splitlines()]
     assert sorted(pick(line, "message_id", "queue", "actor_name", "error") for line in lines) == [
         (rig.id_of(n), "work", "charge", "Timeout after 30 s") for n in range(3)
     ]

@@ -12,7 +12,6 @@ from ansible import context
 from ansible.parsing.splitter import parse_kv
 
 from ansible_collections.outage.recovery.plugins.module_utils._common.errors import RecoveryError
-from ansible_collections.outage.recovery.plugins.module_utils._survey.database_entries import DatabaseReading
 from ansible_collections.outage.recovery.plugins.module_utils._survey.queues import QueueReading, QueuesReading
 from ansible_collections.outage.recovery.plugins.module_utils._survey.reading import Reading
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet import waits
@@ -198,7 +197,7 @@ def test_jobs_that_cannot_be_followed_are_not_done(playbook):
         raise RecoveryError("The connection was lost.")
 
     recover = playbook({"recovery_databases": [ENTRY]})
-    store = QueueStore("database", "app", 0, DatabaseReading(backlog=2), after=DatabaseReading(), receipts=["receipt"])
+    store = QueueStore("database", "app", 0, QueuesReading(backlog=2), after=QueuesReading(), receipts=["receipt"])
     store.done.delivered, recover.step.state.stores, recover.step.modules.call = 2, [store], lose_connection
     waits.follow_up(recover)
     report = judged(recover, store)

@@ -8,20 +8,24 @@ queue's workers write statuses.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Iterable
 
+from .._common.text import some
 from .._postgres.connection import Database
+from .._queues.runs.follow_up import Fates
 from .jobs.jobs import LATEST_FIRST, prepare_for_scan
 from .jobs.remoulade import JOB, RETRIES
-from .options import open_database
+from .server.dead_letters import find_dead_letters
 from .server.queues import Catalog, Queue
 from .server.traits import has_statuses
 from .storage.receipt import Receipt, Trail, fingerprint
 from .storage.schema import may_read
 
 # archived_at, and a dead letter's enqueued_at, are when the worker's transaction began.
+_WHY_UNKNOWN = (
+    "were removed, or archived with no `status` header. Remoulade writes it only with its PostgreSQL state backend, "
+    "and only for an actor that the worker knows"
+)
 _NOT_LONG_BEFORE = "%(since)s - interval '1 hour'"
 _COLUMNS = f"msg_id, {JOB} AS job, {fingerprint('message')} AS fingerprint, enqueued_at, {RETRIES} AS retries"
 _FLUSHED = f"""
@@ -30,97 +34,62 @@ _FLUSHED = f"""
         AND queue = %(queue)s AND archived_at IS NULL AND msg_id BETWEEN %(low)s AND %(high)s"""
 
 
-class FollowUp(NamedTuple):
-    """They add up to the replay's `replayed`."""
-
-    succeeded: int  # Its status says so.
-    consumed: int  # A worker took it, it has not come back, and the queue cannot tell more.
-    failed_again: int  # Among the failures again, or in a retry.
-    waiting: int
-    unknown: int  # Gone from the queue with nothing to say how, or more than the receipt had room for.
-
-
-@dataclass
-class Fates:
-    unread: int = 0
-    read: int = 0  # A worker has it for the first time.
-    retrying: int = 0
-    succeeded: int = 0
-    consumed: int = 0
-    failed: int = 0
-    no_status: Counter[Queue] = field(default_factory=Counter)  # Remoulade's, by the queue they were replayed to.
-    vanished: int = 0  # Gone without a status, where one was to be expected, or not by a worker's doing.
-    failures: list[str] = field(default_factory=list)  # A few, in words.
-
-
-def follow_up(
-    params: Mapping[str, Any], receipt: Mapping[str, Any], dead_letters: Mapping[str, str] | None = None
-) -> FollowUp:
-    """One look. `dead_letters` maps a dead-letter queue to the queue whose failures it gets."""
-    opened = Receipt.from_result(receipt)
-    with open_database(params) as database, database.transaction(snapshot=True):
-        fates = find_fates(database, Catalog(database), opened, dead_letters or {})
-        # Where other jobs get a status, one without was dropped by a worker that does not know its actor.
-        dropped = sum(jobs for queue, jobs in fates.no_status.items() if has_statuses(database, queue.archives))
-    unknown = sum(fates.no_status.values()) - dropped + fates.vanished + opened.unlisted
-    failed_again = fates.failed + fates.retrying + dropped
-    return FollowUp(fates.succeeded, fates.consumed, failed_again, fates.unread + fates.read, unknown)
-
-
-def find_fates(database: Database, catalog: Catalog, receipt: Receipt, dead_letters: Mapping[str, str]) -> Fates:
-    """Inside a snapshot."""
-    fates = Fates()
-    flushes = may_read(database, "runs", "backups")
-    prepare_for_scan(database)
-    for name, trail in receipt.trails.items():
-        target = catalog.find(name)
-        mapped = [letters for letters, queue in dead_letters.items() if queue.lower() == name.lower()]
-        dead = [each for each in _existing(catalog, [*receipt.dead_letters, *mapped, f"{name}_dlq"]) if each != target]
-        related = _existing(catalog, [name, *receipt.related]) if trail.remoulade else [target]
-        # Both start as all messages, and end as those that left no row with an answer.
-        plain, fingerprints, remoulade = trail.plain, Counter(trail.fingerprints), trail.remoulade
-        states = database.rows(*_states(target, related, dead, trail, receipt, flushes))
-        for state, is_job, count, labels, seen in states:
-            if is_job:
-                remoulade -= count
-            elif state in ("no status", "vanished"):
-                continue
-            else:
-                plain -= count
-                fingerprints -= Counter(seen)
-            _count(fates, target, state, count, [label if is_job else f"{name}/{label}" for label in labels])
-        returned = 0
-        if plain > 0 and dead:
-            recognised, others = _new_dead_letters(database, dead, fingerprints, receipt)
-            # One that is not recognised may be among those that the receipt has no fingerprint of.
-            returned = min(plain, recognised + min(others, trail.plain - len(trail.fingerprints)))
-        if returned:
-            fates.failures.append(f"{returned} came back to {' or '.join(queue.name for queue in dead)}")
-        fates.failed += returned
-        if plain > returned and (has_statuses(database, target.archives) or receipt.was_purged(database, target)):
-            fates.vanished += plain - returned
-        else:
-            fates.consumed += plain - returned
-        fates.vanished += remoulade
+def follow_up(database: Database, receipt: Receipt) -> Fates:
+    fates, failures = Fates(unknown=receipt.unlisted, why_unknown=_WHY_UNKNOWN), []
+    with database.transaction(snapshot=True):
+        catalog = Catalog(database)
+        prepare_for_scan(database)
+        for name in receipt.trails:
+            failures += _add_fates(fates, database, catalog, receipt, name)
+    fates.why_failed = some(failures, 5) if failures else ""
     return fates
 
 
-def _count(fates: Fates, target: Queue, state: str, count: int, labels: list[str]) -> None:
-    if state == "unread":
-        fates.unread += count
-    elif state == "read":
-        fates.read += count
-    elif state == "retrying":
-        fates.retrying += count
-    elif state == "no status":
-        fates.no_status[target] += count
-    elif state in ("vanished", "removed"):
-        fates.vanished += count
-    elif state == "status Success":
-        fates.succeeded += count
+def _add_fates(fates: Fates, database: Database, catalog: Catalog, receipt: Receipt, name: str) -> list[str]:
+    """Of what went to one queue. Returns a few of the failures, in words."""
+    target, trail, failures = catalog.find(name), receipt.trails[name], []
+    found = [one["queue"] for one in find_dead_letters(catalog, [target], {})]
+    dead = [each for each in _existing(catalog, [*receipt.dead_letters, *found]) if each != target]
+    related = _existing(catalog, [name, *receipt.related]) if trail.remoulade else [target]
+    writes_statuses = has_statuses(database, target.archives)
+    # These start as all messages, and end as those that left no row with an answer.
+    plain, fingerprints, remoulade = trail.plain, Counter(trail.fingerprints), trail.remoulade
+    states = _states(target, related, dead, trail, receipt, may_read(database, "runs", "backups"))
+    for state, is_job, count, labels, seen in database.rows(*states):
+        if is_job:
+            remoulade -= count
+        elif state in ("no status", "vanished"):
+            continue
+        else:
+            plain -= count
+            fingerprints -= Counter(seen)
+        if state == "waiting":
+            fates.waiting += count
+        elif state == "status Success":
+            fates.succeeded += count
+        # Where other jobs get a status, one without was dropped by a worker that does not know its actor.
+        elif state in ("vanished", "removed") or (state == "no status" and not writes_statuses):
+            fates.unknown += count
+        else:
+            fates.failed_again += count
+            if state == "retrying":
+                fates.retrying += count
+            else:
+                failures += [f"{'' if is_job else f'{name}/'}{one}: {state.removeprefix('status ')}" for one in labels]
+    returned = 0
+    if plain > 0 and dead:
+        recognised, others = _new_dead_letters(database, dead, fingerprints, receipt)
+        # One that is not recognised may be among those that the receipt has no fingerprint of.
+        returned = min(plain, recognised + min(others, trail.plain - len(trail.fingerprints)))
+    if returned:
+        failures.append(f"{returned} came back to {' or '.join(queue.name for queue in dead)}")
+    fates.failed_again += returned
+    if plain > returned and (writes_statuses or receipt.was_purged(database, target)):
+        fates.unknown += plain - returned
     else:
-        fates.failed += count
-        fates.failures += [f"{label}: {state.removeprefix('status ')}" for label in labels]
+        fates.consumed += plain - returned
+    fates.unknown += remoulade
+    return failures
 
 
 def _existing(catalog: Catalog, names: Iterable[str]) -> list[Queue]:
@@ -130,15 +99,15 @@ def _existing(catalog: Catalog, names: Iterable[str]) -> list[Queue]:
 
 def _states(
     target: Queue, related: list[Queue], dead: list[Queue], trail: Trail, receipt: Receipt, flushes: bool
-) -> tuple[str, dict[str, Any]]:
+) -> tuple[str, dict[str, object]]:
     """For each state and kind of message: how many, a few ids, and the fingerprints of the plain ones."""
     attempts = " UNION ALL ".join(
         _rows(queue, "enqueued_at >= %(since)s", "'dead letter'" if queue in dead else "'retrying'")
         for queue in related
     )
     # A released message keeps its old reads, so those say nothing of it.
-    live_state = """CASE WHEN read_ct = 0 THEN 'unread'
-        WHEN enqueued_at >= %(since)s AND (read_ct > 1 OR vt <= now()) THEN 'retrying' ELSE 'read' END"""
+    live_state = """CASE WHEN read_ct = 0 THEN 'waiting'
+        WHEN enqueued_at >= %(since)s AND (read_ct > 1 OR vt <= now()) THEN 'retrying' ELSE 'waiting' END"""
     stored = _rows(target, "msg_id BETWEEN %(low)s AND %(high)s", live_state) + (_FLUSHED if flushes else "")
     statement = f"""
         WITH sent AS (
@@ -160,7 +129,7 @@ def _states(
             WHERE {bool(trail.remoulade)} AND job IN (SELECT job FROM replayed)
             ORDER BY job, archived_at IS NOT NULL, {LATEST_FIRST}
         )
-        SELECT CASE WHEN replayed.state IN ('unread', 'read', 'retrying') THEN replayed.state
+        SELECT CASE WHEN replayed.state IN ('waiting', 'retrying') THEN replayed.state
                 ELSE coalesce(latest.state, replayed.state) END,
             job IS NOT NULL, count(*), (array_agg(left(coalesce(job, msg_id::text), 200) ORDER BY msg_id))[1:5],
             json_agg(fingerprint) FILTER (WHERE job IS NULL)

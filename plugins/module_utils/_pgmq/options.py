@@ -1,161 +1,152 @@
-"""The options of the PGMQ modules, as their documentation describes them."""
+"""The options of the PGMQ modules: the engine's, and those that only PGMQ has."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
-from .._common.errors import RecoveryError
-from .._common.module import long_run_options
-from .._common.times import span_seconds
+from .._common.module import raw_params
+from .._common.typed_options import Options, names, option, run_typed_module
 from .._postgres.connection import Database, connect
-from .._postgres.options import connection_options
-from .jobs.fields import ERROR_HEADER
-from .jobs.filters import FILTERS
+from .._postgres.options import NEVER_BLANK, connection_options
+from .._queues.options import (
+    DepthOptions,
+    ExportOptions,
+    FilterOptions,
+    FlushOptions,
+    InfoOptions,
+    PaceOptions,
+    PlanOptions,
+    QueueOptions,
+    ReplayOptions,
+    RestoreOptions,
+)
 
-# Options for which null or an empty string is an error, because leaving them out selects more.
-NEVER_BLANK = ("queues", "related_queues", "error_path", *FILTERS)
-# Those of `plan_options` for which leaving them out does something else.
-PLAN_NEVER_BLANK = ("source", "destination", "max_replays", "unwrap", "patch")
-
-_BATCHES_A_SECOND = 10  # Under a rate, so that it is a trickle and not a series of bursts.
-
-
-def database_options(given: object = None) -> dict[str, Any]:
-    """For `given`, see `connection_options`."""
-    return {**connection_options(given), "lock_timeout": {"type": "float", "default": 5}}
-
-
-def selection_options() -> dict[str, Any]:
-    return {
-        "queues": {"type": "list", "elements": "str", "aliases": ["queue"]},
-        "related_queues": {"type": "list", "elements": "str"},
-        "per": {"type": "str", "choices": ["job", "row"], "default": "job"},
-        "status": {"type": "list", "elements": "str"},
-        "assume_status": {"type": "bool", "default": False},
-        "message_ids": {"type": "list", "elements": "str"},
-        "actor_names": {"type": "list", "elements": "str"},
-        "msg_ids": {"type": "list", "elements": "int"},
-        "archived_after": {"type": "raw"},
-        "archived_before": {"type": "raw"},
-        "match": {"type": "dict"},
-        "header_match": {"type": "dict"},
-        "enqueued_after": {"type": "raw"},
-        "enqueued_before": {"type": "raw"},
-        "min_reads": {"type": "int"},
-        "error_match": {"type": "str"},
-        "error_path": {"type": "str", "default": ERROR_HEADER},
-    }
+ARCHIVE, QUEUE = "archive", "queue"
+ERROR_HEADER = "headers.error"
 
 
-def source_options() -> dict[str, Any]:
-    return {"source": {"type": "str", "choices": ["archive", "queue"], "default": "archive"}}
+def _login(name: str) -> Any:
+    spec = connection_options()[name]
+    return option(spec.pop("type"), never_blank=name in NEVER_BLANK, **spec)
 
 
-def plan_options() -> dict[str, Any]:
-    """What decides, beside the filters, how many jobs a replay takes."""
-    return {
-        **source_options(),
-        "destination": {"type": "str"},
-        "delay": {"type": "float", "default": 0},
-        "include_in_flight": {"type": "bool", "default": False},
-        "include_side_effects": {"type": "bool", "default": False},
-        "include_successes": {"type": "bool", "default": False},
-        "keep_order": {"type": "bool", "default": True},
-        "max_replays": {"type": "int"},
-        "unwrap": {"type": "str"},
-        "patch": {"type": "dict"},
-    }
+@dataclass(frozen=True)
+class Server(Options):
+    dsn: str | None = _login("dsn")
+    login_host: str | None = _login("login_host")
+    login_port: int | None = _login("login_port")
+    login_user: str | None = _login("login_user")
+    login_password: str | None = _login("login_password")
+    login_db: str | None = _login("login_db")
+    login_unix_socket: str | None = _login("login_unix_socket")
+    ssl_mode: str | None = _login("ssl_mode")
+    ca_cert: str | None = _login("ca_cert")
+    ssl_cert: str | None = _login("ssl_cert")
+    ssl_key: str | None = _login("ssl_key")
+    connect_params: dict[str, object] | None = _login("connect_params")
+    session_role: str | None = _login("session_role")
+    lock_timeout: float = option("float", 5)
+
+    def connect(self) -> Database:
+        return connect(vars(self), self.lock_timeout)
 
 
-def run_options() -> dict[str, Any]:
-    return {
-        "all_queues": {"type": "bool", "default": False},
-        "run_id": {"type": "str"},
-        "max_count": {"type": "int"},
-        "batch_size": {"type": "int", "default": 10000},
-    }
+@dataclass(frozen=True)
+class RowFilters(FilterOptions):
+    status: list[str] | None = names()
+    msg_ids: list[int] | None = option("list", elements="int", never_blank=True)
+    archived_after: object = option("raw", never_blank=True)
+    archived_before: object = option("raw", never_blank=True)
+    enqueued_after: object = option("raw", never_blank=True)
+    enqueued_before: object = option("raw", never_blank=True)
+    min_reads: int | None = option("int", least=0, never_blank=True)
+    error_path: str = option("str", ERROR_HEADER, never_blank=True)
 
 
-def audit_options() -> dict[str, Any]:
-    return {"reason": {"type": "str"}, "operator": {"type": "str"}}
+@dataclass(frozen=True)
+class Selecting(Server, QueueOptions, RowFilters):
+    related_queues: list[str] | None = names()
+    per: str = option("str", "job", choices=["job", "row"])
+    assume_status: bool = option("bool", False)
+    only_failures: bool = option("bool", False, never_blank=True)
 
 
-def info_options() -> dict[str, Any]:
-    return {
-        **selection_options(),
-        **plan_options(),
-        "stalled_after": {"type": "raw", "default": "15m"},
-        "group_by": {"type": "list", "elements": "str", "default": ["actor_name", "status"]},
-        "samples": {"type": "int", "default": 3},
-        "payloads": {"type": "bool", "default": False},
-        "reread_threshold": {"type": "int", "default": 3},
-        "runs": {"type": "int", "default": 10},
-    }
+@dataclass(frozen=True)
+class Taking(Selecting):
+    source: str = option("str", ARCHIVE, choices=[ARCHIVE, QUEUE], never_blank=True)
+    include_in_flight: bool = option("bool", False)
+    include_side_effects: bool = option("bool", False)
+    keep_order: bool = option("bool", True)
 
 
-def replay_options() -> dict[str, Any]:
-    return {
-        **selection_options(),
-        **run_options(),
-        **audit_options(),
-        **long_run_options(),
-        **plan_options(),
-        "track": {"type": "bool", "default": False},
-        "receipt": {"type": "bool", "default": False},
-        "reset_retries": {"type": "bool", "default": True},
-        "refresh_timestamp": {"type": "bool", "default": False},
-        "max_queue_depth": {"type": "int"},
-        "backlog_timeout": {"type": "float", "default": 30},
-        "canary": {"type": "int"},
-        "canary_timeout": {"type": "float", "default": 300},
-    }
+@dataclass(frozen=True)
+class Planning(Taking, PlanOptions):
+    delay: float = option("float", 0, least=0)
+    include_successes: bool = option("bool", False)
+    find_wrapper: bool = option("bool", False)
 
 
-def flush_options() -> dict[str, Any]:
-    return {
-        **selection_options(),
-        **run_options(),
-        **audit_options(),
-        "target": {"type": "str", "choices": ["active-only", "dead-only", "all"], "default": "all"},
-        "dead_letters": {"type": "dict"},
-        "keep_in_flight": {"type": "bool", "default": False},
-        "backup": {"type": "bool", "default": False},
-    }
+@dataclass(frozen=True)
+class LargeBatches(Options):
+    batch_size: int = option("int", 10000, least=1)
 
 
-def open_database(params: Mapping[str, Any]) -> Database:
-    return connect(params, params["lock_timeout"])
+@dataclass(frozen=True)
+class PgmqReplay(LargeBatches, Planning, ReplayOptions):
+    receipt: bool = option("bool", False)
 
 
-def largest_batch(params: Mapping[str, Any]) -> int:
-    size: int = params["batch_size"]
-    return min(size, max(1, int(params["rate"] / _BATCHES_A_SECOND))) if params["rate"] else size
+@dataclass(frozen=True)
+class PgmqFlush(LargeBatches, Selecting, FlushOptions):
+    keep_in_flight: bool = option("bool", False, never_blank=True)
 
 
-def longest_pause(rate: float) -> float:
-    """Seconds that `rate` can ask for after one batch."""
-    return max(1 / rate, 1 / _BATCHES_A_SECOND)
+@dataclass(frozen=True)
+class PgmqRestore(LargeBatches, Server, RowFilters, RestoreOptions):
+    include_replayed: bool = option("bool", False)
+    include_in_flight: bool = option("bool", False)
+    allow_expiry: bool = option("bool", False)
 
 
-def stalled_after(value: object) -> float | None:
-    """In seconds. None for `unlimited`."""
-    text = str(value).strip()
-    if text == "unlimited":
-        return None
-    seconds = span_seconds(f"{text}s" if text[-1:].isdigit() else text)
-    if seconds is None:
-        raise RecoveryError(f"stalled_after: {text!r} is not a span. Give seconds, one such as 15m, or `unlimited`.")
-    return min(seconds, 1e10)  # Longer would be before the server's calendar.
+@dataclass(frozen=True)
+class PgmqExport(Taking, ExportOptions):
+    pass
 
 
-def require_queues(params: Mapping[str, Any]) -> None:
-    if (params["queues"] is None) != params["all_queues"]:
-        raise RecoveryError("Give either `queues`, or `all_queues: true` to mean every queue.")
+@dataclass(frozen=True)
+class PgmqInfo(Planning, InfoOptions):
+    samples: int = option("int", 3, least=0, most=100)
+    stalled_after: object = option("raw", "15m", never_blank=True)
+    reread_threshold: int = option("int", 3, least=1)
+    runs: int = option("int", 10, least=0)
 
 
-def require_at_least(params: Mapping[str, Any], least: int, *names: str) -> None:
-    for name in names:
-        if params[name] is not None and not least <= params[name] < math.inf:
-            raise RecoveryError(f"{name} is {params[name]}. Give {least} or more.")
+@dataclass(frozen=True)
+class PgmqImport(Server, PaceOptions, DepthOptions):
+    src: str = option("path", required=True, never_blank=True)
+    run_id: str = option("str", required=True, never_blank=True)
+    queue: str | None = option("str", never_blank=True)
+    originals: str | None = option("str", choices=["keep", "replace"], never_blank=True)
+    related_queues: list[str] | None = names()
+    include_successes: bool = option("bool", False)
+    keep_order: bool = option("bool", True)
+    delay: float = option("float", 0, least=0)
+    reset_retries: bool = option("bool", True)
+    refresh_timestamp: bool = option("bool", False)
+    batch_size: int = option("int", 2000, least=1)
+
+
+@dataclass(frozen=True)
+class PgmqRepair(Server):
+    queues: list[str] | None = names(aliases=["queue"])
+    all_queues: bool = option("bool", False)
+    kinds: list[str] | None = names(choices=["unlisted", "sequence_behind", "default_partition", "bloat"])
+    max_pause: float = option("float", 2)
+    allow_expiry: bool = option("bool", False)
+    deadline: float | None = option("float")
+
+
+def run_pgmq_module(operation: Callable[[Any, bool], dict[str, Any]], options: type[Server]) -> None:
+    run_typed_module(operation, options, {"connect_params": connection_options(raw_params())["connect_params"]})

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 from .._common.errors import RecoveryError
 from .._common.identity import default_operator
 from .._common.text import some
 from .._common.times import format_time, now
 from .._postgres.connection import Database
-from .jobs.scope import QUEUE
-from .options import open_database
-from .server.queues import Catalog, Queue, Table
+from .._queues.runs.transfer import NoRoom
+from .jobs.remoulade import JOB
+from .moving.transfer import PgmqTransfer
+from .options import QUEUE, PgmqRestore
+from .server.queues import Queue, Table
 from .server.rights import check_rights
 from .storage.backup import COLUMNS, DISCARDED, KEPT, RESTORED
 from .storage.repeats import Repeats
-from .storage.runs import Run, list_runs
-from .storage.schema import turn
-from .storage.withheld import Withheld, withheld_warnings
+from .storage.runs import StoredRun, runs_with_a_backup
+from .storage.withheld import Withheld
 from .upkeep.ids import may_use_sequence
+from .upkeep.partition_capacity import room_on
 from .upkeep.partitions import Partitions
 
 _OF_RUN = "FROM outage_recovery.backups WHERE run_id = %(run_id)s"
@@ -37,124 +39,130 @@ class _Part(NamedTuple):
         return queue.archive if self.archived else queue.live
 
 
-def restore(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
-    with open_database(params) as database:
-        operation = _Restore(database, params)
-        try:
-            operation.execute(check_mode)
-        except RecoveryError as error:
-            error.result = operation.result()
-            raise
-        return operation.result()
+class Restore(PgmqTransfer):
+    _withheld: Withheld
 
-
-class _Restore:
-    def __init__(self, database: Database, params: Mapping[str, Any]) -> None:
-        self._database = database
-        self._params = params
-        self._state: str = params["state"]
-        self._where = {"run_id": params["run_id"]}
-        self._done = self._left = 0
-        self._warnings: list[str] = []
+    def __init__(self, database: Database, options: PgmqRestore, check_mode: bool) -> None:
+        super().__init__(database, options.run_id, check_mode)
+        self._options = options
+        self._parts: list[_Part] = []  # To put back.
         self._repeats: Repeats | None = None
-        self._excluded: dict[str, int] = {}
-        self._last_batch = -1
+        self._batch: int | None = -1  # No lower one has a row to take. None at the end.
+
+    def _plan(self) -> None:
+        database, options = self._database, self._options
         with database.transaction(snapshot=True):
-            self._catalog = Catalog(database)
-            self._run = self._find_run()
-            statement = f"SELECT queue, archived_at IS NOT NULL, count(*) {_OF_RUN} GROUP BY 1, 2 ORDER BY 1, 2"
-            self._parts = [_Part(*row) for row in database.rows(statement, self._where)]
-            self._withheld = Withheld(database, self._run, params)
-        self._left = sum(part.messages for part in self._parts)
-
-    def execute(self, check_mode: bool) -> None:
-        if not self._is_open():
-            return
-        parts = self._parts if self._state == RESTORED else []
-        if parts and self._run.kind != "flush":
-            self._check_originals()
-            if self._withheld.everything:
-                self._count_excluded()
+            self._stored = run = self._find_run()
+            self._withheld = Withheld(database, run, options)
+            if not self._is_open():
+                self._batch = None
                 return
-        with self._database.transaction():
-            needs = [("INSERT", part.table(self._catalog.find(part.name))) for part in parts]
-            self._warnings += check_rights(self._database, needs, check_mode)
-            for part in parts:
-                self._require_free_ids(part)
-                self._withheld.mind_retention(part.name, part.table(self._catalog.find(part.name)))
-            if parts and self._run.kind == "flush" and not self._params["include_replayed"]:
-                flushed = [self._catalog.find(part.name) for part in parts]
-                self._repeats = Repeats(self._database, self._run, self._catalog.queues, flushed)
-        if not check_mode:
-            with turn(self._database):  # A flush that is still going would fill the backup again.
-                self._run.refresh(self._database)
-                self._run.finish(self._database)
-        if self._repeats:  # After that turn, which has waited for any batch that a replay had under way.
-            with self._database.transaction():
-                self._withheld.replayed_jobs |= self._repeats.at_start()
-        if parts:
-            self._count_excluded()
-        if check_mode:
-            self._done = self._left - sum(self._excluded.values())
-            self._left -= self._done
-            return
-        for part in parts:
-            self._add_partitions(part)
-        while self._next_batch():
-            pass
-        if parts:
-            self._count_excluded()
-        self._left = sum(self._excluded.values())
-
-    def result(self) -> dict[str, Any]:
-        return {
-            "changed": bool(self._done),
-            RESTORED: 0,
-            DISCARDED: 0,
-            self._state: self._done,
-            "excluded": self._excluded,
-            "remaining": max(0, self._left - sum(self._excluded.values())),
-            "run_id": self._run.id,
-            "warnings": self._warnings + withheld_warnings(self._excluded),
-            "diff": {"before": {"in_backup": self._done + self._left}, "after": {"in_backup": self._left}},
-        }
-
-    def _find_run(self) -> Run:
-        run = Run.find(self._database, self._params["run_id"])
-        if run and run.backup:
-            return run
-        kept = [each["run_id"] for each in list_runs(self._database, 100) if each["backup"] == {"state": KEPT}]
-        problem = f"is a {run.kind} without a backup" if run else "does not exist"
-        known = f"These runs have one: {some(kept)}." if kept else "No recent run has a backup."
-        raise RecoveryError(f"{self._database.where}: run {self._params['run_id']!r} {problem}. {known}")
-
-    def _check_originals(self) -> None:
-        """The backup of a replay or an import holds messages as they were before it changed them."""
-        request = self._run.request
-        if self._run.kind == "replay" and request.get("source") == QUEUE and not request["destination"]:
+            if options.state == RESTORED:
+                statement = f"SELECT queue, archived_at IS NOT NULL, count(*) {_OF_RUN} GROUP BY 1, 2 ORDER BY 1, 2"
+                self._parts = [_Part(*row) for row in database.rows(statement, self._withheld.parameters)]
+        if (
+            self._parts
+            and run.kind == "replay"
+            and run.request.get("source") == QUEUE
+            and not run.request["destination"]
+        ):
             raise RecoveryError(
-                f"Run {self._run.id!r} patched messages in place, so their ids are taken. Read the originals from "
+                f"Run {run.id!r} patched messages in place, so their ids are taken. Read the originals from "
                 "outage_recovery.backups and patch them back, or free the space with `state: discarded`."
             )
+        if self._parts and self._withheld.everything:
+            self._parts, self._batch = [], None
+        with database.transaction():
+            queues = [self._catalog.find(part.name) for part in self._parts]
+            tables = [part.table(queue) for part, queue in zip(self._parts, queues)]
+            self.warnings += check_rights(database, [("INSERT", table) for table in tables], self._check_mode)
+            for part, table in zip(self._parts, tables):
+                self._require_free_ids(part)
+                self._withheld.mind_retention(part.name, table)
+            if self._parts and run.kind == "flush" and not options.include_replayed:
+                self._repeats = Repeats(database, run, self._catalog.queues, queues)
+        self._count(find_repeats=self._check_mode)
 
-    def _count_excluded(self) -> None:
+    def pretend(self, count: int) -> None:
+        self.counts.moved, self.counts.remaining = count, self.counts.remaining - count
+
+    def start(self) -> bool:
+        if self._batch is not None:
+            with self._exclusively():  # A flush that is still going would fill the backup again.
+                self._stored.finish(self._database)
+            # After that transaction, which has waited for any batch that a replay had under way.
+            self._count(find_repeats=True)
+            for part in self._parts:
+                self._add_partitions(part)
+        return True
+
+    def has_more(self) -> bool:
+        return self._batch is not None and self.counts.remaining > 0
+
+    def move(self, allowed: Callable[[], int]) -> None:
+        options, moved = self._options, 0
+        with self._exclusively():
+            following = f"SELECT min(batch) {_OF_RUN} AND batch >= %(batch)s"
+            batch = self._database.value(following, {"run_id": options.run_id, "batch": self._batch})
+            if not self._is_open() or batch is None:
+                batch = None
+            elif options.state == DISCARDED and options.limit is None and not options.rate:
+                # In one transaction, so that a kill leaves no half of a backup that looks like a whole one.
+                moved, batch = (
+                    self._database.execute(f"DELETE {_OF_RUN} AND {self._free}", self._withheld.parameters),
+                    None,
+                )
+            else:
+                moved, is_whole = self._take(batch, allowed())
+                batch += is_whole
+            if moved:
+                self._stored.add(options.state, moved)
+            self._close_if_empty()
+        self._batch = batch
+        self.run.moved += moved
+        self.counts.moved += moved
+        self.counts.remaining -= moved
+
+    def finish(self, stopped: str | None) -> None:
+        if not stopped and self._is_open() and not self._withheld.everything:
+            with self._exclusively():
+                self._close_if_empty()
+        if not stopped:
+            self._count()
+
+    def _catch_up(self) -> None:
+        """The limit and the rate are those of this task, since the stored run is the one that made the backup."""
+        self._stored.refresh(self._database)
+
+    def _count(self, find_repeats: bool = False) -> None:
         with self._database.transaction():
-            self._excluded = self._withheld.count()
+            if self._repeats and find_repeats:
+                self._withheld.replayed_jobs |= self._repeats.at_start()
+            self.counts.remaining, self.counts.excluded = self._withheld.count()
+
+    def _find_run(self) -> StoredRun:
+        run = StoredRun.find(self._database, self._options.run_id)
+        if run and run.backup:
+            return run
+        kept = runs_with_a_backup(self._database)
+        problem = f"is a {run.kind} without a backup" if run else "does not exist"
+        known = f"These runs have one: {some(kept)}." if kept else "No run has a backup."
+        raise RecoveryError(f"{self._database.where}: run {self._options.run_id!r} {problem}. {known}")
 
     def _is_open(self) -> bool:
         """Whether the backup still waits to be restored or discarded."""
-        backup = self._run.backup or {}
-        if backup["state"] == DISCARDED and self._state == RESTORED:
+        backup = self._stored.backup or {"state": RESTORED}
+        if backup["state"] == DISCARDED and self._options.state == RESTORED:
             raise RecoveryError(
-                f"The backup of run {self._run.id!r} was discarded by {backup['operator']} at {backup['time']}, "
+                f"The backup of run {self._stored.id!r} was discarded by {backup['operator']} at {backup['time']}, "
                 "so it cannot be restored."
             )
-        return bool(backup["state"] == KEPT)
+        return backup["state"] == KEPT
 
     def _require_free_ids(self, part: _Part) -> None:
         """A queue hands out old ids once more if it was created again, or if its sequence fell behind."""
         queue = self._catalog.find(part.name)
-        created_again = bool(queue.created_at and queue.created_at > self._run.cutoff)
+        created_again = bool(queue.created_at and queue.created_at > self._stored.cutoff)
         likely_behind = created_again or (queue.live.unlogged and not part.archived)
         last_id = queue.live.last_id if likely_behind or may_use_sequence(self._database, queue, "SELECT") else "NULL"
         # Between two archived rows a clash is harmless, or refused by the archive's own key. That spares reading it.
@@ -192,48 +200,55 @@ class _Restore:
                 if after is None:
                     return
 
-    def _next_batch(self) -> bool:
-        database = self._database
-        with turn(database):
-            self._run.refresh(database)
-            following = f"SELECT min(batch) {_OF_RUN} AND batch > %(last)s"
-            batch = database.value(following, {**self._where, "last": self._last_batch}) if self._is_open() else None
-            moved = 0
-            if self._state == DISCARDED and self._is_open():
-                self._close_backup()  # In one transaction: half a backup must never look like a whole one.
-                moved = database.execute(f"DELETE {_OF_RUN}", self._where)
-            elif batch is not None:
-                moved = self._put_back_batch(batch)
-            elif not database.value(f"SELECT EXISTS (SELECT {_OF_RUN})", self._where):
-                self._close_backup()
-            if moved:
-                self._run.add(self._state, moved)
-            self._run.save(database)
-        self._done += moved
-        self._left = max(0, self._left - moved)
-        self._last_batch = self._last_batch if batch is None else batch
-        return batch is not None
-
-    def _put_back_batch(self, batch: int) -> int:
-        where, rows = {**self._where, "batch": batch}, f"{_OF_RUN} AND batch = %(batch)s"
-        if self._repeats and self._database.value(f"SELECT bool_or(archived_at IS NULL) {rows}", where):
+    def _take(self, batch: int, most: int) -> tuple[int, bool]:
+        """Whole jobs of that batch, up to the one that makes `most` rows. Returns how many, and whether that is all."""
+        database, where = self._database, {"run_id": self._options.run_id, "batch": batch}
+        rows = f"{_OF_RUN} AND batch = %(batch)s"
+        if self._repeats and database.value(f"SELECT bool_or(archived_at IS NULL) {rows}", where):
             self._withheld.replayed_jobs |= self._repeats.since_start(batch)
-        statement = f"SELECT queue, archived_at IS NOT NULL, count(*) {rows} AND {self._free} GROUP BY 1, 2"
-        parts = self._database.rows(statement, {**self._withheld.parameters, **where})
-        return sum(self._put_back(_Part(*part), batch) for part in parts)
+        chosen, parameters = f"batch = %(batch)s AND {self._free}", {**self._withheld.parameters, **where}
 
-    def _put_back(self, part: _Part, batch: int) -> int:
+        def parts() -> list[_Part]:
+            statement = f"SELECT queue, archived_at IS NOT NULL, count(*) {_OF_RUN} AND {chosen} GROUP BY 1, 2"
+            return [_Part(*row) for row in database.rows(statement, parameters)]
+
+        found = parts()
+        size = sum(part.messages for part in found)
+        for part in found if self._parts else ():
+            if not part.archived:
+                most = room_on(database, self._catalog.find(part.name), most, self._options.max_queue_depth)
+        if size and most <= 0:
+            raise NoRoom
+        if size > most:
+            parameters["ctids"] = database.value(
+                f"""SELECT array_agg(one)::text FROM (
+                    SELECT array_agg(ctid) AS ctids,
+                        sum(count(*)) OVER (ORDER BY min(msg_id), min(ctid::text)) - count(*) AS rows_before
+                    FROM (SELECT ctid, msg_id, {JOB} AS job {_OF_RUN} AND {chosen}) free
+                    GROUP BY job, CASE WHEN job IS NULL THEN ctid END
+                ) jobs, unnest(ctids) one WHERE rows_before < {most}""",
+                parameters,
+            )
+            chosen = "ctid = ANY(%(ctids)s::tid[])"
+            found = parts()
+        if self._options.state == DISCARDED:
+            moved = database.execute(f"DELETE {_OF_RUN} AND {chosen}", parameters)
+        else:
+            moved = sum(self._put_back(part, chosen, parameters) for part in found)
+        return moved, moved == size
+
+    def _put_back(self, part: _Part, chosen: str, parameters: dict[str, object]) -> int:
         table = part.table(self._catalog.find(part.name))
         columns = ", ".join(column for column in COLUMNS if column in table.columns)
         default = Partitions(self._database, table).default_oid if table.partitioned_by else None
         count: int = self._database.value(
-            f"""WITH taken AS (DELETE {_OF_PART} AND batch = %(batch)s AND {self._free} RETURNING *),
+            f"""WITH taken AS (DELETE {_OF_PART} AND {chosen} RETURNING *),
             put AS (
                 INSERT INTO {table.sql} ({columns}) OVERRIDING SYSTEM VALUE
                 SELECT {columns} FROM taken ORDER BY msg_id RETURNING tableoid AS partition
             )
             SELECT count(*) FROM put WHERE partition <> %(default)s::oid""",
-            {**self._of(part), "batch": batch, "default": default or 0},
+            {**parameters, **self._of(part), "default": default or 0},
         )
         if count != part.messages:
             raise RecoveryError(
@@ -242,17 +257,17 @@ class _Restore:
             )
         return count
 
-    def _close_backup(self) -> None:
-        if self._is_open():
-            self._run.backup = {
-                "state": self._state,
-                "operator": self._params["operator"] or default_operator(),
-                "reason": self._params["reason"],
-                "time": format_time(now()),
-            }
+    def _close_if_empty(self) -> None:
+        options = self._options
+        if self._is_open() and not self._database.value(
+            f"SELECT EXISTS (SELECT {_OF_RUN})", {"run_id": options.run_id}
+        ):
+            operator, time = options.operator or default_operator(), format_time(now())
+            self._stored.backup = {"state": options.state, "operator": operator, "reason": options.reason, "time": time}
+        self._stored.save(self._database)
 
-    def _of(self, part: _Part) -> dict[str, Any]:
-        return {**self._withheld.parameters, **self._where, "queue": part.name, "archived": part.archived}
+    def _of(self, part: _Part) -> dict[str, object]:
+        return {**self._withheld.parameters, "queue": part.name, "archived": part.archived}
 
     @property
     def _free(self) -> str:

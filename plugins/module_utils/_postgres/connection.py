@@ -12,7 +12,7 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, cast
 
@@ -35,6 +35,7 @@ _SETTINGS = (
     "SET LOCAL DateStyle = ISO",
     "SET LOCAL jit = off",
 )
+_AT_ONCE = 25  # The time to plan a union grows faster than its length.
 _GRACE = 0.5  # Seconds past a deadline, in which a batch that is under way can end.
 _LONGEST_TIMEOUT = 2**31 - 1  # Milliseconds.
 # A shorter time-out, such as the role's own, stays in force.
@@ -132,6 +133,15 @@ class Database:
 
     def row(self, statement: str, params: Params | None = None) -> Row:
         return self.rows(statement, params)[0]
+
+    def row_of_each(self, statements: Sequence[str], params: Params | None = None) -> list[Row]:
+        """For many queries that each give one row of the same types, in few round trips."""
+        found: list[Row] = []
+        for start in range(0, len(statements), _AT_ONCE):
+            some = enumerate(statements[start : start + _AT_ONCE])
+            union = " UNION ALL ".join(f"SELECT {nth}, * FROM ({statement}) one" for nth, statement in some)
+            found += [row[1:] for row in sorted(self.rows(union, params), key=lambda row: row[0])]
+        return found
 
     def value(self, statement: str, params: Params | None = None) -> Any:
         return self.row(statement, params)[0]

@@ -24,6 +24,15 @@ class Problem(NamedTuple):
     kind: str
     detail: str
     closes_gate: bool = False
+    repairable: bool = False  # By the driver's `_repair` module.
+
+
+class PastRun(NamedTuple):
+    id: str
+    kind: str
+    started: str
+    operator: str
+    reason: str
 
 
 @dataclass
@@ -34,6 +43,8 @@ class QueueCount:
     held: int | None = 0  # By workers. None if that cannot be seen.
     consumers: int | None = None
     stalled: int = 0  # Ready, and nothing takes them.
+    poison: int = 0  # Old messages that workers read again and again.
+    oldest_waiting: float | None = None
     dead: int = 0  # Failed messages, whatever the filters say.
     failed_jobs: int = 0  # Those that pass the filters, each once, and all that were not looked at.
     replayable: int = 0
@@ -41,6 +52,8 @@ class QueueCount:
     other_causes: Counter[str] = field(default_factory=Counter)  # Of failed jobs that cannot be looked at.
     # Dead-letter queues that have jobs of this queue, and from which a replay takes them only once they are named.
     unmapped: list[str] = field(default_factory=list)
+    # By a cause's label: what must hold before it is replayed, as the first half of a sentence.
+    cautions: dict[str, str] = field(default_factory=dict)
     flushable: int = 0  # What a flush of `dead-only` would take.
     expires_at: float | None = None  # When the store will delete its oldest failure.
     own: dict[str, Any] = field(default_factory=dict)  # Further keys for the result of the driver's `_info` module.
@@ -59,6 +72,8 @@ class QueueCount:
 @dataclass
 class Census:
     instance: str = ""  # Equal for all hosts that reach the same server.
+    is_instance_unique: bool = False  # Otherwise other servers can have the same, and the address tells them apart.
+    time: float | None = None  # By the clock that stamped the failures, if that is the server's.
     queues: dict[str, QueueCount] = field(default_factory=dict)
     dead_letter_queues: dict[str, int] = field(default_factory=dict)  # With their lengths, where failures have queues.
     problems: list[Problem] = field(default_factory=list)
@@ -66,6 +81,7 @@ class Census:
     unseen: list[str] = field(default_factory=list)  # What was not looked at, and need not close it.
     warnings: list[str] = field(default_factory=list)
     backups: dict[str, float | None] = field(default_factory=dict)  # By run id: when each may be deleted.
+    runs: list[PastRun] = field(default_factory=list)  # The latest, newest first.
     set_aside: int = 0  # Messages that wait for a person to say whether they ran.
     own: dict[str, Any] = field(default_factory=dict)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from typing import TypeVar
 
 from .._common.errors import RecoveryError
 from .._queues.census import Census, Look, QueueCount
@@ -12,14 +13,15 @@ from .._queues.jobs.labels import cause_id
 from .._queues.operations import Connect, connected
 from .._queues.options import InfoOptions
 from .entries import SHOW_PAYLOADS, Entry, items_wanted, validated
-from .queues import FollowUp, QueueReading, QueuesReading
-from .reading import CauseDetail, Reading, Sample
+from .queues import FollowUp, QueueReading, QueuesReading, Repair
+from .reading import CauseDetail, Decision, Reading, Sample
 
 NOT_LOOKED_AT = "failures that were not looked at"
 _BACKUPS_SHOWN = 3
+Info = TypeVar("Info", bound=InfoOptions)
 
 
-def options_of(entry: Entry, kind: type[InfoOptions]) -> InfoOptions:
+def options_of(entry: Entry, kind: type[Info]) -> Info:
     return replace(kind.of(validated(entry, kind.spec())), payloads=SHOW_PAYLOADS in entry)
 
 
@@ -42,8 +44,13 @@ def read_queues(connect: Connect, options: InfoOptions, entry: Entry, address: s
 
 
 def _fill(reading: QueuesReading, census: Census, entry: Entry) -> None:
-    reading.instance, reading.unknown = f"{census.instance} {reading.address}", census.unknown
+    reading.instance, reading.unknown = census.instance, census.unknown
+    if not census.is_instance_unique:
+        reading.instance = f"{census.instance} {reading.address}"
     reading.backups, reading.set_aside = sorted(census.backups), census.set_aside
+    reading.time = stamp(census.time) or reading.time
+    reading.decisions = [Decision(run.started, run.operator, run.reason, run.kind, [run.id], 1) for run in census.runs]
+    reading.repairs = [Repair(one.queue, one.kind) for one in census.problems if one.repairable]
     reading.dead_letter_queues = census.dead_letter_queues
     reading.queues = {name: _queue(found) for name, found in census.queues.items()}
     reading.show([item for found in census.queues.values() for item in found.summary.items], entry)
@@ -65,7 +72,9 @@ def _queue(found: QueueCount) -> QueueReading:
         expires_at=stamp(found.expires_at),
         replayable=found.replayable,
         waiting=found.active + found.delayed + (found.held or 0),
+        oldest_waiting=stamp(found.oldest_waiting),
         stalled=found.stalled,
+        poison=found.poison,
         consumers=found.consumers,
         left_out=dict(+found.excluded),
         unmapped=found.unmapped,
@@ -80,7 +89,7 @@ def _queue(found: QueueCount) -> QueueReading:
     for label, series in summary.by_label.items():
         sample = None if series.body is None else Sample.of(series.sample["error"], series.body)
         selects = {"cause_ids": [cause_id(label)]} if series.replayable else None
-        add(label, series.count, CauseDetail(series.deaths.timeline(), sample, selects))
+        add(label, series.count, CauseDetail(series.deaths.timeline(), sample, selects, found.cautions.get(label)))
     for label, count in found.other_causes.items():
         add(label, count, CauseDetail())
     add(NOT_LOOKED_AT, queue.backlog - sum(found.other_causes.values()) - summary.examined, CauseDetail())

@@ -2,28 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from .._common.timeline import added
 from .._queues.runs.follow_up import FATES, Fates
-from .entries import Entry
 from .reading import CauseDetail, Reading
 from .records import Record
 
-NO_ERROR = "failed, with no error recorded"
-
 
 @dataclass
-class Failure(Record):
-    """The failed jobs that have one error in common."""
-
-    error: str  # With ids and numbers folded, so that it works as `error_match`.
-    count: int
-    first: str | None = None
-    last: str | None = None
+class Repair(Record):
+    queue: str
+    kind: str
 
 
 @dataclass
@@ -41,9 +33,8 @@ class QueueReading(Record):
     consumers: int | None = None  # None where the store cannot tell.
     causes: dict[str, int] = field(default_factory=dict)
     details: dict[str, CauseDetail] = field(default_factory=dict)
-    failures: list[Failure] = field(default_factory=list)
     left_out: dict[str, int] = field(default_factory=dict)  # The part of the backlog that is not replayed, by reason.
-    unmapped: list[str] = field(default_factory=list)  # On a broker, the dead-letter queues that are only counted.
+    unmapped: list[str] = field(default_factory=list)  # The dead-letter queues that are only counted.
     active: int = 0  # What a flush of `active-only` would find.
     archived: int = 0  # What one of `dead-only` would.
 
@@ -72,8 +63,9 @@ class QueuesReading(Reading):
     instance: str | None = None  # Equal for all hosts that reach the same server.
     queues: dict[str, QueueReading] = field(default_factory=dict)
     backups: list[str] = field(default_factory=list)  # The ids of the flushes that can be undone.
-    dead_letter_queues: dict[str, int] = field(default_factory=dict)  # On a broker, with their lengths.
+    dead_letter_queues: dict[str, int] = field(default_factory=dict)  # With their lengths.
     set_aside: int = 0
+    repairs: list[Repair] = field(default_factory=list)  # What the driver's `_repair` module can mend.
     follow_up: FollowUp | None = None  # Only in the answer to an entry that has `receipts`.
 
     def found_queues(self) -> dict[str, list[str]]:
@@ -108,17 +100,3 @@ def joined(parts: Iterable[Mapping[str, CauseDetail]]) -> dict[str, CauseDetail]
             id=detail.id,
         )
     return found
-
-
-def error_label(error: str | None) -> str:
-    return f"failed with: {error}" if error else NO_ERROR
-
-
-def error_selection(error: str | None, entry: Entry) -> Entry | None:
-    """In the place of the entry's own `error_match`, another could select more than that."""
-    return {"error_match": literal_pattern(error)} if error and "error_match" not in entry else None
-
-
-def literal_pattern(text: str) -> str:
-    """A shell-style pattern that matches only this text."""
-    return re.sub(r"[*?[]", r"[\g<0>]", text)

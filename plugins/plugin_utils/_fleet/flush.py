@@ -26,7 +26,7 @@ from .._text import counted, few
 from .queue_playbook import QueuePlaybook
 
 _FOR_RECOVER = ("recovery_limit", "recovery_canary", OPTIONS, DEAD_LETTERS)
-_FLUSHED = ("flushed_active", "flushed_dead", "flushed_archived")
+_FLUSHED = ("flushed_active", "flushed_dead")
 _FAILURES = "dead-only"
 
 

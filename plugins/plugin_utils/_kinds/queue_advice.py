@@ -19,6 +19,12 @@ def advise_on_set_aside(store: QueueStore[QueuesReading], run_id: str, commands:
     yield Advice("restore_set_aside", "If they did not run, put them back where they were", [restore], True)
 
 
+def advise_on_repairs(host: str, store: QueueStore[QueuesReading], module: str, commands: Commands) -> Iterator[Advice]:
+    for problem in store.latest.repairs:
+        repair = commands.module_on(host, store, module, queues=[problem.queue], kinds=[problem.kind])
+        yield Advice("repair", f"Repair the queue {problem.queue} in {store.name} ({problem.kind})", [repair], True)
+
+
 def advise_on_workers(store: QueueStore[QueuesReading]) -> Iterator[Advice]:
     queues = store.latest.queues
     if stalled := [name for name, queue in queues.items() if queue.stalled]:

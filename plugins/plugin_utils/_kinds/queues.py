@@ -27,7 +27,7 @@ from .._run.state import QueueStore
 from .._run.step import Step
 from .._text import counted
 from .kind import GateLimit, StoreKind
-from .queue_advice import advise_on_found_queues, advise_on_set_aside, advise_on_workers
+from .queue_advice import advise_on_found_queues, advise_on_repairs, advise_on_set_aside, advise_on_workers
 from .queue_driver import QueueDriver
 from .queue_entries import QUEUES, Listed, list_entries
 
@@ -121,7 +121,8 @@ class QueueKind(StoreKind[QueueStore[Q]]):
         queues = sorted({name for owners in found.values() for name in owners})
         mapping = {source: owners if owners[1:] else owners[0] for source, owners in found.items()}
         mapping.update(_mapping_for(self.entries[store.index], queues))
-        self.step.state.narrowed[f"{self.name} {store.index}"] = {"queues": queues, "dead_letters": mapping}
+        narrowed = {"queues": queues, "dead_letters": mapping, **self.driver.for_found_queues}
+        self.step.state.narrowed[f"{self.name} {store.index}"] = narrowed
 
     def connection(self, entry: Entry) -> Entry:
         """The options that say where the server is, and `run_on`."""
@@ -129,11 +130,11 @@ class QueueKind(StoreKind[QueueStore[Q]]):
 
     def selection(self, entry: Entry) -> Entry:
         """The options, apart from the queues, in which two entries differ if they mean different work."""
-        return only(entry, *_SELECTION, *self.driver.selects_by)
+        return only(entry, *_SELECTION, *self.driver.selects_by, *self.driver.filters_by)
 
     def queue_name(self, typed: str) -> str:
         """As readings and checked entries spell it."""
-        return typed
+        return self.driver.queue_name(typed)
 
     def identify(self, index: int, entry: Entry, reading: Q) -> QueueStore[Q]:
         listed = self._listed[index]
@@ -291,6 +292,7 @@ class QueueKind(StoreKind[QueueStore[Q]]):
     def advise(self, host: str, store: QueueStore[Any], commands: Commands) -> Iterator[Advice]:
         if store.latest.set_aside and self.driver.set_aside_run:
             yield from advise_on_set_aside(store, self.driver.set_aside_run, commands)
+        yield from advise_on_repairs(host, store, f"outage.recovery.{self.driver.modules}_repair", commands)
         yield from advise_on_workers(store)
         yield from advise_on_found_queues(store, commands)
 

@@ -7,7 +7,7 @@ from typing import Any
 from .._run.scope import Scope
 from .._run.step import Step
 from .broker import RABBITMQ
-from .database import PGMQ, DatabaseKind
+from .database import PGMQ
 from .journal import JournalKind
 from .kind import StoreKind
 from .ledger import LedgerKind
@@ -19,8 +19,5 @@ DRIVERS = (PGMQ, RABBITMQ)
 
 
 def all_kinds(step: Step, scope: Scope) -> list[StoreKind[Any]]:
-    queues: list[StoreKind[Any]] = [
-        DatabaseKind(step, scope, one, DRIVERS) if one is PGMQ else QueueKind[Any](step, scope, one, DRIVERS)
-        for one in DRIVERS
-    ]
+    queues: list[StoreKind[Any]] = [QueueKind[Any](step, scope, one, DRIVERS) for one in DRIVERS]
     return [*(kind(step, scope) for kind in FILE_KINDS), *queues]

@@ -1,14 +1,19 @@
 """What became of replayed jobs, and the canary of a plain queue."""
 
 import json
+from collections import namedtuple
 
 import pytest
 
-from ansible_collections.outage.recovery.plugins.module_utils._pgmq.follow_up import FollowUp, follow_up
+from ansible_collections.outage.recovery.plugins.module_utils._pgmq.driver import PgmqDriver
+from ansible_collections.outage.recovery.plugins.module_utils._pgmq.options import Server
+from ansible_collections.outage.recovery.plugins.module_utils._queues.operations import connected
+from ansible_collections.outage.recovery.plugins.module_utils._queues.runs.follow_up import FATES
 from tests.support.ansible import finish_module
 from tests.support.consumers import Consumer, send_many
 from tests.support.queues import Queue, job
 
+FollowUp = namedtuple("FollowUp", FATES)
 REDRIVE = {"source": "queue", "queues": ["dead"], "destination": "billing"}
 
 
@@ -19,7 +24,12 @@ def dead(db, billing):
 
 @pytest.fixture
 def follow(db):
-    return lambda result, *more: follow_up({"dsn": db.dsn, "lock_timeout": 5}, result["receipt"], *more)
+    def look(result):
+        with connected(PgmqDriver, Server(dsn=db.dsn)) as driver:
+            fates = driver.follow_up(result["receipt"])
+        return FollowUp(*(getattr(fates, name) for name in FATES))
+
+    return look
 
 
 def test_remoulade_jobs_are_followed_through_their_retries(db, billing, replay, follow):
@@ -66,10 +76,10 @@ def test_plain_messages_are_told_from_other_dead_letters(db, billing, dead, repl
 def test_a_release_is_followed_to_mapped_dead_letters(db, billing, dead, replay, follow):
     for n in range(1, 5):
         billing.send({"n": n}, delay=0 if n == 2 else 600)
-    result = replay(source="queue", receipt=True)
+    result = replay(source="queue", dead_letters={"dead": "billing"}, receipt=True)
     assert follow(result) == FollowUp(0, 0, 0, 3, 0)
     Consumer(db, "billing", dead_letters="dead").work(fails=lambda payload: payload["n"] < 3)
-    assert follow(result, {"dead": "billing"}) == FollowUp(0, 2, 1, 0, 0)
+    assert follow(result) == FollowUp(0, 2, 1, 0, 0)
 
 
 def test_what_no_worker_took_is_not_consumed(db, billing, dead, replay, flush, follow):
@@ -99,7 +109,7 @@ def test_the_canary_of_a_plain_queue(db, billing, dead, start, replay, mended):
         dead.send({"payload": {"n": n}, "error": "boom"})
     options = {**REDRIVE, "unwrap": "payload", "canary": 2, "run_id": "r1"}
     unjudged = replay(**options, canary_timeout=0)
-    assert (unjudged["canary"], billing.depth()) == ("pending", 2) and "no worker has read" in unjudged["canary_detail"]
+    assert (unjudged["canary"], billing.depth()) == ("pending", 2) and "still on a queue" in unjudged["canary_detail"]
     running = start("pgmq_replay", **options)
     billing.send({"n": 100})
     consumer = Consumer(db, "billing", dead_letters="dead", wrap=lambda payload: {"payload": payload, "error": "bang"})

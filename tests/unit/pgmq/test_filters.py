@@ -4,14 +4,14 @@ import pytest
 
 from ansible_collections.outage.recovery.plugins.module_utils._common.errors import RecoveryError
 from ansible_collections.outage.recovery.plugins.module_utils._pgmq.jobs.filters import (
-    FILTERS,
     filters_as_typed,
     resolve_times,
 )
+from ansible_collections.outage.recovery.plugins.module_utils._pgmq.options import RowFilters
 
 
 def typed(**given):
-    return filters_as_typed({**dict.fromkeys(FILTERS), **given})
+    return filters_as_typed(RowFilters(**given))
 
 
 def test_an_empty_list_is_kept_and_the_order_of_a_list_is_not():

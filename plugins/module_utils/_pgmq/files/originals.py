@@ -11,7 +11,8 @@ from ..._postgres.connection import Database
 from ..jobs.exclusions import fifo_group, has_succeeded
 from ..jobs.jobs import IN_FLIGHT, jobs_sql, prepare_for_scan
 from ..jobs.remoulade import JOB, RETRIES
-from ..jobs.scope import Scope, resolve
+from ..jobs.request import Resolved
+from ..jobs.scope import Scope
 from ..server.queues import Catalog, Queue, Table
 from ..storage import backup
 from .export_file import Line, Original
@@ -65,8 +66,8 @@ class Originals:
         names = [queue.name for table, queue in self.tables.items() if table == queue.archive]
         if not names:
             return
-        request: dict[str, Any] = {"queues": names, "related_queues": related_queues, "filters": {}, "per": "job"}
-        scope = Scope.of(resolve(request, self._catalog, self._database), self._catalog, cutoff=None)
+        request = Resolved(queues=names, related_queues=related_queues, filters={}, per="job")
+        scope = Scope.of(request, self._catalog, cutoff=None)
         statement = f"""{jobs_sql(scope, lambda queue: {"its_queue": str(queue.owner)})}
             SELECT its_queue, array_agg(msg_id) FROM job WHERE NOT on_queue GROUP BY its_queue, msg_id / {_PAGE}"""
         prepare_for_scan(self._database)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 from ..._common.errors import RecoveryError
 from ..._common.json_options import plain_json
-from .fields import keys_of
-from .remoulade import JOB, RETRIES
-from .scope import QUEUE
+from ..._queues.jobs.message import keys_of
+from ..options import ARCHIVE, PgmqReplay, Planning
+from .remoulade import JOB, renewed
+from .scope import Scope
 from .tracking import tracked
 
 WITHOUT_STATUS = "CASE jsonb_typeof(headers) WHEN 'object' THEN headers - 'status' ELSE headers END"
@@ -25,42 +25,51 @@ class Changes:
     in_place: bool = False  # The message stays where it is, and only becomes visible.
     delay: float = 0
     unwrap: list[str] = field(default_factory=list)
-    patch: dict[str, Any] = field(default_factory=dict)
+    patch: Mapping[str, object] = field(default_factory=dict)
+    header_patch: Mapping[str, object] = field(default_factory=dict)
     reset_retries: bool = False
     refresh_timestamp: bool = False
     track: bool = False
 
     @classmethod
-    def of(cls, params: Mapping[str, Any]) -> Changes:
+    def of(cls, options: Planning, scope: Scope) -> Changes:
         """pgmq_info lacks the options that make no difference to a count."""
-        in_place = params["source"] == QUEUE and not params["destination"]
-        if in_place and params["unwrap"]:
+        if scope.in_place and scope.unwrap:
             raise RecoveryError("unwrap needs a `destination`: the queue that the dead letters go back to.")
-        return cls(
-            in_place,
-            params["delay"],
-            keys_of(params["unwrap"], "unwrap") if params["unwrap"] else [],
-            plain_json(params["patch"] or {}, "patch"),
-            params.get("reset_retries", False) and not in_place,
-            params.get("refresh_timestamp", False),
-            params.get("track", False) or params["max_replays"] is not None,
+        # With only_failures, the options are those of a whole database, and a wrapper is around dead letters.
+        unwrap = None if scope.source == ARCHIVE and options.only_failures else scope.unwrap
+        keys = list(keys_of(unwrap, "unwrap")) if unwrap else []
+        changes = cls(scope.in_place, options.delay, keys, plain_json(options.patch or {}, "patch"))
+        if not isinstance(options, PgmqReplay):
+            return changes
+        return replace(
+            changes,
+            header_patch=plain_json(options.header_patch or {}, "header_patch"),
+            reset_retries=options.reset_retries and not scope.in_place,
+            refresh_timestamp=options.refresh_timestamp,
+            track=options.track or options.max_replays is not None,
         )
 
     @property
-    def parameters(self) -> dict[str, Any]:
-        values = {"delay": self.delay, "unwrap": self.unwrap}
-        _merged(self.patch, [], values)
+    def parameters(self) -> dict[str, object]:
+        values: dict[str, object] = {"delay": self.delay, "unwrap": self.unwrap}
+        _merged("message", self.patch, values, "patch")
+        _merged("headers", self.header_patch, values, "header_patch")
         return values
 
     @property
     def patched(self) -> str:
-        return _merged(self.patch, [], {}) if self.patch else "message"
+        return _merged("message", self.patch, {}, "patch") if self.patch else "message"
+
+    @property
+    def patched_headers(self) -> str:
+        return _merged("headers", self.header_patch, {}, "header_patch") if self.header_patch else "headers"
 
     def message(self, other_queue: bool) -> str:
         """Takes `parameters`, and `target`. The patch comes last, so that what it says stands."""
         steps = [
             UNWRAPPED if self.unwrap else "message",
-            remoulade_fields(self.reset_retries, self.refresh_timestamp, other_queue),
+            renewed(self.reset_retries, self.refresh_timestamp, other_queue),
             self.patched,
         ]
         result, *later = [step for step in steps if step != "message"] or ["message"]
@@ -73,34 +82,19 @@ class Changes:
         kept = WITHOUT_STATUS
         if not archived:
             kept = f"CASE WHEN headers ? 'status' AND {JOB} IS NOT NULL THEN {WITHOUT_STATUS} ELSE headers END"
-        return tracked(kept, "archived_at" if archived else "enqueued_at") if self.track else kept
+        if self.track:
+            kept = tracked(kept, "archived_at" if archived else "enqueued_at")
+        return (
+            f"(SELECT {self.patched_headers} FROM (SELECT {kept} AS headers OFFSET 0) step)"
+            if self.header_patch
+            else kept
+        )
 
 
-def remoulade_fields(reset_retries: bool, refresh_timestamp: bool, other_queue: bool) -> str:
-    """Only fields that a Remoulade message already has are set. Any other payload stays exactly as it is."""
-    changed, needed = "message", []
-    if reset_retries:
-        changed = f"CASE WHEN {RETRIES} <> '0' THEN jsonb_set(message, '{{options,retries}}', '0') ELSE message END"
-        needed.append(f"{RETRIES} <> '0'")
-    if refresh_timestamp:
-        now = "to_jsonb((date_part('epoch', now()) * 1000)::bigint)"
-        changed = f"jsonb_set({changed}, '{{message_timestamp}}', {now}, false)"
-        needed.append("true")
-    if other_queue:
-        # A worker writes a message's status, and sends its retries, to the queue that this field names.
-        changed = f"jsonb_set({changed}, '{{queue_name}}', to_jsonb(%(target)s::text), false)"
-        needed.append("true")
-    if not needed:
-        return changed
-    return f"CASE WHEN ({' OR '.join(needed)}) AND {JOB} IS NOT NULL THEN {changed} ELSE message END"
-
-
-def _merged(patch: Mapping[str, Any], path: list[str], values: dict[str, Any], name: str = "patch") -> str:
-    """SQL that applies a JSON merge patch (RFC 7386) to what is at `path`. Adds its parameters to `values`."""
-    if len(path) > _DEEPEST_PATCH:
-        raise RecoveryError(f"patch is nested more than {_DEEPEST_PATCH} deep. Use pgmq_export and pgmq_import.")
-    # Unlike #>, the operator -> never takes a key such as "0" for a place in an array.
-    target = " -> ".join(["message", *(f"%({key})s::text" for key in path)])
+def _merged(target: str, patch: Mapping[str, object], values: dict[str, object], name: str) -> str:
+    """SQL that applies a JSON merge patch (RFC 7386) to `target`. Adds its parameters to `values`."""
+    if target.count("->") > _DEEPEST_PATCH:
+        raise RecoveryError(f"A patch is nested more than {_DEEPEST_PATCH} deep. Use pgmq_export and pgmq_import.")
     values[f"{name}_removed"] = [key for key, value in patch.items() if value is None]
     values[f"{name}_set"] = json.dumps(
         {key: value for key, value in patch.items() if value is not None and not isinstance(value, dict)}
@@ -113,5 +107,7 @@ def _merged(patch: Mapping[str, Any], path: list[str], values: dict[str, Any], n
         if isinstance(value, dict):
             inner = f"{name}_{number}"
             values[inner] = key
-            parts.append(f"jsonb_build_object(%({inner})s::text, {_merged(value, [*path, inner], values, inner)})")
+            # Unlike #>, the operator -> never takes a key such as "0" for a place in an array.
+            merged = _merged(f"{target} -> %({inner})s::text", value, values, inner)
+            parts.append(f"jsonb_build_object(%({inner})s::text, {merged})")
     return f"({' || '.join(parts)})"

@@ -3,55 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 from ..._postgres.connection import Database
-from ..options import require_at_least
+from ..options import QUEUE, Planning, Taking
 from ..server.queues import Queue, Table
 from ..server.traits import any_rare_row
 from . import remoulade
 from .changes import UNWRAPPED, Changes
 from .filters import UNKNOWN_OUTCOME, names_outcomes, narrows
 from .jobs import IN_FLIGHT, Columns, jobs_sql, key_of, rows_of
-from .scope import QUEUE, Scope, request_of
+from .scope import Scope
 from .tracking import replays
-
-_INCLUDES = ("include_in_flight", "include_side_effects", "include_successes")
-_ADVICE = {
-    "succeeded": (
-        "jobs were left in the archive, because they have succeeded. To run them again, name them by `status` or by "
-        "id, or pass `include_successes: true`."
-    ),
-    "may_have_succeeded": (
-        "jobs were left in the archive, because no `status` header says that they failed. Select them with any "
-        "filter, such as `status: [unknown_outcome]`, or pass `include_successes: true`."
-    ),
-    "behind_in_flight": (
-        "messages were left, because an earlier one of their FIFO group is in flight. Messages without x-pgmq-group "
-        "are one group. Run again later, or pass `keep_order: false` if the order does not matter."
-    ),
-    "side_effects": (
-        "jobs were left in the archive, because a replay would run the next step of their pipeline a second time, "
-        "or Remoulade would cancel them unrun. `include_side_effects: true` replays them all the same."
-    ),
-    "max_replays": "jobs were left, because they have been replayed max_replays times. Mend or flush them.",
-    "not_wrapped": "messages were left, because they have nothing at the path `unwrap`. Replay those without it.",
-}
-
-
-def replay_request(params: Mapping[str, Any]) -> dict[str, Any]:
-    """As `request_of`, with what else decides which jobs a replay takes and what it makes of them."""
-    require_at_least(params, 0, "delay")
-    require_at_least(params, 1, "max_replays")
-    given = {name: params[name] for name in (*_INCLUDES, "max_replays", "unwrap")}
-    given["patch"] = Changes.of(params).patch
-    request = request_of(params, "destination", *(() if params["keep_order"] else ["keep_order"]))
-    return {**request, **{name: value for name, value in given.items() if value}}
-
-
-def exclusion_warnings(excluded: Mapping[str, int]) -> list[str]:
-    return [f"{excluded[reason]} {advice}" for reason, advice in _ADVICE.items() if excluded.get(reason)]
 
 
 def has_succeeded(archive: Table) -> str:
@@ -71,26 +34,27 @@ class Exclusions:
     include_in_flight: bool = True
     include_side_effects: bool = True
     include_successes: bool = True
-    keep_order: bool = True
+    keep_order: bool = False
     max_replays: int | None = None
     for_replay: bool = False
-    unknown_never_ran: bool = False  # Whether a selected job without a status is one that no worker knew.
+    needs_origin: bool = False  # Whether a dead letter stays if it is not known where it failed.
 
     @classmethod
-    def of(cls, params: Mapping[str, Any]) -> Exclusions:
-        return cls(
-            Changes.of(params),
-            params["include_in_flight"],
-            params["include_side_effects"],
-            params["include_successes"],
-            params["keep_order"],
-            params["max_replays"],
-            for_replay=True,
-            unknown_never_ran=UNKNOWN_OUTCOME in (params["status"] or ()),
+    def of(cls, options: Taking, scope: Scope) -> Exclusions:
+        includes = options.include_in_flight, options.include_side_effects
+        found = cls(Changes(), *includes, keep_order=options.keep_order, for_replay=True)
+        if not isinstance(options, Planning):
+            return found
+        return replace(
+            found,
+            changes=Changes.of(options, scope),
+            max_replays=options.max_replays,
+            include_successes=options.include_successes,
+            needs_origin=True,
         )
 
     @property
-    def parameters(self) -> dict[str, Any]:
+    def parameters(self) -> dict[str, object]:
         return {**self.changes.parameters, "max_replays": self.max_replays}
 
     def sql(
@@ -108,7 +72,7 @@ class Exclusions:
         live = scope.source == QUEUE
         archives = [queue.archive for queue in scope.searched]
         composed = self.for_replay and not live
-        if composed and not scope.named:  # For a few jobs, the tests cost less than this look for a need of them.
+        if composed and not scope.few_jobs:  # For a few jobs, the tests cost less than this look for a need of them.
             composed = any_rare_row(database, archives, remoulade.COMPOSED)
         reasons, joins, more = ["WHEN on_queue THEN 'on_queue'", "WHEN reason IS NOT NULL THEN reason"], [], {}
         if composed and not self.include_side_effects:
@@ -139,6 +103,10 @@ class Exclusions:
 
     def reason(self, scope: Scope, table: Table, composed: bool = False) -> str:
         """SQL for the reason that a row gives by itself, or null."""
+        if scope.dead_letters and not scope.dead_letters["taken"]:
+            return "'unmapped'::text"
+        if scope.dead_letters and self.needs_origin and not scope.destination:
+            return "'no_origin'::text"
         tests = {}
         if scope.source != QUEUE and not self.include_successes and not names_outcomes(scope.filters):
             status = f"{table.headers} ->> 'status'"
@@ -146,7 +114,7 @@ class Exclusions:
             if not narrows(scope.filters):
                 tests["may_have_succeeded"] = f"coalesce({status}, '') NOT IN ('Failure', 'Skipped', 'Canceled')"
         if composed and not self.include_side_effects:
-            tests["side_effects"] = self._has_side_effects(table)
+            tests["side_effects"] = _has_side_effects(scope, table)
         if self.max_replays:
             tests["max_replays"] = f"{replays(table.headers)} >= %(max_replays)s"
         if self.changes.unwrap:
@@ -159,16 +127,10 @@ class Exclusions:
         if self.changes.in_place:
             visible = "vt <= statement_timestamp() + make_interval(secs => %(delay)s)"
             tests["already_visible"] = f"{visible} AND {self.changes.patched} IS NOT DISTINCT FROM message"
+            if self.changes.header_patch:
+                tests["already_visible"] += f" AND {self.changes.patched_headers} IS NOT DISTINCT FROM headers"
         cases = " ".join(f"WHEN {test} THEN '{reason}'" for reason, test in tests.items())
         return f"CASE {cases} END" if cases else "NULL::text"
-
-    def _has_side_effects(self, table: Table) -> str:
-        """Without a status a job may have failed, unless it is known never to have run."""
-        status = f"coalesce({table.headers} ->> 'status', '{'' if self.unknown_never_ran else 'Failure'}')"
-        return f"""(
-            {remoulade.NEXT_STEP} IS NOT NULL
-                AND ({status} = 'Success' OR {status} = 'Failure' AND {remoulade.PIPES_ON_ERROR})
-            OR {status} IN ('Failure', 'Canceled') AND {remoulade.CANCELS_ON_ERROR})"""
 
     def _held_groups(self, scope: Scope) -> str:
         """In each FIFO group, the first message that is selected and in flight. No later one may overtake it."""
@@ -178,6 +140,16 @@ class Exclusions:
             GROUP BY 2"""
             for queue in scope.queues
         )
+
+
+def _has_side_effects(scope: Scope, table: Table) -> str:
+    """Without a status a job may have failed, unless it is selected as one that no worker knew."""
+    never_ran = UNKNOWN_OUTCOME in scope.filters.get("status", ())
+    status = f"coalesce({table.headers} ->> 'status', '{'' if never_ran else 'Failure'}')"
+    return f"""(
+        {remoulade.NEXT_STEP} IS NOT NULL
+            AND ({status} = 'Success' OR {status} = 'Failure' AND {remoulade.PIPES_ON_ERROR})
+        OR {status} IN ('Failure', 'Canceled') AND {remoulade.CANCELS_ON_ERROR})"""
 
 
 def _steps_begun(scope: Scope) -> str:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..._common.errors import RecoveryError
+from ..._queues.jobs.message import keys_of
+from ..options import ERROR_HEADER
 from ..server.queues import Table
+from . import remoulade
 
-ERROR_HEADER = "headers.error"
 _ERROR_IN_PAYLOAD = "message #>> '{error,message}', message ->> 'error', message ->> 'last_error'"
 
 
@@ -18,12 +19,12 @@ class Field(NamedTuple):
 
     @classmethod
     def of_error(cls, path: str) -> Field:
-        """Dead letters often have their error in the payload, so the default path falls back to that on a queue."""
+        """The default path falls back to Remoulade's place, and on a queue to those that dead letters often use."""
         return cls.parse(path, "error_path")._replace(or_error_in_payload=path == ERROR_HEADER)
 
     @classmethod
     def parse(cls, text: str, option: str) -> Field:
-        keys = ["headers", "status"] if text == "status" else keys_of(text, option)
+        keys = ["headers", "status"] if text == "status" else list(keys_of(text, option))
         if len(keys) > 1 and keys[0] in ("message", "headers"):
             return cls(keys[0] == "headers", keys[1:])
         return cls(False, keys)
@@ -31,15 +32,8 @@ class Field(NamedTuple):
     def sql(self, table: Table, parameter: str) -> str:
         """The field as text. Pass `keys` as that parameter."""
         text = f"({table.headers if self.in_headers else 'message'} #>> %({parameter})s::text[])"
-        on_queue = "archived_at" not in table.columns
-        return f"coalesce({text}, {_ERROR_IN_PAYLOAD})" if self.or_error_in_payload and on_queue else text
-
-
-def keys_of(path: str, option: str) -> list[str]:
-    keys = path.split(".")
-    if not all(keys):
-        raise RecoveryError(f"{option}: {path!r} is not a field. Give keys joined by dots, such as kwargs.tenant.")
-    return keys
+        others = remoulade.ERROR if table.is_archive else f"{_ERROR_IN_PAYLOAD}, {remoulade.ERROR}"
+        return f"coalesce({text}, {others})" if self.or_error_in_payload else text
 
 
 def time_text(time: str) -> str:

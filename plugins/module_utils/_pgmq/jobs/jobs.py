@@ -6,9 +6,8 @@ from collections.abc import Callable, Mapping
 
 from ..._postgres.connection import Database
 from ..server.queues import Queue, Table
-from .filters import NAMED
-from .remoulade import JOB, RETRIES
-from .scope import QUEUE, Scope
+from .remoulade import ID, JOB, RETRIES
+from .scope import Scope
 
 LATEST_FIRST = "enqueued_at DESC, retries DESC NULLS LAST, archived_at DESC, msg_id DESC"
 IN_FLIGHT = "(vt > statement_timestamp() AND read_ct > 0)"
@@ -23,7 +22,7 @@ def key_of(job: str) -> str:
 
 def rows_of(scope: Scope, table: Table) -> str:
     """What a statement that begins with `jobs_sql` reads in place of `table`, to find the rows of its jobs."""
-    return f"named_{table.oid}" if scope.named else table.sql
+    return f"named_{table.oid}" if scope.few_jobs else table.sql
 
 
 def prepare_for_scan(database: Database) -> None:
@@ -48,8 +47,8 @@ def jobs_sql(scope: Scope, columns: Columns, leaving: Mapping[Queue, str] | None
 
     With `source: queue` each live message is a job, and its `archived_at` is when it was enqueued.
 
-    Most jobs have one row. A first pass finds the others, the entangled ones, and only those are sorted.
-    Of jobs that are given by their ids, one scan of each table finds all rows, and the rest works on those alone.
+    Most jobs have one row. A first pass finds the others, whose keys are repeated, and sorts only those.
+    Of jobs that are known by their ids, one scan of each table finds all rows, and the rest works on those alone.
     """
     carried = ", ".join(["key", "queue", "msg_id", "archived_at", "status", *columns(scope.queues[0])])
     listing = listing or "NULL::text"
@@ -67,23 +66,23 @@ def jobs_sql(scope: Scope, columns: Columns, leaving: Mapping[Queue, str] | None
         return f"WITH job AS ({single})"
     tables = [queue.archive for queue in scope.searched] + [queue.live for queue in scope.related]
     named = "".join(
-        f"{rows_of(scope, table)} AS MATERIALIZED (SELECT tableoid, ctid, * FROM {table.sql} WHERE {NAMED}), "
-        for table in (tables if scope.named else ())
+        f"{rows_of(scope, table)} AS MATERIALIZED (SELECT tableoid, ctid, * FROM {table.sql} WHERE {scope.few_jobs}), "
+        for table in (tables if scope.few_jobs else ())
     )
     return f"""
-    WITH {named}entangled AS MATERIALIZED ({_entangled(scope, leaving or {})}),
+    WITH {named}repeated AS MATERIALIZED ({_repeated(scope, leaving or {})}),
     history AS (
         SELECT attempt.*, on_queue, row_number() OVER whole AS nth,
             min(owner) FILTER (WHERE candidate) OVER whole AS first_candidate, array_agg(queue) OVER whole AS queues,
             array_agg(msg_id) OVER whole AS msg_ids, string_agg({listing}, chr(9)) OVER whole AS listing
-        FROM ({_attempts(scope, columns)}) attempt JOIN entangled USING (key)
-        WHERE EXISTS (SELECT FROM entangled)
+        FROM ({_attempts(scope, columns)}) attempt JOIN repeated USING (key)
+        WHERE EXISTS (SELECT FROM repeated)
         WINDOW whole AS (
             PARTITION BY key, job ORDER BY {LATEST_FIRST} ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING
         )
     ),
     job AS (
-        {single} WHERE NOT EXISTS (SELECT FROM entangled WHERE entangled.key = matching.key)
+        {single} WHERE NOT EXISTS (SELECT FROM repeated WHERE repeated.key = matching.key)
         UNION ALL
         SELECT {carried}, CASE WHEN candidate THEN owner ELSE first_candidate END,
             msg_ids[(array_positions(queues, queue))[cardinality(array_positions(queues, queue))]],
@@ -92,9 +91,9 @@ def jobs_sql(scope: Scope, columns: Columns, leaving: Mapping[Queue, str] | None
     )"""
 
 
-def _entangled(scope: Scope, leaving: Mapping[Queue, str]) -> str:
+def _repeated(scope: Scope, leaving: Mapping[Queue, str]) -> str:
     """The keys that occur more than once. It may hold too many, so the archives are spared the full test for a job."""
-    archived = key_of("""(message ->> 'message_id') COLLATE "C\"""")
+    archived = key_of(f'({ID}) COLLATE "C"')
     scans = [f"SELECT {archived} AS key, false AS live FROM {rows_of(scope, each.archive)}" for each in scope.searched]
     scans += [
         f"""SELECT {key_of(JOB)}, true FROM {rows_of(scope, queue.live)}
@@ -109,6 +108,7 @@ def _entangled(scope: Scope, leaving: Mapping[Queue, str]) -> str:
 
 def _attempts(scope: Scope, columns: Columns) -> str:
     """Every archive row. A job's other attempts can be of any age, so no filter can prune partitions here."""
+    sources = set(scope.sources)
     return " UNION ALL ".join(
         _scan(
             scope,
@@ -116,7 +116,7 @@ def _attempts(scope: Scope, columns: Columns) -> str:
             {
                 "key": key_of(JOB),
                 "job": JOB,
-                "candidate": str(queue in scope.sources),
+                "candidate": str(queue in sources),
                 "matches": scope.matches(queue.archive),
                 "enqueued_at": "enqueued_at",
                 "retries": RETRIES,
@@ -128,9 +128,9 @@ def _attempts(scope: Scope, columns: Columns) -> str:
 
 
 def _scan(scope: Scope, queue: Queue, columns: Mapping[str, str]) -> str:
-    table, time = scope.table(queue), "enqueued_at" if scope.source == QUEUE else "archived_at"
+    table = scope.table(queue)
     more = ", ".join(f"{expression} AS {name}" for name, expression in columns.items())
     return f"""
-        SELECT {queue.number} AS queue, {queue.owner} AS owner, msg_id, {time} AS archived_at,
+        SELECT {queue.number} AS queue, {queue.owner} AS owner, msg_id, {table.failed_at} AS archived_at,
             {table.headers} ->> 'status' AS status, {more}
         FROM {rows_of(scope, table)}"""

@@ -3,46 +3,44 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any
+from functools import cached_property
+from typing import NamedTuple
 
 from ..._common.errors import RecoveryError
+from ..._common.text import some
 from ..._postgres.connection import Database
+from ..options import ARCHIVE, QUEUE, Selecting
+from ..server.dead_letters import DeadLetters
 from ..server.queues import Catalog, Queue, Table
-from ..server.traits import any_rare_row, any_row, has_statuses, statuses_since
+from ..server.traits import any_rare_row, any_row, archives_without_statuses, has_statuses, statuses_since
 from . import filters
-from .remoulade import JOB
+from .remoulade import ID, JOB
+from .request import Resolved, means_failures, resolve
 
-ARCHIVE, QUEUE = "archive", "queue"
-
-
-def request_of(params: Mapping[str, Any], *more: str) -> dict[str, Any]:
-    """The options that decide what is selected, as typed. `more` names those of one module.
-
-    An option that is newer than format 1 is left out at its default, so that a run stored without it still compares.
-    """
-    request = {
-        "queues": params["queues"],
-        "related_queues": params["related_queues"],
-        "filters": filters.filters_as_typed(params),
-        **{name: params[name] for name in ("per", *more)},
-    }
-    if params.get("source") == QUEUE:
-        if any(name in request["filters"] for name in filters.ARCHIVE_FILTERS):
-            raise RecoveryError(
-                "archived_after and archived_before mean nothing with `source: queue`. "
-                "Use enqueued_after and enqueued_before."
-            )
-        request["source"] = QUEUE
-    return request
+_MOST_HITS = 10_000
 
 
-def resolve(request: Mapping[str, Any], catalog: Catalog, database: Database) -> dict[str, Any]:
-    """Inside a transaction: fix what in a request depends on when it is read."""
-    names = [queue.name for queue in catalog.find_all(request["queues"])]
-    resolved = {**request, "queues": names, "filters": filters.resolve_times(request["filters"])}
-    if filters.UNKNOWN_OUTCOME in request["filters"].get("status", ()):
+class Hits(NamedTuple):
+    """The rows that have the text of `search`."""
+
+    msg_ids: list[int]
+    jobs: list[str]
+
+
+def explain_no_statuses(queues: list[Queue]) -> str:
+    return (
+        f"The archive of {some([queue.name for queue in queues])} has Remoulade's jobs, and none has a `status` "
+        "header, so failed jobs cannot be told from the others. Remoulade writes it only with its PostgreSQL state "
+        "backend. To judge only the live queues and the dead letters, add `assume_status: true`."
+    )
+
+
+def resolve_scope(options: Selecting, catalog: Catalog, database: Database) -> Resolved:
+    """Inside a transaction."""
+    resolved = resolve(options, catalog, database)
+    if filters.UNKNOWN_OUTCOME in resolved["filters"].get("status", ()):
         resolved["statuses_since"] = Scope.of(resolved, catalog, None).find_statuses_since(database)
     return resolved
 
@@ -51,50 +49,90 @@ def resolve(request: Mapping[str, Any], catalog: Catalog, database: Database) ->
 class Scope:
     queues: list[Queue]  # Where candidates are taken from.
     related: list[Queue]  # Where their other attempts are looked for. Includes `queues`.
-    filters: dict[str, Any]
+    filters: filters.Filters
     per_job: bool
     cutoff: datetime | None
     source: str
-    statuses_since: Mapping[str, str]  # By queue. Where it is missing, no outcome counts as unknown.
+    statuses_since: Mapping[str, str] = field(default_factory=dict)  # By queue. Without, no outcome is unknown.
+    destination: Queue | None = None
+    unwrap: str | None = None
+    dead_letters: DeadLetters | None = None  # If this is the scope of one dead-letter queue.
+    hits: Hits | None = None
 
     @classmethod
-    def of(cls, resolved: Mapping[str, Any], catalog: Catalog, cutoff: datetime | None) -> Scope:
+    def of(cls, resolved: Resolved, catalog: Catalog, cutoff: datetime | None) -> Scope:
         queues, source = catalog.find_all(resolved["queues"]), resolved.get("source", ARCHIVE)
         per_job = resolved["per"] == "job" and source == ARCHIVE
-        others = catalog.find_all(resolved["related_queues"])
-        if resolved.get("destination"):
-            others = [*others, catalog.find(resolved["destination"])]
-            if source == QUEUE and others[-1] in queues:
+        others, destination = catalog.find_all(resolved["related_queues"]), None
+        if name := resolved.get("destination"):
+            destination = catalog.find(name)
+            others = [*others, destination]
+            if source == QUEUE and destination in queues:
                 raise RecoveryError(
-                    f"The destination {others[-1].name!r} is also one of the queues to take from. List only the "
+                    f"The destination {destination.name!r} is also one of the queues to take from. List only the "
                     "others in `queues`, or leave out `destination` to make its messages visible in place."
                 )
         related = list(dict.fromkeys(queues + others)) if per_job else queues
-        return cls(queues, related, resolved["filters"], per_job, cutoff, source, resolved.get("statuses_since", {}))
+        # Beside a dead-letter queue, the wrapper is that queue's.
+        unwrap = None if source == ARCHIVE and "dead_letter_queues" in resolved else resolved.get("unwrap")
+        since = resolved.get("statuses_since", {})
+        return cls(queues, related, resolved["filters"], per_job, cutoff, source, since, destination, unwrap)
+
+    def of_dead_letters(self, resolved: Resolved, catalog: Catalog) -> list[Scope]:
+        """One for each dead-letter queue. A dead letter is a failure whatever its headers say."""
+        kept, scopes = {name: value for name, value in self.filters.items() if name != "status"}, []
+        for one in resolved.get("dead_letter_queues", ()):
+            queue, served = catalog.find(one["queue"]), catalog.find_all(one["work_queues"])
+            destination = self.destination or (served[0] if len(served) == 1 else None)
+            unwrap = resolved.get("unwrap") or one["wrapper"]
+            if queue != destination:
+                scopes.append(Scope([queue], [queue], kept, False, self.cutoff, QUEUE, {}, destination, unwrap, one))
+        return scopes
+
+    def searched_once(self, database: Database) -> Scope:
+        """Inside a transaction. Reading payloads as text is slow, so do it once, and go by a few hits from then on."""
+        if "search" not in self.filters or not self.queues:
+            return self
+        search = {"search": self.filters["search"]}
+        tables = map(self.table, self.sources)
+        scans = [f"SELECT msg_id, {ID} FROM {one.sql} WHERE {filters.condition(search, one)}" for one in tables]
+        database.execute("SET LOCAL parallel_tuple_cost = 0")
+        statement = f"WITH hit AS MATERIALIZED ({' UNION ALL '.join(scans)}) SELECT * FROM hit LIMIT {_MOST_HITS}"
+        rows = database.rows(statement, filters.parameters(search))
+        hits = Hits([row[0] for row in rows], [row[1] for row in rows if row[1]])
+        return replace(self, hits=hits) if len(rows) < _MOST_HITS else self
 
     @property
+    def in_place(self) -> bool:
+        """Whether a replay leaves the messages where they are, and only makes them visible."""
+        return self.source == QUEUE and not self.destination and not self.dead_letters
+
+    @cached_property
     def sources(self) -> list[Queue]:
         """`queues`, and the former archives among them."""
         return self._with_formers(self.queues)
 
-    @property
+    @cached_property
     def searched(self) -> list[Queue]:
         """`related`, and the former archives among them."""
         return self._with_formers(self.related)
 
     @property
-    def named(self) -> bool:
-        """Whether the jobs are given by their ids, which all of a job's attempts share."""
-        return self.per_job and "message_ids" in self.filters
+    def few_jobs(self) -> str | None:
+        """SQL for all attempts of the candidates, if those are known by their ids."""
+        if self.per_job and self.hits:
+            return f"{ID} = ANY(%(hit_jobs)s::text[]) OR msg_id = ANY(%(hit_ids)s::bigint[])"
+        return filters.NAMED if self.per_job and "message_ids" in self.filters else None
 
-    @property
+    @cached_property
     def by_number(self) -> dict[int, Queue]:
         return {queue.number: queue for queue in self.searched}
 
-    @property
-    def parameters(self) -> dict[str, Any]:
+    @cached_property
+    def parameters(self) -> dict[str, object]:
         since = {f"since_{queue.archive.oid}": self.statuses_since.get(queue.name) for queue in self.searched}
-        return {**filters.parameters(self.filters), **since, "cutoff": self.cutoff}
+        hits = {"hit_ids": self.hits.msg_ids, "hit_jobs": self.hits.jobs} if self.hits else {}
+        return {**filters.parameters(self.filters), **since, **hits, "cutoff": self.cutoff}
 
     def table(self, queue: Queue) -> Table:
         """The one whose rows the filters judge."""
@@ -105,14 +143,15 @@ class Scope:
 
         A stamp in the future is no arrival: such a row would otherwise be out of every run's reach.
         """
-        stamp = "greatest(enqueued_at, archived_at)" if "archived_at" in table.columns else "enqueued_at"
+        stamp = "greatest(enqueued_at, archived_at)" if table.is_archive else "enqueued_at"
         future = "statement_timestamp() + interval '1 minute'"
         before_cutoff = f"({stamp} <= %(cutoff)s OR {stamp} > {future})" if self.cutoff else "true"
-        return f"{before_cutoff} AND {filters.condition(self.filters, table, self.unknown_outcome(table))}"
+        hit = "msg_id = ANY(%(hit_ids)s::bigint[])" if self.hits else "true"
+        return f"{hit} AND {before_cutoff} AND {filters.condition(self.filters, table, self.unknown_outcome(table))}"
 
     def unknown_outcome(self, table: Table) -> str:
         """SQL for Remoulade's rows that lack a status although its workers were writing them by then."""
-        if not self.statuses_since or "archived_at" not in table.columns:
+        if not self.statuses_since or not table.is_archive:
             return "false"
         return f"""coalesce({table.headers} ->> 'status' IS NULL AND archived_at >= %(since_{table.oid})s::timestamptz
             AND {JOB} IS NOT NULL, false)"""
@@ -123,7 +162,8 @@ class Scope:
 
     def passes_over_unknown_outcomes(self, database: Database) -> bool:
         """Whether there are rows of unknown outcome that the status filter does not ask for."""
-        if self.source == QUEUE or filters.UNKNOWN_OUTCOME in self.filters.get("status", [filters.UNKNOWN_OUTCOME]):
+        asked = filters.UNKNOWN_OUTCOME in self.filters.get("status", [filters.UNKNOWN_OUTCOME])
+        if self.source == QUEUE or (asked and "cause_ids" not in self.filters):
             return False
         with database.transaction():
             tables = [queue.archive for queue in self.sources if "headers" in queue.archive.columns]
@@ -133,9 +173,15 @@ class Scope:
             rows = " UNION ALL ".join(f"SELECT FROM {each.sql} WHERE {dated.unknown_outcome(each)}" for each in tables)
             return bool(database.value(f"SELECT EXISTS ({rows})", dated.parameters))
 
-    def require_statuses(self, database: Database) -> None:
+    def require_statuses(self, database: Database, options: Selecting) -> None:
         """Refuse a status filter that cannot match, because "0 matched" would read as "nothing failed"."""
-        for queue in self.queues if self.filters.get("status") else ():
+        if options.assume_status:
+            return
+        if means_failures(options):  # Then an archive of other messages simply has no failed jobs.
+            with database.transaction():
+                if blind := archives_without_statuses(database, self.queues):
+                    raise RecoveryError(explain_no_statuses(blind))
+        for queue in self.queues if options.status else ():
             tables = [queue.live] if self.source == QUEUE else queue.archives
             with database.transaction():
                 if has_statuses(database, tables) or not any_row(database, tables):

@@ -1,162 +1,191 @@
-"""The selected jobs of each queue as totals, groups, causes and a few samples, from one pass over their tables."""
+"""The selected jobs of each queue as totals, groups, causes and samples, from one pass over their tables."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field, replace
+from typing import TypedDict
 
 from ..._common.text import MOST_GROUPS
 from ..._postgres.connection import Database
+from ..._queues.census import Look
+from ..options import QUEUE, PgmqInfo
 from ..server.queues import Queue
-from . import causes, timeline
+from . import causes
 from .exclusions import Exclusions
-from .fields import Field, time_text
-from .filters import UNKNOWN_OUTCOME
+from .fields import time_text
+from .filters import FAILURE, UNKNOWN_OUTCOME
 from .jobs import prepare_for_scan
+from .labels import NO_STATUS, Labels, label
 from .remoulade import JOB
-from .scope import QUEUE, Scope
+from .scope import Scope
 
-_LONGEST_LABEL = 200
+DEFAULT_GROUPS = ("actor_name", "status")
 
 
-# `counted` is a job of `jobs`: selected, and with no row on a queue.
-def _summary(timelines: bool) -> str:
+class Place(TypedDict):
+    """The latest attempt of a job."""
+
+    queue: int
+    msg_id: int
+    attempts: int
+    label: str
+
+
+class Cause(TypedDict):
+    label: str
+    cause: str | None
+    count: int
+    replayable: int  # By the cause's id.
+    first: str
+    last: str
+    sample: Place
+    error: str | None
+    minutes: list[tuple[int, int]] | None  # For a survey: the start of each, with its count.
+
+
+class Group(TypedDict):
+    values: list[str | None]
+    count: int
+    oldest: str
+    newest: str
+
+
+@dataclass
+class Findings:
+    counts: Counter[str] = field(default_factory=Counter)  # By the names in `_COUNTS`.
+    oldest: dict[str, str] = field(default_factory=dict)  # Likewise, for those that have a job.
+    excluded: Counter[str] = field(default_factory=Counter)
+    causes: list[Cause] = field(default_factory=list)
+    groups: list[Group] = field(default_factory=list)
+    samples: list[Place] = field(default_factory=list)
+
+    def add(self, other: Findings) -> None:
+        self.counts.update(other.counts)
+        self.excluded.update(other.excluded)
+        self.oldest.update({name: min(time, self.oldest.get(name, time)) for name, time in other.oldest.items()})
+        self.causes += other.causes
+        self.groups += other.groups
+        self.samples += other.samples
+
+
+# `counted` is selected, and has no row on a queue. `stuck` is what a survey counts.
+_COUNTS = {
+    "jobs": "counted",
+    "on_queue": "selected AND on_queue",
+    "replayable": "selected AND excluded IS NULL",
+    "failed_jobs": "failed",
+    "stuck": "stuck",
+    "not_asked_for": "stuck AND NOT selected",
+    "without_status": "counted AND without_status",
+    "before_statuses": "counted AND without_status AND NOT unknown",
+    "unknown_outcome": "unknown AND NOT on_queue",
+}
+_FLAGS = "selected, counted, failed, stuck, unknown, on_queue, without_status, excluded"
+
+
+def _statement(survey: bool) -> str:
+    """Rows of a queue's number, a field of `Findings`, and JSON for it."""
+    counts = ", ".join(f"'{name}', coalesce(sum(count) FILTER (WHERE {test}), 0)" for name, test in _COUNTS.items())
+    oldest = ", ".join(f"'{name}', {time_text(f'min(oldest) FILTER (WHERE {test})')}" for name, test in _COUNTS.items())
+    minutes = """array_agg(floor(date_part('epoch', archived_at) / 60)::bigint * 60)
+        FILTER (WHERE archived_at >= 'epoch' AND archived_at < '8000-01-01')"""
+    place = "json_build_object('queue', queue, 'msg_id', msg_id, 'attempts', attempts, 'label', {})"
+    items = f"""SELECT asked_by, 'samples', {place.format(label(causes.cause(causes.gist("error")), "plain"))}
+        FROM (SELECT * FROM sorted WHERE stuck ORDER BY archived_at DESC, msg_id DESC LIMIT %(samples)s) latest"""
+    samples = f"""SELECT asked_by, 'samples', {place.format("''")} FROM (SELECT DISTINCT asked_by FROM grouped) queues,
+        LATERAL (SELECT queue, msg_id, attempts FROM sorted WHERE asked_by = queues.asked_by AND counted
+            ORDER BY failed DESC, archived_at DESC, msg_id DESC LIMIT %(samples)s) latest"""
     return f"""
     grouped AS (
-        SELECT asked_by, labels, excluded,
-            count(*) FILTER (WHERE selected) AS selected, count(*) FILTER (WHERE counted) AS jobs,
-            count(*) FILTER (WHERE failed) AS failed,
-            count(*) FILTER (WHERE counted AND without_status) AS without_status,
-            count(*) FILTER (WHERE counted AND without_status AND NOT unknown) AS before_statuses,
-            count(*) FILTER (WHERE unknown AND NOT on_queue) AS unknown,
-            min(archived_at) FILTER (WHERE counted) AS oldest, max(archived_at) FILTER (WHERE counted) AS newest,
-            min(archived_at) FILTER (WHERE failed) AS oldest_failed,
-            min(archived_at) FILTER (WHERE unknown AND NOT on_queue) AS oldest_unknown
-        FROM sorted GROUP BY 1, 2, 3
+        SELECT asked_by, fields, {_FLAGS}, count(*), min(archived_at) AS oldest, max(archived_at) AS newest
+        FROM sorted GROUP BY asked_by, fields, {_FLAGS}
     ),
     errors AS MATERIALIZED (
-        SELECT *, {causes.cause("error")} AS cause FROM (
-            SELECT asked_by, {causes.gist("sorted.error")} AS error, count(*),
-                min(archived_at) AS first, max(archived_at) AS last, max(ARRAY[msg_id, queue]) AS sample
-                {", array_agg(archived_at) AS times" if timelines else ""}
-            FROM sorted WHERE failed GROUP BY asked_by, sorted.error OFFSET 0) alike
-    ) {timeline.TABLES if timelines else ""}
-    SELECT number, totals, excluded, groups, causes, samples, {timeline.COLUMN if timelines else "NULL"}
-    FROM unnest(%(numbers)s::int[]) number,
-        LATERAL (SELECT to_json(totals) AS totals FROM (
-            SELECT coalesce(sum(jobs), 0) AS jobs, coalesce(sum(selected - jobs), 0) AS on_queue,
-                coalesce(sum(selected) FILTER (WHERE excluded IS NULL), 0) AS replayable,
-                coalesce(sum(failed), 0) AS failed_jobs, coalesce(sum(without_status), 0) AS without_status,
-                coalesce(sum(before_statuses), 0) AS before_statuses, coalesce(sum(unknown), 0) AS unknown_outcome,
-                {time_text("min(oldest)")} AS oldest, {time_text("min(oldest_failed)")} AS oldest_failed,
-                {time_text("min(oldest_unknown)")} AS oldest_unknown_outcome
-            FROM grouped WHERE asked_by = number) totals) t,
-        LATERAL (SELECT json_object_agg(excluded, count) AS excluded FROM (
-            SELECT excluded, sum(selected) AS count FROM grouped
-            WHERE asked_by = number AND excluded IS NOT NULL AND selected > 0 GROUP BY 1) reasons) e,
-        LATERAL (SELECT json_agg(largest) AS groups FROM (
-            SELECT labels, sum(jobs) AS count,
-                {time_text("min(oldest)")} AS oldest, {time_text("max(newest)")} AS newest
-            FROM grouped WHERE asked_by = number AND jobs > 0
-            GROUP BY labels ORDER BY 2 DESC, labels LIMIT {MOST_GROUPS}) largest) g,
-        LATERAL (SELECT json_agg(largest) AS causes FROM (
-            SELECT cause, sum(count) AS count,
-                {time_text("min(first)")} AS first, {time_text("max(last)")} AS last,
-                (SELECT json_build_array(latest -> 0, latest -> 1, {causes.headline("(latest ->> 2)")})
-                    FROM (SELECT (array_agg(json_build_array(sample[2], sample[1], error)
-                        ORDER BY last DESC, sample DESC))[1] AS latest) one) AS sample
-            FROM errors WHERE asked_by = number GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT {MOST_GROUPS}) largest) c,
-        LATERAL (SELECT json_agg(latest) AS samples FROM (
-            SELECT queue, msg_id, archived_at, attempts FROM sorted WHERE asked_by = number AND counted
-            ORDER BY failed IS TRUE DESC, archived_at DESC, msg_id DESC LIMIT %(samples)s) latest) s"""
+        SELECT *, {label("cause", "plain")} AS label FROM (
+            SELECT *, {causes.cause("error")} AS cause FROM (
+                SELECT asked_by, {causes.gist("sorted.error")} AS error, plain, count(*),
+                    count(*) FILTER (WHERE excluded IS NULL OR excluded = %(lifted)s::text) AS replayable,
+                    min(archived_at) AS first, max(archived_at) AS last, max(ARRAY[msg_id, queue]) AS sample,
+                    {minutes if survey else "NULL::bigint[]"} AS minutes
+                FROM sorted WHERE {"stuck" if survey else "failed"} GROUP BY asked_by, sorted.error, plain OFFSET 0
+            ) alike OFFSET 0) folded
+    ),
+    by_label AS (
+        SELECT asked_by, label, min(cause) AS cause, sum(count) AS count, sum(replayable) AS replayable,
+            {time_text("min(first)")} AS first, {time_text("max(last)")} AS last,
+            (array_agg(json_build_object('queue', sample[2], 'msg_id', sample[1], 'attempts', 1, 'label', label)
+                ORDER BY last DESC, sample DESC))[1] AS sample,
+            (array_agg(error ORDER BY last DESC, sample DESC))[1] AS gist,
+            row_number() OVER (PARTITION BY asked_by ORDER BY sum(count) DESC, label) AS nth
+        FROM errors GROUP BY 1, 2
+    ),
+    by_minute AS (
+        SELECT asked_by, label, json_agg(ARRAY[minute, count]) AS minutes
+        FROM (SELECT asked_by, label, minute, count(*) FROM errors, unnest(minutes) minute GROUP BY 1, 2, 3) counted
+        GROUP BY 1, 2
+    )
+    SELECT asked_by, 'counts', json_build_object({counts}) FROM grouped GROUP BY 1
+    UNION ALL SELECT asked_by, 'oldest', json_strip_nulls(json_build_object({oldest})) FROM grouped GROUP BY 1
+    UNION ALL SELECT asked_by, 'excluded', json_build_object(excluded, sum(count))
+        FROM grouped WHERE selected AND excluded IS NOT NULL GROUP BY asked_by, excluded
+    UNION ALL SELECT asked_by, 'groups', found FROM (
+        SELECT asked_by, row_number() OVER (PARTITION BY asked_by ORDER BY sum(count) DESC, fields) AS nth,
+            json_build_object('values', fields, 'count', sum(count),
+                'oldest', {time_text("min(oldest)")}, 'newest', {time_text("max(newest)")}) AS found
+        FROM grouped WHERE counted GROUP BY asked_by, fields) largest WHERE nth <= {MOST_GROUPS}
+    UNION ALL SELECT asked_by, 'causes', to_json(largest) FROM (
+        SELECT asked_by, label, cause, count, replayable, first, last, sample, minutes,
+            {causes.headline("gist")} AS error
+        FROM by_label LEFT JOIN by_minute USING (asked_by, label) WHERE nth <= {MOST_GROUPS}) largest
+    UNION ALL {items if survey else samples}"""
 
 
-def summarise_jobs(database: Database, scope: Scope, params: Mapping[str, Any]) -> dict[Queue, dict[str, Any]]:
-    """A job counts for the queue of its latest attempt, or, if that was not asked for, for the one that was.
-
-    The survey adds `timelines` to the module's `params`: "error" or "group", for what it prefers to go by.
-    """
+def summarise_jobs(database: Database, scope: Scope, options: PgmqInfo, look: Look) -> dict[Queue, Findings]:
+    """A job counts for the queue of its latest attempt, or, if that was not asked for, for the one that was."""
+    found: dict[Queue, Findings] = defaultdict(Findings)
     if not scope.queues:
-        return {}
-    fields = [Field.parse(text, "group_by") for text in params["group_by"]]
-    error, exclusions = Field.of_error(params["error_path"]), Exclusions.of(params)
-    live, selected = scope.source == QUEUE, "true"
-    if UNKNOWN_OUTCOME not in scope.filters.get("status", [UNKNOWN_OUTCOME]):
+        return found
+    survey, live = look.by_default, scope.source == QUEUE
+    labels = Labels(options.error_path, DEFAULT_GROUPS if options.group_by is None else options.group_by, "summary")
+    by_fields, exclusions = survey and bool(options.group_by), Exclusions.of(options, scope)
+    statuses, selected = scope.filters.get("status"), "true"
+    if statuses and UNKNOWN_OUTCOME not in statuses:
         # They are counted whatever `status` says, or the usual filter would hide them.
-        scope = replace(scope, filters={**scope.filters, "status": [*scope.filters["status"], UNKNOWN_OUTCOME]})
+        scope = replace(scope, filters={**scope.filters, "status": [*statuses, UNKNOWN_OUTCOME]})
         selected = f"(NOT unknown AND status IS DISTINCT FROM '{UNKNOWN_OUTCOME}')"
+    failed = f"({live} OR status IS NOT DISTINCT FROM '{FAILURE}')"
+    # A status filter says what counts as stuck. Without one, the selection also holds jobs that succeeded.
+    stuck = f"{selected} OR unknown AND {FAILURE in statuses}" if statuses else f"{failed} OR unknown"
 
     def columns(queue: Queue) -> dict[str, str]:
         table = scope.table(queue)
-        labels = [f"left({field.sql(table, f'path_{n}')}, {_LONGEST_LABEL})" for n, field in enumerate(fields)]
         return {
-            "labels": f"ARRAY[{', '.join(labels)}]::text[]",
+            "fields": f"ARRAY[{', '.join([] if survey else labels.values(table))}]::text[]",
             "remoulade": "false" if live else f"{JOB} IS NOT NULL",
             "unknown": scope.unknown_outcome(table),
-            "error": error.sql(table, "cause_path"),
+            "error": "NULL::text" if by_fields else labels.error(table),
+            "plain": labels.by_fields(table) if by_fields else labels.without_error(table),
         }
 
     statement = f"""{exclusions.sql(database, scope, columns)},
         sorted AS MATERIALIZED (
-            SELECT asked_by, queue, msg_id, archived_at, attempts, labels, excluded, on_queue, unknown, error,
+            SELECT asked_by, queue, msg_id, archived_at, attempts, fields, excluded, on_queue, unknown,
+                CASE WHEN NOT unknown THEN error END AS error,
+                CASE WHEN unknown THEN '{NO_STATUS}' ELSE plain END AS plain,
                 remoulade AND status IS NULL AS without_status, {selected} AS selected,
-                {selected} AND NOT on_queue AS counted,
-                {selected} AND NOT on_queue AND ({live} OR status = 'Failure') AS failed
+                {selected} AND NOT on_queue AS counted, {selected} AND NOT on_queue AND {failed} AS failed,
+                ({stuck}) AND NOT on_queue AS stuck
             FROM judged
-        ), {_summary("timelines" in params)}"""
-    parameters = {
-        **scope.parameters,
-        **exclusions.parameters,
-        **causes.PARAMETERS,
-        **{f"path_{n}": field.keys for n, field in enumerate(fields)},
-        "cause_path": error.keys,
-        "numbers": [queue.number for queue in scope.queues],
-        "samples": params["samples"],
-        "timelines": params.get("timelines"),
-    }
-
-    def timelines(found: list[dict[str, Any]] | None) -> dict[str, list[timeline.Series]]:
-        return {
-            "timelines": [timeline.read_series(database, scope, one, error, params["payloads"]) for one in found or []]
-        }
-
+        ), {_statement(survey)}"""
+    own = {"samples": look.items if survey else options.samples, "lifted": "unmapped" if scope.destination else None}
     prepare_for_scan(database)
-    queues = scope.by_number
-    return {
-        queues[number]: {
-            **totals,
-            "excluded": excluded or {},
-            "groups": [
-                {"key": dict(zip(params["group_by"], group.pop("labels"))), **group}
-                for group in (groups if fields else None) or []
-            ],
-            "causes": [{**each, "sample": _error_sample(queues, *each["sample"])} for each in by_cause or []],
-            "samples": [_sample(database, scope, each, params["payloads"]) for each in samples or []],
-            **(timelines(series) if "timelines" in params else {}),
-        }
-        for number, totals, excluded, groups, by_cause, samples, series in database.rows(statement, parameters)
-    }
-
-
-def _error_sample(queues: Mapping[int, Queue], number: int, msg_id: int, error: str | None) -> dict[str, Any]:
-    return {"queue": queues[number].name, "msg_id": msg_id, "error": error}
-
-
-def _sample(database: Database, scope: Scope, job: Mapping[str, Any], payloads: bool) -> dict[str, Any]:
-    queue = scope.by_number[job["queue"]]
-    table, live = scope.table(queue), scope.source == QUEUE
-    sample: dict[str, Any] = database.value(
-        f"""SELECT to_json(sample) FROM (
-            SELECT msg_id, read_ct, {time_text("enqueued_at")} AS enqueued_at,
-                {"NULL" if live else time_text("archived_at")} AS archived_at,
-                left(message ->> 'message_id', {_LONGEST_LABEL}) AS message_id,
-                left(message ->> 'actor_name', {_LONGEST_LABEL}) AS actor_name,
-                left({table.headers} ->> 'status', {_LONGEST_LABEL}) AS status
-                {f", message, {table.headers} AS headers" if payloads else ""}
-            FROM {table.sql}
-            WHERE msg_id = %(msg_id)s AND {"enqueued_at" if live else "archived_at"} = %(archived_at)s::timestamptz
-        ) sample""",
-        job,
-    )
-    return {"queue": queue.name, "attempts": job["attempts"], **sample}
+    for number, name, value in database.rows(
+        statement, {**scope.parameters, **exclusions.parameters, **labels.parameters, **own}
+    ):
+        part = getattr(found[scope.by_number[number]], name)
+        if isinstance(part, list):
+            part.append(value)
+        else:
+            part.update(value)
+    return found

@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from ..._postgres.connection import Database
 from ..server.queues import Queue
@@ -77,7 +76,7 @@ class Rows:
         return f"DELETE FROM {self.queue.archive.sql} stored WHERE {self.condition}"
 
     @property
-    def parameters(self) -> dict[str, Any]:
+    def parameters(self) -> dict[str, object]:
         values = self.ids if self.queue.archive.partitioned_by == "msg_id" else list(map(int, set(self.seconds)))
         return {
             "ctids": '{"' + b'","'.join(self.ctids).decode() + '"}',

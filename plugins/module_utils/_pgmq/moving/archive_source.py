@@ -1,105 +1,205 @@
-"""`source: archive`: a job's latest attempt is enqueued, and all of its archive rows go."""
+"""Jobs in the archives: a replay enqueues the latest attempt, and all of the job's archive rows go.
+
+A batch holds whole jobs, and is all or nothing: if one of its rows is gone, or one of its jobs has a new row,
+StaleBatch rolls the transaction back, and the next batch leaves those jobs out.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import accumulate
+from typing import NamedTuple
 
+from ..._common.errors import RecoveryError
 from ..._postgres.connection import Database
 from ..jobs.exclusions import Exclusions
+from ..jobs.jobs import prepare_for_scan
 from ..jobs.scope import Scope
 from ..jobs.tracking import EarlierAttempts
-from ..server.queues import Queue, Table
-from ..server.traits import any_row
-from .addresses import Rows
-from .archive_batches import ArchiveBatches, Batch
+from ..server.queues import Queue
+from .addresses import Rows, address_column, by_address
+from .concurrent_enqueues import ConcurrentEnqueues
 from .enqueue import Delivery, Enqueued, Picked, enqueue
-from .selection import Size
-from .source import Counts, Source
+from .source import Remove, Source, StaleBatch
+from .spool import Spool
+
+_PAGE = 4096
+_LOOKAHEAD = 2000
+_MOST_STALE_BATCHES = 20
+
+
+class _Batch(NamedTuple):
+    keys: list[bytes]
+    latest: Rows  # One for each job, in the original order.
+    earlier: list[Rows]
 
 
 class ArchiveSource(Source):
-    def __init__(self, database: Database, scope: Scope, exclusions: Exclusions) -> None:
-        self._database = database
-        self._scope = scope
-        self._batches = ArchiveBatches(database, scope, exclusions)
-        self._moved: Batch | None = None
+    def __init__(
+        self, database: Database, scope: Scope, exclusions: Exclusions, leaving: Mapping[Queue, str] | None = None
+    ) -> None:
+        """For `leaving`, see `jobs_sql`. Those rows are gone before the first batch."""
+        super().__init__(database, scope, exclusions)
+        self._leaving = leaving
+        self._spool = Spool()
+        self._enqueues: ConcurrentEnqueues | None = None
+        self._begun = False
+        self._held: list[bytes] = []  # Read from the spool, and not taken yet.
+        self._under_way = self._stale_batches = 0
 
-    @property
-    def counts(self) -> Counts:
-        batches = self._batches
-        excluded = {"on_queue": batches.on_queue.jobs, **batches.selection.excluded, "gone": batches.gone.jobs}
-        return Counts(batches.taken.jobs, batches.remaining.jobs, excluded)
-
-    def select(self, count_only: bool) -> Mapping[Queue, int]:
-        self._batches.select(count_only)
-        return self._batches.selection.jobs_by_queue
-
-    def needs(self) -> list[tuple[str, Table]]:
-        touched = self._batches.selection.touched
-        return [("DELETE", queue.archive) for queue in self._scope.searched if queue in touched]
-
-    def warnings(self) -> list[str]:
-        selection, warnings = self._batches.selection, []
-        of_all = f"of the {selection.size.jobs} selected jobs"
-        if selection.group_members:
-            warnings.append(
-                f"{selection.group_members} {of_all} are members of a Remoulade group. If the other members' results "
-                "have expired (result_ttl, 10 minutes by default), the step after the group will not start."
-            )
-        for queue in self._scope.queues if not self.counts.found else ():
-            with self._database.transaction():
-                if queue.name.lower().endswith("_dlq") and any_row(self._database, [queue.live]):
-                    warnings.append(
-                        f"Nothing was found in the archive of {queue.name!r}, but messages wait on that queue. "
-                        "To move them, pass `source: queue` and a `destination`."
-                    )
-        return warnings
-
-    def first_rows(self, most: int) -> Picked | None:
-        rows = self._batches.first_rows(most)
-        return _picked(rows, EarlierAttempts()) if rows else None
-
-    def begin(self) -> None:
-        self._batches.begin()
-
-    def next_queue(self) -> Queue | None:
-        return self._batches.next_queue()
-
-    def move(self, most: int, delivery: Delivery) -> Enqueued:
-        batches, database, earlier = self._batches, self._database, EarlierAttempts()
-        self._moved = batch = batches.next_batch(most)
-        if not batch:
-            return Enqueued()
-        with batches.taking(batch):
-            for rows in batch.earlier:
-                if delivery.changes.track:
-                    batches.require(rows, earlier.delete(database, rows))
-                else:
-                    batches.require(rows, database.execute(rows.deletion, rows.parameters))
-            moved = enqueue(database, _picked(batch.latest, earlier), delivery)
-            batches.require(batch.latest, moved.messages)
-        return moved
-
-    def committed(self) -> None:
-        if self._moved:
-            self._batches.committed(self._moved)
-
-    def count_as_taken(self, jobs: int) -> None:
-        self._batches.count_as_taken(Size(jobs))
-
-    def expect_rivals(self) -> None:
-        self._batches.expect_rivals()
-
-    def concede(self) -> None:
-        self._batches.concede()
+    def select(self, count_only: bool) -> None:
+        """If it is interrupted, the counts so far stand."""
+        database, scope, queues = self._database, self.scope, self.scope.by_number
+        if not scope.queues:
+            return
+        spool, members = Spool(), 0
+        by_queue: Counter[Queue] = Counter()
+        sizes: Counter[str] = Counter()  # By the reason to leave them out.
+        touched: set[int] = set()
+        line = "coalesce(key::text, '-') || chr(9) || listing || chr(10)"
+        lines = "''" if count_only else f"string_agg({line}, '' ORDER BY place) FILTER (WHERE excluded IS NULL)"
+        with database.transaction():
+            now = database.value("SELECT now()")
+            statement = f"""
+                {self.exclusions.sql(database, scope, address_column, self._leaving, listing="address")}
+                SELECT queue, excluded, count(*), sum(attempts)::bigint, count(*) FILTER (WHERE in_group),
+                    json_agg(DISTINCT queues) FILTER (WHERE queues IS NOT NULL), {lines}
+                FROM judged GROUP BY queue, place / {_PAGE}, excluded ORDER BY queue, place / {_PAGE}"""
+            prepare_for_scan(database)
+            with database.stream(statement, {**scope.parameters, **self.exclusions.parameters}) as pages:
+                for number, excluded, jobs, messages, in_groups, spread, text in pages:
+                    sizes[excluded or ""] += jobs if self.exclusions.for_replay else messages
+                    if not excluded:
+                        members += in_groups
+                        touched.update([number], *(spread or []))
+                        by_queue[queues[number]] += jobs
+                        spool.add(queues[number], text)
+        self.remaining, self.excluded = sizes.pop("", 0), sizes
+        self.jobs_by_queue, self.group_members = by_queue, members
+        self.tables = [queue.archive for number, queue in queues.items() if number in touched]
+        self._spool, self._held, self._begun, self.check_each_batch = spool, [], False, False
+        self._enqueues = ConcurrentEnqueues(database, scope.related, spool, now) if scope.per_job else None
 
     def select_again(self) -> bool:
-        return self._batches.select_again()
+        """A row also loses its address to an UPDATE or a VACUUM FULL, and is then found again here."""
+        if not self.check_each_batch:
+            return False
+        before = self.remaining + sum(self.excluded.values())
+        self.select(count_only=False)
+        self.excluded["gone"] = max(0, before - self.remaining - sum(self.excluded.values()))
+        return bool(self.remaining)
 
-    def close(self) -> None:
-        self._batches.close()
+    def begin(self) -> None:
+        """The first looks for concurrent enqueues read whole queues, so other runs do not wait for them."""
+        if self._enqueues and not self._begun:
+            with self._database.transaction():
+                self._enqueues.look()
+                self._enqueues.look()
+        self._begun, self._leaving = True, None
+
+    def next_rows(self, most: int) -> Picked:
+        self._held = self._held or self._spool.read(_LOOKAHEAD)
+        return _picked(self._parse(self._held[:most]).latest)
+
+    def move(self, most: int, delivery: Delivery) -> Enqueued:
+        database, earlier, batch = self._database, EarlierAttempts(), self._next_batch(most)
+        if not batch:
+            return Enqueued()
+        with self._taking(batch):
+            for rows in batch.earlier:
+                if delivery.changes.track:
+                    self._require(rows, earlier.delete(database, rows))
+                else:
+                    self._require(rows, database.execute(rows.deletion, rows.parameters))
+            moved = enqueue(database, _picked(batch.latest)._replace(earlier=earlier.json), delivery)
+            self._require(batch.latest, moved.messages)
+        return moved
+
+    def delete(self, most: int, remove: Remove) -> int:
+        batch = self._next_batch(most)
+        if not batch:
+            return 0
+        with self._taking(batch):
+            for rows in (batch.latest, *batch.earlier):
+                self._require(rows, remove(_picked(rows)))
+        return len(batch.latest) + sum(map(len, batch.earlier))
+
+    def committed(self) -> None:
+        self.count_as_taken(self._size(self._held[: self._under_way]))
+        del self._held[: self._under_way]
+        self._stale_batches = 0
+
+    def _size(self, lines: list[bytes]) -> int:
+        return len(lines) if self.exclusions.for_replay else b"".join(lines).count(b"\t")
+
+    def _next_batch(self, most: int) -> _Batch | None:
+        """None if all that was next has dropped out."""
+        self._under_way = 0
+        queue = self.next_rows(1).queue
+        self._held += self._spool.read(max(0, most - len(self._held)), queue)
+        if self.check_each_batch:
+            self._drop_gone()
+        arrived = self._enqueues.keys if self._enqueues else set()
+        while self._held:
+            lines = self._held[:most]
+            if self._size(lines) > most:  # The job that reaches that many messages is the last.
+                del lines[bisect_left(list(accumulate(line.count(b"\t") for line in lines)), most) + 1 :]
+            batch = self._parse(lines)
+            if not arrived or arrived.isdisjoint(batch.keys):
+                self._under_way = len(lines)
+                return batch
+            self._drop_gone()
+            self._drop("on_queue", [line.partition(b"\t")[0] in arrived for line in self._held])
+        return None
+
+    @contextmanager
+    def _taking(self, batch: _Batch) -> Iterator[None]:
+        with by_address(self._database):
+            yield
+        if self._enqueues:
+            self._enqueues.look()
+            if self._enqueues.keys and not self._enqueues.keys.isdisjoint(batch.keys):
+                raise StaleBatch
+
+    def _require(self, rows: Rows, moved: int) -> None:
+        if moved != len(rows):
+            self.check_each_batch = True
+            self._stale_batches += 1
+            if self._stale_batches > _MOST_STALE_BATCHES:
+                raise RecoveryError(
+                    f"Moving {len(rows)} messages out of {rows.queue.archive} keeps moving {moved}. A trigger or a "
+                    "rule seems to interfere: look at those on the queue's tables. That batch was rolled back."
+                )
+            raise StaleBatch
+
+    def _parse(self, lines: list[bytes]) -> _Batch:
+        queues, earlier = self.scope.by_number, []
+        fields = b" ".join(lines).split()
+        if len(fields) > 5 * len(lines):
+            parts = [line.split(b"\t", 2) for line in lines]
+            fields = b" ".join(b" ".join(part[:2]) for part in parts).split()
+            earlier = Rows.by_queue((part[2] for part in parts if len(part) > 2), queues)
+        return _Batch(fields[0::5], Rows(queues[int(fields[1])], fields[2::5], fields[3::5], fields[4::5]), earlier)
+
+    def _drop_gone(self) -> None:
+        jobs = [line.split(b"\t")[1:] for line in self._held]
+        present: set[bytes] = set()
+        with by_address(self._database):
+            for rows in Rows.by_queue((address for job in jobs for address in job), self.scope.by_number):
+                address = address_column(rows.queue)["address"]
+                statement = f"SELECT {address} FROM {rows.queue.archive.sql} WHERE {rows.condition}"
+                present.update(found.encode() for (found,) in self._database.rows(statement, rows.parameters))
+        self._drop("gone", [not present.issuperset(map(bytes.rstrip, job)) for job in jobs])
+        if len(self._held) < len(jobs):
+            self.check_each_batch, self._stale_batches = True, 0
+
+    def _drop(self, reason: str, verdicts: list[bool]) -> None:
+        self.count_as_excluded(reason, self._size([line for line, drop in zip(self._held, verdicts) if drop]))
+        self._held = [line for line, drop in zip(self._held, verdicts) if not drop]
 
 
-def _picked(rows: Rows, earlier: EarlierAttempts) -> Picked:
-    in_order = rows.ids == sorted(rows.ids)
-    return Picked(rows.queue, rows.queue.archive, rows.condition, rows.parameters, in_order, earlier.json)
+def _picked(rows: Rows) -> Picked:
+    return Picked(rows.queue, rows.queue.archive, rows.condition, rows.parameters, rows.ids == sorted(rows.ids))

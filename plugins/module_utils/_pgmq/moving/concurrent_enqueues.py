@@ -13,14 +13,14 @@ from __future__ import annotations
 from collections import deque
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..._postgres.connection import Database
 from ..jobs.jobs import key_of
 from ..jobs.remoulade import JOB
 from ..server.queues import Queue
 from ..storage.runs import restored_so_far
-from .selection import Selection
+from .spool import Spool
 
 # archived_at is when the worker's transaction began, which can be well before the row appears.
 _ARCHIVING_TIME = timedelta(seconds=60)
@@ -82,12 +82,12 @@ class Watch:
 class ConcurrentEnqueues:
     """`keys` holds the keys of the jobs seen on a queue, or newly archived, since the selection was made."""
 
-    def __init__(self, database: Database, queues: list[Queue], selection: Selection) -> None:
+    def __init__(self, database: Database, queues: list[Queue], selection: Spool, selected_at: datetime) -> None:
         self.keys: set[bytes] = set()
         self._database = database
         self._selection = selection
         self._watches = {queue.number: Watch(queue) for queue in queues}
-        self._archived_since = selection.taken_at
+        self._archived_since = selected_at
         self._ours: deque[datetime] = deque(maxlen=8)
         self._prune_at = _MOST_KEYS
         self._restored: int | None = 0
@@ -100,7 +100,7 @@ class ConcurrentEnqueues:
             self._watches = {number: Watch(watch.queue) for number, watch in self._watches.items()}
         now, locks = self._database.row(_TRANSACTIONS)
         self._ours.appendleft(now)
-        parameters: dict[str, Any] = {"ours": list(self._ours), "archived_since": self._archived_since}
+        parameters: dict[str, object] = {"ours": list(self._ours), "archived_since": self._archived_since}
         for number, watch in self._watches.items():
             parameters.update({f"id_{number}": watch.floor.msg_id, f"time_{number}": watch.floor.time})
         statement = " UNION ALL ".join(watch.scan() for watch in self._watches.values())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..._postgres.connection import Database
 from ..jobs.changes import VISIBLE_AT, Changes
@@ -14,6 +14,7 @@ from ..storage.backup import keeping
 from ..storage.receipt import Sent, fingerprint
 from ..upkeep.partition_capacity import PartitionCapacity
 
+_LONGEST_SAMPLE = 10_000
 _ORDER_AS_LISTED = "JOIN unnest(%(ids)s::bigint[]) WITH ORDINALITY listed (msg_id, nth) USING (msg_id) ORDER BY nth"
 
 
@@ -23,7 +24,7 @@ class Picked(NamedTuple):
     queue: Queue
     table: Table
     condition: str
-    parameters: Mapping[str, Any]
+    parameters: Mapping[str, object]
     in_id_order: bool = True  # Else they go in the order of the parameter `ids`.
     earlier: str = "{}"  # See `tracking.tracked`.
 
@@ -46,11 +47,11 @@ class Enqueued(NamedTuple):
 
 def enqueue(database: Database, picked: Picked, delivery: Delivery) -> Enqueued:
     table, target, changes = picked.table, delivery.capacity.queue, delivery.changes
-    archived = "archived_at" in table.columns
+    archived = table.is_archive
     values = {"vt": VISIBLE_AT, "message": changes.message(other_queue=picked.queue.owner != target.number)}
     if "headers" in target.live.columns:
         values["headers"] = changes.headers(archived)
-    needed = ["msg_id", "message", *(["archived_at" if archived else "enqueued_at"] if changes.track else [])]
+    needed = ["msg_id", "message", *([table.failed_at] if changes.track else [])]
     returned = [name for name in (needed if delivery.backup_batch is None else table.columns) if name != "headers"]
     steps = f"""WITH taken AS (
         DELETE FROM {table.sql} WHERE {picked.condition} RETURNING {", ".join(returned)}, {table.headers} AS headers)"""
@@ -77,6 +78,17 @@ def release(database: Database, picked: Picked, delivery: Delivery) -> Enqueued:
     return _report(database, steps, update, picked, delivery)._replace(spilled=False)
 
 
+def edit_samples(database: Database, picked: Picked, changes: Changes, target: Queue) -> list[tuple[str, str]]:
+    """The payloads before and after, for `--diff`."""
+    changed = changes.message(other_queue=picked.queue.owner != target.number)
+    rows = database.rows(
+        f"""SELECT msg_id, left(message::text, {_LONGEST_SAMPLE}), left(({changed})::text, {_LONGEST_SAMPLE})
+        FROM {picked.table.sql} WHERE {picked.condition} ORDER BY msg_id""",
+        {**changes.parameters, **picked.parameters, "target": target.name},
+    )
+    return [(f"{picked.queue.name}/{nth}: {old}", f"{picked.queue.name}/{nth}: {new}") for nth, old, new in rows]
+
+
 def _report(database: Database, steps: str, put: str, picked: Picked, delivery: Delivery) -> Enqueued:
     details = f"{JOB} AS job, {fingerprint('message')} AS fingerprint" if delivery.list_sent else "0 job, 0 fingerprint"
     lists = [f"json_agg({column}) FILTER (WHERE {delivery.list_sent})" for column in ("msg_id", "job", "fingerprint")]
@@ -90,7 +102,7 @@ def _report(database: Database, steps: str, put: str, picked: Picked, delivery: 
     return Enqueued(messages, bool(spilled), sent)
 
 
-def _parameters(picked: Picked, delivery: Delivery) -> dict[str, Any]:
+def _parameters(picked: Picked, delivery: Delivery) -> dict[str, object]:
     return {
         **delivery.changes.parameters,
         **picked.parameters,

@@ -1,4 +1,4 @@
-"""`source: queue`: live messages move to another queue, or become visible in place, while workers keep reading.
+"""Live messages, which move to another queue, become visible in place or are flushed, while workers keep reading.
 
 The ids are chosen once. A batch is first tried whole, in one statement that leaves any row that a worker has touched.
 If it does leave one, it is rolled back, and from then on each batch locks and judges its rows before it moves them.
@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 from array import array
 from collections import Counter, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -18,10 +18,9 @@ from ..._postgres.connection import Database
 from ..jobs.exclusions import Exclusions, fifo_group
 from ..jobs.jobs import prepare_for_scan
 from ..jobs.scope import Scope
-from ..server.queues import Queue, Table
-from .archive_batches import StaleBatch
+from ..server.queues import Queue
 from .enqueue import Delivery, Enqueued, Picked, enqueue, release
-from .source import Counts, Source
+from .source import Remove, Source, StaleBatch
 
 _PAGE = 10_000
 
@@ -37,104 +36,87 @@ class _Page(NamedTuple):
 
 class QueueSource(Source):
     def __init__(self, database: Database, scope: Scope, exclusions: Exclusions) -> None:
-        self._database = database
-        self._scope = scope
-        self._exclusions = exclusions
-        self._in_place = exclusions.changes.in_place
+        super().__init__(database, scope, exclusions)
+        self._in_place = self.check_each_batch = exclusions.changes.in_place
         self._parameters = {**scope.parameters, **exclusions.parameters}
         self._pages: deque[_Page] = deque()
-        self._by_queue: Counter[Queue] = Counter()
-        self._taken = self._remaining = 0
-        self._excluded: Counter[str] = Counter()
-        self._careful = self._in_place
         self._held_groups: dict[tuple[Queue, str], int] = {}  # The msg_id that the rest of a FIFO group waits for.
-        self._moved = 0  # By the last `move`,
+        self._moved = 0  # By the last batch,
         self._left: Counter[str] = Counter()  # and what it left, by reason.
 
-    @property
-    def counts(self) -> Counts:
-        return Counts(self._taken, self._remaining, self._excluded)
-
-    def select(self, count_only: bool) -> Mapping[Queue, int]:
-        if not self._scope.queues:
-            return {}
-        database, queues = self._database, self._scope.by_number
+    def select(self, count_only: bool) -> None:
+        if not self.scope.queues:
+            return
+        database, queues = self._database, self.scope.by_number
         ids = "NULL" if count_only else "(array_agg(msg_id) FILTER (WHERE excluded IS NULL))::text"
         with database.transaction():
-            statement = f"""{self._exclusions.sql(database, self._scope, lambda queue: {})}
+            statement = f"""{self.exclusions.sql(database, self.scope, lambda queue: {})}
                 SELECT queue, excluded, count(*), min(archived_at), max(archived_at), {ids}
                 FROM judged GROUP BY queue, msg_id / {_PAGE}, excluded ORDER BY queue, msg_id / {_PAGE}"""
             prepare_for_scan(database)
             with database.stream(statement, self._parameters) as pages:
                 for number, excluded, count, first, last, listed in pages:
                     if excluded:
-                        self._excluded[excluded] += count
+                        self.excluded[excluded] += count
                         continue
-                    self._by_queue[queues[number]] += count
-                    self._remaining += count
+                    self.jobs_by_queue[queues[number]] += count
+                    self.remaining += count
                     if listed:
                         in_order = array("q", sorted(json.loads(f"[{listed[1:-1]}]")))
                         self._pages.append(_Page(queues[number], in_order, first, last))
-        return self._by_queue
+        self.tables = [queue.live for queue in self.jobs_by_queue]
 
-    def needs(self) -> list[tuple[str, Table]]:
-        """Locking a row takes the right to update it."""
-        rights = ["UPDATE"] if self._in_place else ["DELETE", "UPDATE"]
-        return [(right, queue.live) for queue in self._by_queue for right in rights]
+    def next_rows(self, most: int) -> Picked:
+        return self._pick(self._next(most))
 
-    def first_rows(self, most: int) -> Picked | None:
-        return self._pick(self._next(most)) if self._pages else None
-
-    def next_queue(self) -> Queue | None:
-        return self._pages[0].queue if self._pages else None
+    def delete(self, most: int, remove: Remove) -> int:
+        """It waits for a row that is locked, and then judges it again."""
+        batch = self._start_batch(most)
+        self._moved = remove(self._pick(batch, self.still_selected(batch.queue)))
+        self._left["gone"] = len(batch.ids) - self._moved
+        return self._moved
 
     def move(self, most: int, delivery: Delivery) -> Enqueued:
-        batch = self._next(most)
-        self._moved, self._left = 0, Counter()
-        # A queue's statistics are often far out, and would have each batch scan the whole table.
-        self._database.execute("SET LOCAL enable_seqscan = off; SET LOCAL work_mem = '64MB'")
-        if self._careful:
+        batch = self._start_batch(most)
+        if self.check_each_batch:
             batch = batch._replace(ids=self._lock(batch))
             if not batch.ids:
                 return Enqueued()
             picked = self._pick(batch)
         else:
             # A worker that reads inside a transaction holds only a row lock, which shows in xmax.
-            picked = self._pick(batch, f"xmax = 0 AND {self._reason(batch.queue)} IS NULL")
+            picked = self._pick(batch, f"xmax = 0 AND {self.still_selected(batch.queue)}")
         moved = (release if self._in_place else enqueue)(self._database, picked, delivery)
         if moved.messages != len(batch.ids):
-            if self._careful:
+            if self.check_each_batch:
                 raise RecoveryError(
                     f"Of {len(batch.ids)} locked messages of {picked.table}, {moved.messages} were moved. A trigger or "
                     "a rule seems to interfere: look at those on the queues' tables. That batch was rolled back."
                 )
-            self._careful = True
+            self.check_each_batch = True
             raise StaleBatch
         self._moved = moved.messages
         return moved
 
     def committed(self) -> None:
         done = self._moved + sum(self._left.values())
-        self._taken += self._moved
-        self._excluded.update(self._left)
-        self._remaining -= done
+        self.count_as_taken(self._moved)
+        for reason, count in self._left.items():
+            self.count_as_excluded(reason, count)
         while done:
             page = self._pages.popleft()
             if len(page.ids) > done:
                 self._pages.appendleft(page._replace(ids=page.ids[done:]))
             done -= min(done, len(page.ids))
 
-    def count_as_taken(self, jobs: int) -> None:
-        self._taken += jobs
-        self._remaining -= jobs
+    def still_selected(self, queue: Queue) -> str:
+        return f"{self._reason(queue)} IS NULL"
 
-    def expect_rivals(self) -> None:
-        self._careful = True
-
-    def concede(self) -> None:
-        self._excluded["gone"] += self._remaining
-        self._remaining = 0
-        self._pages.clear()
+    def _start_batch(self, most: int) -> _Page:
+        self._moved, self._left = 0, Counter()
+        # A queue's statistics are often far out, and would have each batch scan the whole table.
+        self._database.execute("SET LOCAL enable_seqscan = off; SET LOCAL work_mem = '64MB'")
+        return self._next(most)
 
     def _next(self, most: int) -> _Page:
         """The next ids, all of one queue."""
@@ -159,8 +141,8 @@ class QueueSource(Source):
 
     def _reason(self, queue: Queue) -> str:
         """Why a selected row is not to be taken after all."""
-        reason = self._exclusions.reason(self._scope, queue.live)
-        return f"CASE WHEN {self._scope.matches(queue.live)} THEN {reason} ELSE 'gone' END"
+        reason = self.exclusions.reason(self.scope, queue.live)
+        return f"CASE WHEN {self.scope.matches(queue.live)} THEN {reason} ELSE 'gone' END"
 
     def _lock(self, batch: _Page) -> list[int]:
         """Lock the rows that nobody else has locked. Returns the ids to take, and counts the others."""
@@ -173,7 +155,7 @@ class QueueSource(Source):
         free = []
         for msg_id in batch.ids:
             reason = reasons.get(msg_id, "in_flight") if msg_id in groups else "gone"
-            if groups.get(msg_id) is not None and self._exclusions.keep_order and not self._in_place:
+            if groups.get(msg_id) is not None and self.exclusions.keep_order and not self._in_place:
                 group = (queue, groups[msg_id])
                 if reason == "in_flight":
                     self._held_groups.setdefault(group, msg_id)

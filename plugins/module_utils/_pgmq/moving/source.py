@@ -1,81 +1,69 @@
-"""Where a replay takes its jobs from. The pace, the canary and the run are the same for every source."""
+"""The selected messages of one scope, which a replay moves and a flush removes."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Callable
 
+from ..._postgres.connection import Database
+from ..jobs.exclusions import Exclusions
+from ..jobs.scope import Scope
 from ..server.queues import Queue, Table
 from .enqueue import Delivery, Enqueued, Picked
 
+Remove = Callable[[Picked], int]  # Deletes those rows, and says how many there were.
 
-class Counts(NamedTuple):
-    """In jobs."""
 
-    taken: int
-    remaining: int
-    excluded: Mapping[str, int]
-
-    @property
-    def found(self) -> int:
-        return self.taken + self.remaining + sum(self.excluded.values())
+class StaleBatch(Exception):
+    """The table is no longer as it was selected. Roll back and ask for the next batch."""
 
 
 class Source(ABC):
-    @property
-    @abstractmethod
-    def counts(self) -> Counts:
-        """So far."""
+    """It counts jobs for a replay, and messages for a flush."""
+
+    def __init__(self, database: Database, scope: Scope, exclusions: Exclusions) -> None:
+        self.scope = scope
+        self.exclusions = exclusions
+        self.taken = self.remaining = 0
+        self.excluded: Counter[str] = Counter()
+        self.jobs_by_queue: Counter[Queue] = Counter()  # By the queue of the latest attempt.
+        self.tables: list[Table] = []  # That hold a selected row.
+        self.group_members = 0  # The selected jobs that are members of a Remoulade group.
+        self.check_each_batch = False  # Set once someone else is known to take rows too.
+        self._database = database
 
     @abstractmethod
-    def select(self, count_only: bool) -> Mapping[Queue, int]:
-        """Choose the jobs, once. Returns how many there are to take from each queue."""
+    def select(self, count_only: bool) -> None:
+        """Choose the jobs, once."""
 
     @abstractmethod
-    def needs(self) -> list[tuple[str, Table]]:
-        """The rights that taking them needs."""
-
-    @abstractmethod
-    def first_rows(self, most: int) -> Picked | None:
-        """The first few, to look at. Not after `count_only`."""
-
-    @abstractmethod
-    def next_queue(self) -> Queue | None:
-        """Where the next batch is. None at the end of the selection."""
+    def next_rows(self, most: int) -> Picked:
+        """The latest attempts of the next few jobs, to look at. Only while some remain, and not after `count_only`."""
 
     @abstractmethod
     def move(self, most: int, delivery: Delivery) -> Enqueued:
-        """In a turn, after `next_queue`. Raises StaleBatch to have the turn rolled back and tried again."""
+        """In an exclusive transaction. Raises StaleBatch."""
+
+    @abstractmethod
+    def delete(self, most: int, remove: Remove) -> int:
+        """Likewise."""
 
     @abstractmethod
     def committed(self) -> None:
-        """The turn of the last `move` was committed."""
-
-    @abstractmethod
-    def count_as_taken(self, jobs: int) -> None:
-        """For check mode."""
-
-    @abstractmethod
-    def expect_rivals(self) -> None:
-        """Someone else is taking jobs too."""
-
-    @abstractmethod
-    def concede(self) -> None:
-        """Another host has finished the run, so what is left here is gone."""
-
-    def warnings(self) -> list[str]:
-        """What the operator should know about the selection."""
-        return []
+        """The last `move` or `delete` was committed."""
 
     def begin(self) -> None:
-        """Before the first batch."""
+        """Before a batch, outside its transaction."""
         return
 
     def select_again(self) -> bool:
         """Count afresh, if there is cause to. Returns whether there is more to take."""
         return False
 
-    def close(self) -> None:
-        """Let go of the selection."""
-        return
+    def count_as_taken(self, count: int) -> None:
+        self.taken, self.remaining = self.taken + count, self.remaining - count
+
+    def count_as_excluded(self, reason: str, count: int) -> None:
+        self.excluded[reason] += count
+        self.remaining -= count

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
+from typing import TypedDict
 
 from ..._postgres.connection import Database
-from .queues import Queue
+from .queues import Catalog, Queue
 
 _WORD = r"(?:dlq|dead[._-]?letters?(?:[._-]?queue)?)"
 _NAME = re.compile(rf"(.+?)[._-]{_WORD}|{_WORD}(?:[._-](.+))?")
@@ -16,6 +17,39 @@ _HISTORY_KEY = re.compile(
     r"(source_?)?(queue.*|msg_?id)|(read|attempt|retr).*|.*_at|reason|timestamp|headers|worker.*", re.IGNORECASE
 )
 _MOST_LOOKED_AT = 1000
+
+
+class DeadLetters(TypedDict):
+    """A dead-letter queue, as a run stores it."""
+
+    queue: str
+    work_queues: list[str]  # Empty if neither the task nor the queue's name says.
+    mapped: bool  # Whether `dead_letters` names it.
+    taken: bool  # Otherwise its messages are only counted.
+    wrapper: str | None  # Of one that was found: the key that holds the original payload.
+
+
+def find_dead_letters(
+    catalog: Catalog, queues: Iterable[Queue], mapping: Mapping[str, Iterable[str]]
+) -> list[DeadLetters]:
+    """Those that are mapped, and those of `queues` that their names give away."""
+    listed, names = ({queue.name.lower() for queue in some} for some in (queues, catalog.queues))
+    served: dict[Queue, Iterable[str]] = {
+        catalog.find(name): filter(None, [work_queue_of(name, names)])
+        for name in sorted(names)
+        if (name in listed and is_dead_letter_queue(name)) or may_serve(name, listed)
+    }
+    mapped = {catalog.find(name): owners for name, owners in mapping.items()}
+    return [
+        DeadLetters(
+            queue=queue.name,
+            work_queues=[owner.name for owner in catalog.find_all(owners)],
+            mapped=queue in mapped,
+            taken=False,
+            wrapper=None,
+        )
+        for queue, owners in {**served, **mapped}.items()
+    ]
 
 
 def is_dead_letter_queue(name: str) -> bool:
@@ -39,7 +73,7 @@ def may_serve(name: str, queues: Collection[str]) -> bool:
     return bool(found and queues and (found[1] or found[2]) in (None, *queues))
 
 
-def wrapper_key(database: Database, queue: Queue) -> str | None:
+def wrapper_key(database: Database, queue: Queue, work_queue: Queue) -> str | None:
     """Inside a transaction: the key that holds the original payload, if all else beside it tells of the failure."""
     shapes = [
         set(keys)
@@ -51,7 +85,12 @@ def wrapper_key(database: Database, queue: Queue) -> str | None:
     ]
     candidates = {key for shape in shapes for key in shape if _PAYLOAD_KEY.fullmatch(key)}
     keys = [key for key in candidates if all(_tell_of_failure(shape - {key}) for shape in shapes if key in shape)]
-    return keys[0] if len(keys) == 1 else None
+    if len(keys) != 1:
+        return None
+    # If the work queue's own messages have that key, it is a part of the payload.
+    own = [f"(SELECT message FROM {table.sql} LIMIT 100)" for table in (work_queue.live, work_queue.archive)]
+    statement = f"SELECT bool_and(message ? %(key)s) FROM ({' UNION ALL '.join(own)}) own"
+    return None if database.value(statement, {"key": keys[0]}) else str(keys[0])
 
 
 def _tell_of_failure(keys: Collection[str]) -> bool:

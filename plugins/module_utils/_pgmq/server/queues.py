@@ -48,6 +48,15 @@ class Table:
         return f"pgmq.{identifier(self.name)}"
 
     @property
+    def is_archive(self) -> bool:
+        return "archived_at" in self.columns
+
+    @property
+    def failed_at(self) -> str:
+        """The column. A dead letter was enqueued when it failed."""
+        return "archived_at" if self.is_archive else "enqueued_at"
+
+    @property
     def last_id(self) -> str:
         """An expression for the last msg_id that a live table has handed out. Unlike nextval, it uses up nothing."""
         return f"(SELECT last_value - (NOT is_called)::int FROM {(self.sequence or '').replace('%', '%%')})"
@@ -68,6 +77,9 @@ class Queue:
     archive: Table
     # convert_archive_partitioned leaves the old rows in a_<name>_old. This is the same queue with that archive.
     former: Queue | None = None
+
+    def __hash__(self) -> int:
+        return self.number
 
     @property
     def listed(self) -> bool:
@@ -124,6 +136,8 @@ class Catalog:
             elif left := live or archive:
                 self.incomplete[names[0]] = left
 
+        self._by_name = {queue.name.lower(): queue for queue in self.queues}
+
     def explain_missing(self, name: str) -> str:
         left = self.incomplete[name].name
         missing = ("a" if left.startswith("q") else "q") + left[1:]
@@ -133,11 +147,8 @@ class Catalog:
         )
 
     def find(self, name: str) -> Queue:
-        found = [queue for queue in self.queues if name in queue.spellings] or [
-            queue for queue in self.queues if queue.name.lower() == name.lower()
-        ]
-        if found:
-            return found[0]
+        if found := self._by_name.get(name.lower()):
+            return found
         for other in self.incomplete:
             if other.lower() == name.lower():
                 raise RecoveryError(f"{self._where}: queue {other!r} is incomplete. {self.explain_missing(other)}")

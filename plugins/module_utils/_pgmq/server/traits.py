@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
-from typing import NamedTuple
 
 from ..._common.times import parse_stamp
 from ..._postgres.connection import Database
@@ -14,28 +13,38 @@ from ..jobs.tracking import first_failed_at
 from .queues import Queue, Table
 
 
-class Traits(NamedTuple):
-    remoulade: bool
-    has_statuses: bool  # Whether any archived message has a `status` header.
+def archives_without_statuses(database: Database, queues: Iterable[Queue]) -> list[Queue]:
+    """Those of Remoulade, in which a failure looks like a success."""
+    queues = list(queues)
+    found = database.row_of_each([f"SELECT {traits(queue)}, {_exists(queue.archives)}" for queue in queues])
+    return [queue for queue, (remoulade, statuses, rows) in zip(queues, found) if remoulade and rows and not statuses]
 
 
-def traits_of(database: Database, queue: Queue) -> Traits:
-    remoulade = any_row(database, [queue.live, *queue.archives], f"{JOB} IS NOT NULL")
-    return Traits(remoulade, has_statuses(database, queue.archives))
+def traits(queue: Queue) -> str:
+    """Two columns: whether any message is Remoulade's, and whether any archived one has a `status` header."""
+    return f"{_exists([queue.live, *queue.archives], f'{JOB} IS NOT NULL')}, {_statuses(queue.archives)}"
+
+
+def _exists(tables: Iterable[Table], condition: str = "true") -> str:
+    return " OR ".join(f"EXISTS (SELECT FROM {table.sql} WHERE {condition})" for table in tables) or "false"
+
+
+def _statuses(tables: Iterable[Table]) -> str:
+    return _exists([table for table in tables if "headers" in table.columns], "headers ->> 'status' IS NOT NULL")
 
 
 def any_row(database: Database, tables: Iterable[Table], condition: str = "true") -> bool:
-    return any(database.value(f"SELECT EXISTS (SELECT FROM {table.sql} WHERE {condition})") for table in tables)
+    return bool(database.value(f"SELECT {_exists(tables, condition)}"))
 
 
 def any_rare_row(database: Database, tables: Iterable[Table], condition: str) -> bool:
     """For when there is mostly none. The planner shares a count among parallel workers, but never an EXISTS."""
-    return any(database.value(f"SELECT count(*) FROM {table.sql} WHERE {condition}") for table in tables)
+    counts = database.row_of_each([f"SELECT count(*) FROM {table.sql} WHERE {condition}" for table in tables])
+    return any(count for (count,) in counts)
 
 
 def has_statuses(database: Database, tables: Iterable[Table]) -> bool:
-    with_headers = [table for table in tables if "headers" in table.columns]
-    return any_row(database, with_headers, "headers ->> 'status' IS NOT NULL")
+    return bool(database.value(f"SELECT {_statuses(tables)}"))
 
 
 def statuses_since(database: Database, queue: Queue) -> datetime | None:

@@ -9,8 +9,8 @@ from __future__ import annotations
 import base64
 import json
 import zlib
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -86,6 +86,21 @@ class Receipt:
         trail.plain += len(plain)
         trail.remoulade += len(sent.msg_ids) - len(plain)
         trail.fingerprints += plain[:room]
+
+    def of_canary(
+        self, since: datetime, jobs: Iterable[tuple[str, int, str | None]], fingerprints: Mapping[str, list[int]]
+    ) -> Receipt:
+        """One that looks in the same places, for the jobs that a run's canary has stored."""
+        trails: dict[str, Trail] = {}
+        for name, msg_id, job in jobs:
+            trail = trails.setdefault(name, Trail(fingerprints=fingerprints.get(name, [])))
+            trail.spans.append(Span(msg_id, msg_id, None))
+            if job:
+                trail.remoulade += 1
+                trail.jobs[msg_id] = job
+            else:
+                trail.plain += 1
+        return replace(self, since=since, trails=trails, unlisted=0)
 
     def as_result(self) -> dict[str, str] | None:
         if self.since is None:

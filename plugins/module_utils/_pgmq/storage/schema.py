@@ -11,8 +11,8 @@ from ..._postgres.connection import Database
 VERSION = 1
 
 # Part of the stored format: releases that work on one database at once must take the same lock.
-TURN_LOCK = int.from_bytes(b"outage.r", "big")
-_TURN_WAIT = 120.0  # Longer than the server lets a frozen client keep the lock.
+_LOCK = int.from_bytes(b"outage.r", "big")
+_LOCK_WAIT = 120.0  # Longer than the server lets a frozen client keep the lock.
 
 _TABLES = f"""
 CREATE TABLE outage_recovery.format (version integer PRIMARY KEY);
@@ -50,22 +50,22 @@ CREATE INDEX ON outage_recovery.backups (run_id, batch)
 
 
 @contextmanager
-def turn(database: Database) -> Iterator[None]:
+def exclusive_transaction(database: Database) -> Iterator[None]:
     """A writing transaction, one at a time among all runs on this database. Producers and workers do not notice.
 
-    Taking turns is what lets a batch see all that other runs did before it, and keeps runs from deadlocking.
+    That is what lets a batch see all that other runs did before it, and keeps runs from deadlocking.
     """
     with database.transaction(write=True):
-        database.set_lock_timeout(max(_TURN_WAIT, database.lock_timeout))
+        database.set_lock_timeout(max(_LOCK_WAIT, database.lock_timeout))
         # PGMQ's notify trigger locks a row that producers need too. Deferred, it holds it only during the commit.
-        database.execute(f"SELECT pg_advisory_xact_lock({TURN_LOCK}); SET CONSTRAINTS ALL DEFERRED")
+        database.execute(f"SELECT pg_advisory_xact_lock({_LOCK}); SET CONSTRAINTS ALL DEFERRED")
         database.set_lock_timeout(database.lock_timeout)
         yield
 
 
 def schema_exists(database: Database) -> bool:
     """Refuses a schema of another version."""
-    # to_regclass could answer from a cache that is older than the wait for the turn.
+    # to_regclass could answer from a cache that is older than the wait for the lock.
     if not database.value(
         "SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = 'outage_recovery' AND tablename = 'format')"
     ):
@@ -89,7 +89,7 @@ def may_read(database: Database, *tables: str) -> bool:
 
 
 def create_schema(database: Database) -> None:
-    """Inside a turn. A schema made beforehand spares the role the CREATE right on the database."""
+    """Inside an exclusive transaction. A schema made beforehand spares the role the CREATE right on the database."""
     if not schema_exists(database):
         if not database.value("SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'outage_recovery')"):
             database.execute("CREATE SCHEMA outage_recovery")

@@ -24,15 +24,7 @@ def partition_health(database: Database, table: Table) -> dict[str, Any] | None:
         f"FROM {table.sql}",
         {"default": partitions.default_oid or 0},
     )
-    end = next((span.end for span in partitions.spans if oldest is not None and span.holds(oldest)), None)
-    dropped = None
-    retention = settings and (settings.retained_ids if partitions.by_id else settings.retention)
-    if retention is not None and end is not None:
-        # pg_partman drops a partition once its end is a retention behind now, or behind the highest id.
-        dropped = database.value(
-            f"SELECT %(end)s::{partitions.type} + %(retention)s::{partitions.step_type}",
-            {"end": end, "retention": retention},
-        )
+    dropped = _dropped(database, partitions, oldest)
     position = now if not partitions.by_id else highest
     ready_until = partitions.spans[-1].end if position is None and partitions.spans else partitions.first_gap(position)
     return {
@@ -45,6 +37,28 @@ def partition_health(database: Database, table: Table) -> dict[str, Any] | None:
         "oldest_dropped_at": _shown(dropped),
         "settings_known": settings is not None,
     }
+
+
+def dropped_at(database: Database, table: Table, failed_at: datetime) -> datetime | None:
+    """When retention may drop a row that failed then. None if it never does, or if that goes by ids."""
+    if table.partitioned_by != table.failed_at:
+        return None
+    end = _dropped(database, Partitions(database, table), failed_at)
+    return end if isinstance(end, datetime) else None
+
+
+def _dropped(database: Database, partitions: Partitions, value: datetime | int | None) -> datetime | int | None:
+    """pg_partman drops a partition once its end is a retention behind now, or behind the highest id."""
+    settings = partitions.settings()
+    end = next((span.end for span in partitions.spans if value is not None and span.holds(value)), None)
+    retention = settings and (settings.retained_ids if partitions.by_id else settings.retention)
+    if retention is None or end is None:
+        return None
+    dropped: datetime | int = database.value(
+        f"SELECT %(end)s::{partitions.type} + %(retention)s::{partitions.step_type}",
+        {"end": end, "retention": retention},
+    )
+    return dropped
 
 
 def health_warnings(table: Table, health: Mapping[str, Any] | None) -> list[str]:

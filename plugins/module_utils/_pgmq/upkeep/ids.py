@@ -13,7 +13,7 @@ from ..._common.errors import RecoveryError
 from ..._postgres.connection import Database
 from ..._postgres.errors import DatabaseError
 from ..server.queues import Queue
-from ..storage.schema import may_read, turn
+from ..storage.schema import exclusive_transaction, may_read
 
 _UNIQUE_VIOLATION = "23505"
 # setval could move the sequence back, if producers passed the value first. They cannot draw this many within the
@@ -83,7 +83,7 @@ def move_sequence(database: Database, queue: Queue) -> None:
         highest = read_ids(database, queue).highest
     parameters = {"sequence": queue.live.sequence, "highest": highest}
     gap = f"%(highest)s::bigint - {queue.live.last_id}"
-    with turn(database):
+    with exclusive_transaction(database):
         database.execute(f"SELECT setval(%(sequence)s::text, %(highest)s) WHERE {gap} > {_SAFE_JUMP}", parameters)
         database.execute(f"SELECT count(nextval(%(sequence)s::text)) FROM generate_series(1, {gap})", parameters)
 
@@ -91,7 +91,7 @@ def move_sequence(database: Database, queue: Queue) -> None:
 def renumber_reused(database: Database, queue: Queue) -> None:
     """After `move_sequence`. The archived twin gets the new id: a worker may hold the other, whose id is its place."""
     if queue.archive.has_id_index:
-        with turn(database):
+        with exclusive_transaction(database):
             database.execute(
                 f"""WITH twin AS MATERIALIZED (
                     SELECT msg_id AS old, nextval(%(sequence)s::text) AS new
@@ -112,7 +112,7 @@ def _draw_id(database: Database, queue: Queue) -> int:
     """The next id, for a role that may insert but not read the sequence. 0 if a waiting message has it."""
     drawn = 0
     try:
-        with suppress(_Drawn), turn(database):
+        with suppress(_Drawn), exclusive_transaction(database):
             drawn = database.value(
                 f"INSERT INTO {queue.live.sql} (vt, message) VALUES (now(), '{{}}') RETURNING msg_id"
             )

@@ -11,10 +11,13 @@ from ..._postgres.connection import Database
 from ..server.queues import Queue
 from .partitions import Partitions
 
-STAYED_FULL = (
-    "The queue stayed as full as max_queue_depth or its retention allows. Check that its workers run and finish its "
-    "oldest message, then run again."
-)
+
+def room_on(database: Database, queue: Queue, wanted: int, depth: int | None, only_visible: bool = False) -> int:
+    """How many of `wanted` messages keep the queue within max_queue_depth."""
+    if depth is None:
+        return wanted
+    rows = f"{queue.live.sql} WHERE vt <= statement_timestamp()" if only_visible else queue.live.sql
+    return min(wanted, depth - int(database.value(f"SELECT count(*) FROM (SELECT FROM {rows} LIMIT {depth}) waiting")))
 
 
 class NoCapacity(Exception):

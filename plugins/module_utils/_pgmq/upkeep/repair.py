@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..._common.errors import RecoveryError
 from ..._delivery.pacing import Budget
 from ..._postgres.connection import Database
-from ..options import open_database, require_queues
+from ..options import PgmqRepair
 from ..server.queues import Catalog, Queue
 from ..server.rights import check_rights
-from ..storage.schema import turn
+from ..storage.schema import exclusive_transaction
 from . import bloat, ids
 from .problems import (
     BLOAT,
@@ -35,13 +35,14 @@ class _Remedy(NamedTuple):
     mend: Callable[[Queue], None]
 
 
-def repair(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
-    require_queues(params)
-    if not 0 < params["max_pause"] <= 86400:
-        raise RecoveryError(f"max_pause is {params['max_pause']}. Give a number of seconds above 0, up to 86400.")
-    budget = Budget(deadline=params["deadline"])
-    with open_database(params) as database:
-        operation = _Repair(database, params, check_mode, budget)
+def repair(options: PgmqRepair, check_mode: bool) -> dict[str, Any]:
+    if (options.queues is None) != options.all_queues:
+        raise RecoveryError("Give either `queues`, or `all_queues: true` to mean every queue.")
+    if not 0 < options.max_pause <= 86400:
+        raise RecoveryError(f"max_pause is {options.max_pause}. Give a number of seconds above 0, up to 86400.")
+    budget = Budget(deadline=options.deadline)
+    with options.connect() as database:
+        operation = _Repair(database, options, check_mode, budget)
         try:
             operation.execute()
         except RecoveryError as error:
@@ -51,9 +52,9 @@ def repair(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
 
 
 class _Repair:
-    def __init__(self, database: Database, params: Mapping[str, Any], check_mode: bool, budget: Budget) -> None:
+    def __init__(self, database: Database, options: PgmqRepair, check_mode: bool, budget: Budget) -> None:
         self._database = database
-        self._params = params
+        self._options = options
         self._check_mode = check_mode
         self._budget = budget  # Counts the steps that moved rows.
         self._repaired: list[Problem] = []
@@ -66,12 +67,12 @@ class _Repair:
         }
         with database.transaction():
             self._catalog = Catalog(database)
-            self._queues = self._catalog.find_all(params["queues"])
+            self._queues = self._catalog.find_all(options.queues)
             self._found = find_problems(database, self._catalog, self._queues)
             self._warnings = unchecked_warnings(database, self._queues)
 
     def execute(self) -> None:
-        kinds = KINDS if self._params["kinds"] is None else self._params["kinds"]
+        kinds = KINDS if self._options.kinds is None else self._options.kinds
         names = {queue.name for queue in self._queues}
         asked = [problem for problem in self._found if problem["kind"] in kinds and problem["queue"] in names]
         if asked:
@@ -121,7 +122,7 @@ class _Repair:
         return None if allowed else "Grant this role INSERT on pgmq.meta."
 
     def _list(self, queue: Queue) -> None:
-        with turn(self._database):
+        with exclusive_transaction(self._database):
             self._database.execute(
                 """INSERT INTO pgmq.meta (queue_name, is_partitioned, is_unlogged)
                 SELECT %(name)s::text, %(partitioned)s, %(unlogged)s
@@ -145,12 +146,12 @@ class _Repair:
     def _spills(self, queue: Queue) -> list[Spill]:
         """The archive first, so that it has room for what workers take from the mended queue."""
         tables = [table for table in (queue.archive, queue.live) if table.partitioned_by]
-        spills = [Spill(self._database, queue, table, self._params["max_pause"]) for table in tables]
+        spills = [Spill(self._database, queue, table, self._options.max_pause) for table in tables]
         return [spill for spill in spills if spill.possible]
 
     def _spill_obstacle(self, queue: Queue) -> str | None:
         spills = self._spills(queue)
-        obstacle = next(filter(None, (spill.obstacle(self._params["allow_expiry"]) for spill in spills)), None)
+        obstacle = next(filter(None, (spill.obstacle(self._options.allow_expiry) for spill in spills)), None)
         if not obstacle and (expired := sum(spill.past_retention() for spill in spills)):
             self._warnings.append(
                 f"{expired} rows of queue {queue.name!r} are past its retention, and pg_partman's next maintenance "

@@ -17,7 +17,7 @@ from ..._postgres.connection import Database, identifier
 from ..._postgres.errors import LOCK_NOT_AVAILABLE, TIMED_OUT, DatabaseError
 from ..jobs.remoulade import JOB
 from ..server.queues import Queue, Table
-from ..storage.schema import turn
+from ..storage.schema import exclusive_transaction
 from .partitions import Partitions, Settings, Span
 
 ROWS_A_SECOND = 25_000  # What a step may attempt. It is several times below what a small server moves.
@@ -145,7 +145,7 @@ class Spill:
         give_up = time.monotonic() + self._database.lock_timeout
         while True:
             try:
-                with turn(self._database):
+                with exclusive_transaction(self._database):
                     self._move(spans, settings)
                 return
             except DatabaseError as error:
