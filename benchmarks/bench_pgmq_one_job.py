@@ -23,9 +23,14 @@ SCAN = "SELECT * FROM pgmq.a_billing WHERE message ->> 'message_id' = 'job-1'"
 def run() -> list[Figure]:
     with Cluster(durable=True) as cluster:
         progress(f"one job among {ARCHIVED:,}")
-        large, small = _filled(cluster, ARCHIVED), _filled(cluster, ROUNDS)
+        large, small = filled(cluster, ARCHIVED), filled(cluster, ROUNDS)
         rounds = [
-            (_scan(large), _replay(small, n), _replay(large, n), _replay(large, ROUNDS + n, status=["Failure"]))
+            (
+                time_psql(large, SCAN),
+                _replay(small, n),
+                _replay(large, n),
+                _replay(large, ROUNDS + n, status=["Failure"]),
+            )
             for n in range(1, ROUNDS + 1)
         ]
     scan, start, by_id, with_status = map(statistics.median, zip(*rounds))
@@ -37,7 +42,7 @@ def run() -> list[Figure]:
     ]
 
 
-def _filled(cluster: Cluster, rows: int) -> Database:
+def filled(cluster: Cluster, rows: int) -> Database:
     database: Database = cluster.create_database()
     Queue(database, "billing").fail_many(rows)
     database.sql("VACUUM ANALYZE")
@@ -45,9 +50,11 @@ def _filled(cluster: Cluster, rows: int) -> Database:
     return database
 
 
-def _scan(database: Database) -> float:
+def time_psql(database: Database, statement: str) -> float:
     start = time.perf_counter()
-    subprocess.run([database.cluster.bindir / "psql", "-X", "-c", SCAN, database.dsn], check=True, capture_output=True)
+    subprocess.run(
+        [database.cluster.bindir / "psql", "-X", "-c", statement, database.dsn], check=True, capture_output=True
+    )
     return time.perf_counter() - start
 
 

@@ -11,57 +11,23 @@ author: The outage.recovery maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - outage.recovery.attributes
   - outage.recovery.pgmq
-  - outage.recovery.pgmq.source
+  - outage.recovery.pgmq.selecting
+  - outage.recovery.pgmq.taking
+  - outage.recovery.queues
+  - outage.recovery.queues.all_queues
+  - outage.recovery.queues.filters
+  - outage.recovery.queues.export
   - outage.recovery.postgres
 description:
   - Writes the latest attempt of each selected job, in the jobs' original order, as they all were at one instant.
     It selects as M(outage.recovery.pgmq_replay) does, and changes nothing in the database.
+  - After the archives come the messages of each dead-letter queue that is in O(queues) or O(dead_letters), or that has
+    a cause of O(cause_ids).
   - Each line is a JSON object with C(queue), C(msg_id), C(message), C(headers), C(read_ct), C(enqueued_at) and, from
     an archive, C(archived_at). Numbers keep every digit.
   - M(outage.recovery.pgmq_import) enqueues such a file.
-options:
-  dest:
-    description:
-      - The file, on the host that runs the task. Its directory must exist.
-      - It gets mode 0600, and appears only when it is complete.
-    type: path
-    required: true
-  force:
-    description: Overwrite a O(dest) that has other content. Otherwise that is an error, since it may hold edits.
-    type: bool
-    default: false
-  all_queues:
-    description: Export from every queue. Give either this or O(queues).
-    type: bool
-    default: false
-  include_in_flight:
-    description: With O(source=queue), also write the messages that a worker holds, and those behind them in a FIFO
-      group.
-    type: bool
-    default: false
-  include_side_effects:
-    description: Also write the jobs that would repeat a later step of their pipeline, or be cancelled unrun.
-    type: bool
-    default: false
-  keep_order:
-    description: With O(source=queue), leave out the messages behind one that a worker holds in the same FIFO group.
-      Messages without C(x-pgmq-group) are one group.
-    type: bool
-    default: true
-    version_added: 1.2.0
-  limit:
-    description: Write only the first this many jobs, and return C(stopped=limit).
-    type: int
-  deadline:
-    description:
-      - Stop after this many seconds, and return C(stopped=deadline). The file then holds the first jobs, as with
-        O(limit). If there were none yet, O(dest) stays as it was.
-    type: float
-  rate:
-    description: Read at most this many jobs a second. Until the export ends, VACUUM must keep the rows that
-      are deleted meanwhile.
-    type: float
 notes:
+  - Until an export with O(rate) ends, VACUUM must keep the rows that are deleted meanwhile.
   - An export that is killed leaves O(dest) as it was. The next one starts anew, and removes the unfinished file
     C(.<name>.writing).
 seealso:
@@ -82,7 +48,6 @@ EXAMPLES = r"""
   outage.recovery.pgmq_export:
     dsn: postgresql://ops@db/app
     queues: [jobs_dlq]
-    source: queue
     error_match: "KeyError*"
     dest: /var/tmp/dead.jsonl
 """

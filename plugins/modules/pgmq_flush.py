@@ -10,9 +10,15 @@ version_added: 1.0.0
 author: The outage.recovery maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - outage.recovery.attributes
+  - outage.recovery.long_run
   - outage.recovery.pgmq
-  - outage.recovery.pgmq.run
-  - outage.recovery.pgmq.audit
+  - outage.recovery.pgmq.selecting
+  - outage.recovery.pgmq.batches
+  - outage.recovery.queues
+  - outage.recovery.queues.all_queues
+  - outage.recovery.queues.filters
+  - outage.recovery.queues.pace
+  - outage.recovery.queues.run
   - outage.recovery.postgres
 description:
   - Deletes rows in short transactions. It never truncates a table or drops a partition, so producers keep working.
@@ -22,21 +28,15 @@ description:
   - What arrives after the start is spared.
 options:
   target:
-    description: What to flush. O(archived_after) and O(archived_before) need V(dead-only).
+    description:
+      - What to flush. O(archived_after) and O(archived_before) need V(dead-only).
+      - With O(died_after), O(died_before) or O(cause_ids), V(all) means V(dead-only).
     type: str
     choices:
       active-only: The queues, with their delayed and in-flight messages.
       dead-only: The archives, successes included, and the queues of O(dead_letters).
       all: Both.
     default: all
-  dead_letters:
-    description:
-      - Maps each dead-letter queue to the queue that it serves. If O(queues) has either of the two, the messages on
-        the dead-letter queue are flushed with the archives.
-      - To the filters, a dead letter has the status V(Failure) and was archived when it was enqueued. O(msg_ids)
-        selects dead letters only on a queue that is in O(queues).
-    type: dict
-    version_added: 1.2.0
   keep_in_flight:
     description: Spare the messages that a worker has read and whose visibility time-out has not passed.
     type: bool
@@ -48,7 +48,9 @@ options:
     type: bool
     default: false
 notes:
-  - The flush can be killed at any moment. With O(run_id), running it again finishes it and spares what arrived since.
+  - With O(run_id), running it again finishes it and spares what arrived since.
+  - O(limit), O(rate) and O(max_count) count messages. The rows of one job go together, so the last job can
+    pass the limit.
 seealso:
   - module: outage.recovery.pgmq_info
   - module: outage.recovery.pgmq_restore
@@ -79,25 +81,25 @@ RETURN = r"""
 found:
   description:
     - Messages that this task selected.
-    - It is the sum of RV(flushed_active), RV(flushed_dead), RV(flushed_archived), RV(excluded) and RV(remaining).
+    - It is the sum of RV(flushed_active), RV(flushed_dead), RV(excluded) and RV(remaining).
   type: int
-  returned: once the queues are known, also on failure
+  returned: once the database is reached, also on failure
   sample: 123
 flushed_active:
   description: Messages that this task removed from queues.
   type: int
-  returned: once the queues are known, also on failure
+  returned: once the database is reached, also on failure
   sample: 80
 flushed_dead:
-  description: Messages that this task removed as O(dead_letters).
+  description: Messages that this task removed from archives and from dead-letter queues.
   type: int
-  returned: once the queues are known, also on failure
-  sample: 0
+  returned: once the database is reached, also on failure
+  sample: 40
   version_added: 1.2.0
 flushed_archived:
-  description: Messages that this task removed from archives. A job has one for each attempt.
+  description: The part of RV(flushed_dead) that was in archives. A job has one for each attempt.
   type: int
-  returned: once the queues are known, also on failure
+  returned: once the database is reached, also on failure
   sample: 40
 excluded:
   description:
@@ -106,22 +108,28 @@ excluded:
     - C(on_queue) means archive rows of a job that still has a row on a queue.
     - C(gone) means that something else, such as a worker, took the message after it was selected.
   type: dict
-  returned: once the queues are known, also on failure
+  returned: once the database is reached, also on failure
   sample: {in_flight: 3}
 remaining:
-  description: Messages still to be flushed. It is 0 unless the task failed.
+  description: Messages still to be flushed. Null if the task ended before they were counted.
   type: int
-  returned: once the queues are known, also on failure
+  returned: once the database is reached, also on failure
   sample: 0
+stopped:
+  description: Null if nothing stopped the task, else V(limit) or V(deadline).
+  type: str
+  returned: once the database is reached, also on failure
+  sample: limit
+  version_added: 1.2.0
 backup:
   description: Null if there is no backup, else V(kept), V(restored) or V(discarded).
   type: str
-  returned: once the queues are known, also on failure
+  returned: once the database is reached, also on failure
   sample: kept
 run_id:
   description: The id to give M(outage.recovery.pgmq_restore). Null if none was given and nothing was backed up.
   type: str
-  returned: once the queues are known, also on failure
+  returned: once the database is reached, also on failure
   sample: flush-20261224T031500Z-5f3a9c1e
 """
 

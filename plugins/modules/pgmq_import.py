@@ -11,7 +11,8 @@ author: The outage.recovery maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - outage.recovery.attributes
   - outage.recovery.long_run
-  - outage.recovery.pgmq.audit
+  - outage.recovery.queues.pace
+  - outage.recovery.queues.depth
   - outage.recovery.postgres
 description:
   - Enqueues a file that M(outage.recovery.pgmq_export) wrote, edited or not, in the file's order.
@@ -63,12 +64,6 @@ options:
     type: bool
     default: true
     version_added: 1.2.0
-  backlog_timeout:
-    description: On a queue that is partitioned by C(msg_id), the import waits for workers so that retention drops no
-      unread message. Stop with C(stopped=backlog) when they have made no room for this many seconds.
-    type: float
-    default: 30
-    version_added: 1.2.0
   delay:
     description: Seconds until workers can see an imported message.
     type: float
@@ -86,6 +81,7 @@ options:
     type: int
     default: 2000
 notes:
+  - On a queue that is partitioned by C(msg_id), it waits for workers so that retention drops no unread message.
   - O(limit) counts across all tasks and hosts of the run, and can be raised. O(rate) holds for each task.
 seealso:
   - module: outage.recovery.pgmq_export

@@ -11,8 +11,13 @@ author: The outage.recovery maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - outage.recovery.attributes.info
   - outage.recovery.pgmq
-  - outage.recovery.pgmq.source
+  - outage.recovery.pgmq.selecting
+  - outage.recovery.pgmq.taking
   - outage.recovery.pgmq.plan
+  - outage.recovery.queues
+  - outage.recovery.queues.filters
+  - outage.recovery.queues.plan
+  - outage.recovery.queues.info
   - outage.recovery.postgres
 description:
   - Says what failed and since when, which messages are read again and again, when retention will drop the oldest,
@@ -26,10 +31,10 @@ options:
   group_by:
     description:
       - Fields to count the jobs by. Each is V(status), a path in the payload such as V(kwargs.tenant), or a header
-        such as V(headers.x-pgmq-group).
+        such as V(headers.x-pgmq-group). Left out, they are V(actor_name) and V(status).
+      - O(cause_ids) also takes the ids that the survey shows for these fields.
     type: list
     elements: str
-    default: [actor_name, status]
   samples:
     description: How many jobs to show for each queue, up to 100. Failed ones come first, and the newest of those.
     type: int
@@ -134,6 +139,24 @@ problems:
   returned: success
   version_added: 1.1.0
   sample: [{queue: billing, kind: sequence_behind, detail: "The sequence is at 0, but ids up to 5120 are in use."}]
+backups:
+  description: The ids of the runs whose backup is kept.
+  type: list
+  elements: str
+  returned: success
+  version_added: 1.2.0
+unknown:
+  description: What could not be counted, each as a sentence.
+  type: list
+  elements: str
+  returned: success
+  version_added: 1.2.0
+unseen:
+  description: What was not looked at. On PGMQ that is nothing.
+  type: list
+  elements: str
+  returned: success
+  version_added: 1.2.0
 database:
   description: Which database this is, however it was addressed.
   type: dict
@@ -167,6 +190,8 @@ queues:
   description:
     - Each queue's facts, under its name as PGMQ has it.
     - A job counts for the queue of its latest attempt. If that queue was not asked for, it counts for the one that was.
+    - The messages of O(dead_letters) count as failed jobs of their work queue.
+    - The keys C(held), C(consumers), C(dead), C(examined) and C(oldest_dead) are those of every store of queues.
   type: dict
   returned: success
   contains:
@@ -261,14 +286,20 @@ queues:
     oldest_failed:
       description: When the oldest of C(failed_jobs) was archived, or null.
       type: str
+    expires_at:
+      description: When retention may drop the oldest failure. Null if it never does, or if it goes by C(msg_id).
+      type: str
+      version_added: 1.2.0
     causes:
       description: The 50 commonest causes of C(failed_jobs). A cause is the error at O(error_path) with ids and numbers
-        folded to C(<n>), or null for the jobs that have no error there.
+        folded to C(<n>), or null for the jobs that have no error there. Archived jobs without an error are told
+        apart by their actor. C(id) is for O(cause_ids).
       type: list
       elements: dict
       sample:
-        - {cause: "Order <n> timed out", count: 4980, first: "2026-12-24T03:01:00Z", last: "2026-12-24T03:40:00Z",
-           sample: {queue: billing, msg_id: 31, error: "Order 1207 timed out"}}
+        - {id: f2cb87, cause: "Timeout after <n> s", count: 4980, first: "2026-12-24T03:01:00Z",
+           last: "2026-12-24T03:40:00Z",
+           sample: {queue: billing, msg_id: 31, message_id: a1, actor_name: charge, error: "Timeout after 30 s"}}
       version_added: 1.1.0
     groups:
       description: The 50 largest groups of C(jobs).

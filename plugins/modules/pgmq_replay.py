@@ -12,10 +12,18 @@ extends_documentation_fragment:
   - outage.recovery.attributes
   - outage.recovery.long_run
   - outage.recovery.pgmq
-  - outage.recovery.pgmq.source
+  - outage.recovery.pgmq.selecting
+  - outage.recovery.pgmq.taking
   - outage.recovery.pgmq.plan
-  - outage.recovery.pgmq.run
-  - outage.recovery.pgmq.audit
+  - outage.recovery.pgmq.batches
+  - outage.recovery.queues
+  - outage.recovery.queues.all_queues
+  - outage.recovery.queues.filters
+  - outage.recovery.queues.plan
+  - outage.recovery.queues.pace
+  - outage.recovery.queues.run
+  - outage.recovery.queues.depth
+  - outage.recovery.queues.replay
   - outage.recovery.postgres
 description:
   - Enqueues the latest attempt of each selected job, and removes all of the job's archive rows in the same short
@@ -27,56 +35,24 @@ description:
   - With O(source=queue) it takes live messages. With O(destination) they move there with no reads counted, which
     redrives dead letters or parks messages. Without, they become visible where they are. A message that a worker
     holds is left, and so are the later ones of its FIFO group.
+  - Then it moves the messages of O(dead_letters) to their work queues, and those of any dead-letter queue that has a
+    cause of O(cause_ids).
   - On a partitioned queue it has pg_partman add partitions as needed, or fails with the reason. It never fills a
     default partition, and waits for workers where a retention by C(msg_id) would drop unread messages.
 options:
-  track:
-    description:
-      - Count this replay in the header C(x-recovery), which holds C(replays), C(first_failed_at) and C(run_id).
-      - A consumer that moves a failure to a dead-letter queue must copy the headers, or the count starts again.
-    type: bool
-    default: false
-    version_added: 1.1.0
   receipt:
-    description: Return RV(receipt).
+    description: Return RV(receipt). That takes time, since it notes a fingerprint of each payload.
     type: bool
     default: false
     version_added: 1.1.0
-  reset_retries:
-    description: Set C(options.retries) of a Remoulade message to 0. Otherwise a job that used them up gets none.
-      A message that stays in place keeps its count.
-    type: bool
-    default: true
-  refresh_timestamp:
-    description: Set C(message_timestamp) of a Remoulade message to now, so that C(AgeLimit) does not drop it.
-    type: bool
-    default: false
-  max_queue_depth:
-    description: Never bring the queue above this many messages, and wait for workers to make room.
-    type: int
-  backlog_timeout:
-    description: Stop with C(stopped=backlog) when the queue has stayed at O(max_queue_depth), or as full as its
-      retention allows, for this many seconds.
-    type: float
-    default: 30
-  canary:
-    description:
-      - Replay this many jobs, wait until workers have finished them and their retries, and go on only if all
-        succeeded or were consumed. Otherwise the task fails with C(stopped=canary).
-      - A job has succeeded when its status says so. Where workers write none, it was consumed when it has left the
-        queue, and has not come back to the queue that it was taken from or to C(<queue>_dlq).
-      - With O(run_id) the verdict belongs to the run. Neither a retry nor another host gets past a failed canary
-        until someone passes V(0). One that could not be judged is judged again, on the same jobs.
-    type: int
-  canary_timeout:
-    description: Seconds to wait for the canary, on top of O(delay).
-    type: float
-    default: 300
 notes:
   - A task with no filter is refused if an archive has no statuses, since it cannot tell what failed.
   - With O(run_id), O(limit) and O(rate) count across all tasks and hosts of the run, and can be raised.
   - O(deadline) also interrupts the selection and any wait for a lock, half a second after it has come. If the
-    selection had not ended, nothing is replayed, and RV(found), RV(remaining) and RV(run_replayed) are null.
+    selection had not ended, nothing is replayed, and RV(found) and RV(remaining) are null.
+  - A canary waits for its jobs' retries, and for O(delay) on top of O(canary_timeout).
+  - A message that stays in place keeps its count of retries.
+  - A consumer that moves a failure to a dead-letter queue must copy its headers, or the count of O(track) starts again.
   - Without O(run_id), a second task also replays what has failed again since the first.
   - Remoulade's enqueue middleware, such as tracing, metrics and a Redis state backend, does not run.
 seealso:
@@ -116,15 +92,20 @@ EXAMPLES = r"""
 - name: Send the dead letters of one cause back, mended, unless that has been tried three times
   outage.recovery.pgmq_replay:
     dsn: postgresql://ops@db/app
-    source: queue
-    queues: [jobs_dlq]
-    destination: jobs
+    dead_letters: {jobs_dlq: jobs}
+    only_failures: true
     error_path: error
     error_match: "*unknown region*"
     unwrap: payload
     patch: {region: eu-west-1}
     max_replays: 3
     run_id: incident-4712-region
+
+- name: Replay one cause that the survey has shown, wherever its jobs are
+  outage.recovery.pgmq_replay:
+    dsn: postgresql://ops@db/app
+    all_queues: true
+    cause_ids: [f2cb87]
 
 - name: Park the messages that workers keep failing on
   outage.recovery.pgmq_replay:
@@ -139,12 +120,12 @@ RETURN = r"""
 found:
   description: Jobs that this task selected. It is the sum of RV(replayed), RV(excluded) and RV(remaining).
   type: int
-  returned: once the queues are known, also on failure
+  returned: once the database is reached, also on failure
   sample: 12
 replayed:
   description: Jobs that this task enqueued.
   type: int
-  returned: once the queues are known, also on failure
+  returned: once the database is reached, also on failure
   sample: 10
 excluded:
   description:
@@ -155,43 +136,45 @@ excluded:
     - C(succeeded) and C(may_have_succeeded) are explained at O(include_successes), and C(behind_in_flight) at
       O(keep_order).
     - C(not_wrapped) means that there is nothing at the path O(unwrap).
+    - C(no_origin) means that it is not known which queue a dead letter belongs to.
     - C(already_visible) means that a message which is to stay in place needs no change.
     - C(gone) means that something else, such as another host, took the job after it was selected.
   type: dict
-  returned: once the queues are known, also on failure
+  returned: once the database is reached, also on failure
   sample: {on_queue: 2}
 remaining:
   description: Jobs still to be replayed. Null if O(deadline) came before they were counted.
   type: int
-  returned: once the queues are known, also on failure
+  returned: once the database is reached, also on failure
   sample: 0
 run_replayed:
   description: Jobs that all tasks and hosts of this run have enqueued so far.
   type: int
-  returned: once the queues are known, also on failure
+  returned: once the database is reached, also on failure
   sample: 10
 stopped:
   description: Null if nothing stopped the run, else V(limit), V(deadline), V(canary) or V(backlog).
   type: str
-  returned: once the queues are known, also on failure
+  returned: once the database is reached, also on failure
   sample: limit
 canary:
   description: Null without a canary, else V(pending), V(passed), V(failed) or V(waived).
   type: str
-  returned: once the queues are known, also on failure
+  returned: once the database is reached, also on failure
   sample: passed
 canary_detail:
   description: What the canary's verdict, or the lack of one, rests on. Null if it has not been looked at.
   type: str
-  returned: once the queues are known, also on failure
+  returned: once the database is reached, also on failure
   sample: all 5 canary jobs succeeded
   version_added: 1.1.0
 backup:
   description:
-    - Null, unless the run keeps the originals of O(patch). Then V(kept), V(restored) or V(discarded).
+    - Null, unless the run keeps the originals of O(patch) or O(header_patch).
+      Then V(kept), V(restored) or V(discarded).
     - M(outage.recovery.pgmq_restore) puts them back or discards them.
   type: str
-  returned: once the queues are known, also on failure
+  returned: once the database is reached, also on failure
   sample: kept
   version_added: 1.1.0
 receipt:
@@ -199,12 +182,12 @@ receipt:
     - Which messages this task enqueued, for the role C(recover) to follow. Its content is private, and under 2 MB.
     - Null without O(receipt), or if nothing was enqueued.
   type: dict
-  returned: once the queues are known, also on failure
+  returned: once the database is reached, also on failure
   version_added: 1.1.0
 run_id:
   description: The run's id, or null.
   type: str
-  returned: once the queues are known, also on failure
+  returned: once the database is reached, also on failure
   sample: incident-4711-billing
 """
 

@@ -10,29 +10,25 @@ version_added: 1.0.0
 author: The outage.recovery maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - outage.recovery.attributes
-  - outage.recovery.pgmq.audit
+  - outage.recovery.long_run
+  - outage.recovery.pgmq
+  - outage.recovery.pgmq.batches
+  - outage.recovery.queues.filters
+  - outage.recovery.queues.pace
+  - outage.recovery.queues.depth
+  - outage.recovery.queues.restore
   - outage.recovery.postgres
 description:
   - Puts back the rows that M(outage.recovery.pgmq_flush) removed with a backup, with their ids, times, read counts
     and headers.
-  - Rows move in short transactions that hold whole jobs. It can be killed at any moment and run again.
+  - Rows move in short transactions that hold whole jobs. So the last job can pass O(limit).
+  - The filters select a job if one of its rows passes them. The rest stays in the backup.
   - A row that would run a second time, or that retention would drop, stays in the backup and is counted in
     RV(excluded). Run the task again with the option that includes it, or discard the rest.
   - It also takes the originals that an import or the C(patch) of a replay kept. Their copies were sent, so they go
     back only with O(include_replayed). Those of a patch in place can only be discarded.
   - It ends that flush, so a retried pipeline does not remove the rows again.
 options:
-  run_id:
-    description: The id of the run that made the backup. M(outage.recovery.pgmq_info) lists past runs.
-    type: str
-    required: true
-  state:
-    description: What becomes of the backup.
-    type: str
-    choices:
-      restored: Its rows go back where they were.
-      discarded: Its rows are deleted for good.
-    default: restored
   include_replayed:
     description: Also restore the jobs that have been enqueued again since the backup was made. They can run twice.
     type: bool
@@ -67,15 +63,21 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+found:
+  description: Messages of the backup that the filters select.
+  type: int
+  returned: once the database is reached, also on failure
+  sample: 122
+  version_added: 1.2.0
 restored:
   description: Messages that this task put back.
   type: int
-  returned: once the backup is found, also on failure
+  returned: once the database is reached, also on failure
   sample: 120
 discarded:
   description: Messages that this task deleted from the backup.
   type: int
-  returned: once the backup is found, also on failure
+  returned: once the database is reached, also on failure
   sample: 0
 excluded:
   description:
@@ -83,18 +85,24 @@ excluded:
     - C(replayed), C(in_flight) and C(past_retention) are explained at O(include_replayed), O(include_in_flight) and
       O(allow_expiry).
   type: dict
-  returned: once the backup is found, also on failure
+  returned: once the database is reached, also on failure
   sample: {replayed: 2}
   version_added: 1.2.0
 remaining:
-  description: Other messages that are still in the backup. It is 0 unless the task failed.
+  description: Selected messages that are still to go. Null if the task ended before they were counted.
   type: int
-  returned: once the backup is found, also on failure
+  returned: once the database is reached, also on failure
   sample: 0
+stopped:
+  description: Null if nothing stopped the task, else V(limit), V(deadline) or V(backlog).
+  type: str
+  returned: once the database is reached, also on failure
+  sample: limit
+  version_added: 1.2.0
 run_id:
   description: The id of the run that made the backup.
   type: str
-  returned: once the backup is found, also on failure
+  returned: once the database is reached, also on failure
   sample: incident-4711-digests
 """
 

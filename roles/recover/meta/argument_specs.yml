@@ -45,7 +45,7 @@ argument_specs:
             archive without statuses is then left alone.
           - C(dead_letters) maps dead-letter queues to the queues that their messages are moved back to. A queue with
             a name such as C(<listed queue>_dlq) is counted even if it is not mapped.
-          - C(only_queues) narrows an entry to some of its queues and dead-letter queues. Printed commands use it.
+          - C(only_queues) narrows an entry to some of its queues and dead-letter queues.
           - C(stalled_after), C(reread_threshold) and C(group_by) are those of M(outage.recovery.pgmq_info).
           - C(track) defaults to V(true).
           - C(run_on=controller) connects from the controller, with Ansible's own Python, instead of from the host.
