@@ -48,6 +48,7 @@ PGMQ = QueueDriver(
     replay=PgmqReplay.spec(),
     flush=PgmqFlush.spec(),
     restore=PgmqRestore.spec(),
+    survey_module="survey_pgmq",
     secret_keys=("login_password", *SECRET_KEYWORDS),
     selects_by=("only_failures", "assume_status"),
     filters_by=(
