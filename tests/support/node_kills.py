@@ -103,7 +103,11 @@ def kill_and_resume(cluster, kill):
     set_aside = other.ok("restore", run_id="uncertain")["restored"]
     lost = set(range(JOBS)) - set(found + other.tally("work", "work.XQ"))
     if lost:
-        print(lost, *({name: value for name, value in one.items() if value and name not in _LONG} for one in results), sep="\n")
+        print(
+            lost,
+            *({name: value for name, value in one.items() if value and name not in _LONG} for one in results),
+            sep="\n",
+        )
         print(other.node.api("GET", f"queues/{other.path}?columns=name,messages,messages_ready"), flush=True)
     other.disconnect()
     other.node.api("DELETE", f"vhosts/{other.path}")

@@ -36,6 +36,7 @@ from .upkeep.health import dropped_at, health_warnings, partition_health
 from .upkeep.problems import BLOAT, MISSING_TABLE, find_problems, unchecked_warnings
 
 _REREADS_SHOWN = 5
+_MANY_QUEUES = 20
 _SHOWN_COUNTS = ("jobs", "on_queue", "without_status", "before_statuses", "unknown_outcome")
 
 
@@ -51,6 +52,7 @@ class _Rows(NamedTuple):
     stalled: int
     archived_total: int
     archived: int
+    lacks_statuses: bool  # Whether an archived message has no `status` header.
     remoulade: bool
     has_statuses: bool
 
@@ -140,9 +142,17 @@ class _CensusTaker:
         self._identify(behind)
         scope = scope.searched_once(database)
         rows = self._count_rows(scope, [*scope.queues, *(one.queues[0] for one in dead_letters)])
-        scope = replace(scope, statuses_since=scope.find_statuses_since(database))
+        holding = {one.queues[0] for one in dead_letters}
         for queue in scope.queues:
-            self._add_queue(queue, rows[queue], any(queue in one.queues for one in dead_letters))
+            self._add_queue(queue, rows[queue], queue in holding)
+        if scope.source == ARCHIVE:  # A queue without rows has no jobs, and no attempts of others' jobs.
+            idle = {queue for queue, found in rows.items() if not (found.active or found.archived_total)}
+            queues, related = ([one for one in some if one not in idle] for some in (scope.queues, scope.related))
+            if set(queues) == set(related):  # Then each job counts for the queue of the attempt that passes.
+                queues = [one for one in queues if rows[one].archived or rows[one].lacks_statuses]
+            scope = replace(scope, queues=queues, related=related)
+        if any(found.lacks_statuses for found in rows.values()) or not rows.keys() >= set(scope.related):
+            scope = replace(scope, statuses_since=scope.find_statuses_since(database))
         for queue, found in summarise_jobs(database, scope, self._options, self._look).items():
             self._add(queue, found, scope)
         for one in dead_letters:
@@ -200,20 +210,20 @@ class _CensusTaker:
     def _count_rows(self, scope: Scope, queues: list[Queue]) -> dict[Queue, _Rows]:
         long_ago = "statement_timestamp() - make_interval(secs => %(patience)s::float8)"  # Null without a limit.
         poisoned = f"read_ct >= %(reads)s AND enqueued_at < {long_ago}"
-        # A survey has no use for the number of archive rows that pass the filters.
-        judges = scope.source == ARCHIVE and not self._look.by_default
+        # A survey does not show how many archive rows pass the filters, so it counts them only where that saves time.
+        judges = scope.source == ARCHIVE and (not self._look.by_default or len(queues) > _MANY_QUEUES)
 
         def statement(queue: Queue) -> str:
-            scans = [
-                f"SELECT {scope.matches(one) if judges else 'false'} AS ok FROM {one.sql}" for one in queue.archives
-            ]
+            passes = [scope.matches(table) if judges else scope.source == ARCHIVE for table in queue.archives]
+            scans = [f"SELECT {test}, {table.headers} FROM {table.sql}" for test, table in zip(passes, queue.archives)]
             return f"""SELECT live.*, archive.*, {traits(queue)} FROM (
                 SELECT count(*), count(*) FILTER (WHERE {IN_FLIGHT}),
                     count(*) FILTER (WHERE vt <= statement_timestamp()), min(enqueued_at),
                     count(*) FILTER (WHERE read_ct >= %(reads)s), count(*) FILTER (WHERE {poisoned}),
                     count(*) FILTER (WHERE vt < {long_ago} AND NOT ({poisoned}))
                 FROM {queue.live.sql}) live,
-                (SELECT count(*), count(*) FILTER (WHERE ok) FROM ({" UNION ALL ".join(scans)}) archived) archive"""
+                (SELECT count(*), count(*) FILTER (WHERE ok), bool_or(headers ->> 'status' IS NULL)
+                    FROM ({" UNION ALL ".join(scans)}) archived (ok, headers)) archive"""
 
         own = {
             "reads": self._options.reread_threshold,
@@ -239,7 +249,7 @@ class _CensusTaker:
         health = {table: partition_health(database, table) for table in (queue.live, queue.archive)}
         census.warnings += [text for table, found in health.items() for text in health_warnings(table, found)]
         count.own = {
-            **rows._asdict(),
+            **{name: value for name, value in rows._asdict().items() if name != "lacks_statuses"},
             "kind": "partitioned" if queue.live.partitioned_by else "unlogged" if queue.live.unlogged else "plain",
             "delayed": delayed,
             "held": rows.in_flight,

@@ -180,5 +180,5 @@ def test_an_incident_through_ansible_with_module_defaults(db, billing):
     results = run_tasks(*({**task, **defaults} for task in tasks))
     assert [each["changed"] for each in results] == [True, True, False, True, True, False, False]
     assert [each["failed"] for each in results] == [False] * 6 + [True]
-    assert results[0]["diff"]["after"] == {"jobs_to_replay": 0, "replayed": 3}
+    assert results[0]["diff"]["after"] == "jobs_to_replay: 0\n"
     assert results[5]["queues"]["billing"]["active"] == 3

@@ -85,6 +85,14 @@ def test_a_search_is_plain_text_and_judges_the_latest_attempt(billing, survey, r
     assert replay(search="the boss", only_failures=True)["replayed"] == 1 and billing.queued() == ["stuck"]
 
 
+def test_a_search_finds_a_latest_attempt_on_a_queue_that_was_not_asked_for(db, billing, replay):
+    urgent = Queue(db, "urgent")
+    urgent.attempt(job("other", "urgent"), "Success")
+    billing.attempt(job("moved"))
+    urgent.attempt(job("moved", "urgent", retries=1), "Failure", {"error": "No such user"})
+    assert replay(search="such user")["replayed"] == 1 and urgent.queued() == ["moved"]
+
+
 def test_a_search_with_very_many_hits(billing, info):
     billing.fail_many(10_001)
     assert info(search="JOB-")["failed_jobs"] == 10_001

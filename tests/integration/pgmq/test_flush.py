@@ -55,7 +55,7 @@ def test_check_mode_then_apply_then_repeat(db, stocked, flush, options, expected
         ({"target": None}, "target"),
         ({"archived_before": "1h"}, "target: dead-only"),
         ({"actor_names": None}, "failed lookup"),
-        ({"max_count": 4}, "select 5 messages"),
+        ({"max_count": 4}, "5 are selected"),
     ],
 )
 def test_bad_input_changes_nothing(stocked, flush, options, words):
@@ -191,17 +191,18 @@ def test_restore_leaves_the_whole_of_a_job_that_a_worker_held(db, billing, flush
 
 def test_dead_letters_go_with_the_archives_failures(db, billing, flush, restore):
     dead, other = Queue(db, "graveyard"), Queue(db, "other_dlq")
+    Queue(db, "other")
     billing.attempt(job("fine"), "Success")
     billing.attempt(job("both"))
     for queue in (dead, other):
         queue.send(job("both") if queue is dead else {"n": 1})
     before = billing.dump(), dead.dump()
-    options = {"target": "dead-only", "dead_letters": {"Graveyard": "billing", "other_dlq": "other_dlq"}}
+    options = {"target": "dead-only", "dead_letters": {"Graveyard": "billing", "other_dlq": "other"}}
     assert flush(**options, status=["Success"], check=True)["flushed_dead"] == 0
     assert flush(**options, archived_before="1h", check=True)["found"] == 0
     for more in ({"check": True}, {"backup": True, "run_id": "f1"}):
         result = flush(**options, status=["Failure"], **more)
-        assert (result["found"], result["flushed_dead"], result["flushed_archived"]) == (2, 1, 1)
+        assert (result["found"], result["flushed_dead"], result["flushed_archived"]) == (2, 2, 1)
     assert (billing.archived(), dead.depth(), other.depth()) == (["fine"], 0, 1)
     assert restore(run_id="f1")["restored"] == 2 and (billing.dump(), dead.dump()) == before
 

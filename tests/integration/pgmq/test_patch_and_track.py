@@ -29,8 +29,8 @@ def test_a_patch_shows_in_the_diff_and_its_originals_are_kept(db, billing, repla
     before = dlq.dump()
     options = {"source": "queue", "queues": ["dead"], "destination": "billing", "unwrap": "payload", "run_id": "r1"}
     diff = replay(**options, patch={"region": "eu"}, check=True, diff=True)["diff"]
-    assert diff["before"]["samples"] == {"dead/1": {"payload": {"region": "x", "n": 1}}}
-    assert diff["after"]["samples"] == {"dead/1": {"region": "eu", "n": 1}} and dlq.dump() == before
+    assert diff["before"] == 'jobs_to_replay: 1\ndead/1: {"payload": {"n": 1, "region": "x"}}\n'
+    assert diff["after"] == 'jobs_to_replay: 0\ndead/1: {"n": 1, "region": "eu"}\n' and dlq.dump() == before
     assert replay(**options, patch={"region": "eu"})["backup"] == "kept"
     assert billing.column("message") == [{"region": "eu", "n": 1}]
     assert (restore(run_id="r1")["excluded"], dlq.depth()) == ({"replayed": 1}, 0)

@@ -171,7 +171,7 @@ def test_mistakes_are_named(billing, dlq, replay):
         ({"source": "queue", "unwrap": "payload"}, "needs a `destination`"),
     ]:
         assert words in replay(**options)["msg"]
-    assert "`source: queue`" in replay(queues=["billing_dlq"])["warnings"][0]
+    assert "`dead_letters: {billing_dlq: " in replay(queues=["billing_dlq"])["warnings"][0]
 
 
 def test_messages_without_a_group_are_one_fifo_group(db, billing, dlq, replay, info):

@@ -55,7 +55,7 @@ def test_the_same_id_for_other_work_is_an_error(billing, replay, flush):
     billing.fail_many(3)
     replay(run_id="r1", status=["Failure", "Skipped"], limit=1)
     assert "other values for actor_names, status" in replay(run_id="r1", actor_names=["charge"])["msg"]
-    assert "started as a replay" in flush(run_id="r1", status=["Failure", "Skipped"])["msg"]
+    assert "as a replay" in flush(run_id="r1", status=["Failure", "Skipped"])["msg"]
     assert "max_count (2)" in replay(run_id="r1", status=["Skipped", "Failure"], max_count=2)["msg"]
     assert billing.depth() == 1
 
@@ -163,7 +163,7 @@ def test_a_failed_canary_binds_the_run_until_it_is_waived(billing, replay, start
     results += [replay(run_id="r1"), replay(run_id="r1", canary=3), replay(run_id="r1", check=True)]
     for result in results:
         assert result["failed"] and (result["stopped"], result["remaining"]) == ("canary", 3)
-        assert "1 of 2 canary jobs failed again ('job-2: Failure')" in result["msg"] and "canary: 0" in result["msg"]
+        assert "1 of 2 canary jobs did not succeed ('job-2: Failure')" in result["msg"] and "canary: 0" in result["msg"]
     assert billing.depth() == 0
     assert progress(replay(run_id="r1", canary=0)) == (3, 0, None)
     assert billing.queued() == ["job-3", "job-4", "job-5"]
@@ -174,7 +174,7 @@ def test_a_canary_that_cannot_be_judged_stops_and_is_judged_again(billing, repla
     for n in range(3):
         billing.attempt({"not remoulade": n})
     first = replay(canary=1, canary_timeout=0, run_id="r1")
-    assert first["failed"] and progress(first) == (1, 2, "canary") and "no worker has read" in first["msg"]
+    assert first["failed"] and progress(first) == (1, 2, "canary") and "still on a queue" in first["msg"]
     billing.work(status)
     second = replay(run_id="r1")
     assert progress(second) == ((2, 0, None) if passes else (0, 2, "canary"))

@@ -95,7 +95,7 @@ def test_the_commands_for_journals_and_hosts(fleet, receiver, hookd):
     assert not run_module("hookd_info", state_dir=hookd.state)["routes"]["notify"]["held"]
 
 
-@pytest.mark.pastes("repair", "unknown_outcome")
+@pytest.mark.pastes("repair")
 def test_the_commands_for_a_database(fleet, billing, bystanders):
     for number in range(3):
         error = f"KeyError: order {number}" if number else "TimeoutError"
@@ -111,14 +111,16 @@ def test_the_commands_for_a_database(fleet, billing, bystanders):
     assert billing.database.value("SELECT count(*) FROM pgmq.meta WHERE queue_name = 'billing'") == 1
     fleet.paste(commands(gate, "replay_cause")[0])
     assert billing.work() == ["failed-1", "failed-2"]
-    fleet.paste(*commands(gate, "unknown_outcome"))
+    (cautious,) = [one for one in gate.report["causes"] if one["cause"] == "archived with no status"]
+    assert "If the workers' log says that these jobs did not run" in json.dumps(gate.report)
+    fleet.paste(*cautious["replays"][0]["commands"])
     assert billing.work() == ["unknown-actor"]
     assert bystanders() == before
 
 
 def test_one_line_without_an_inventory_leads_to_commands_that_work(fleet, billing):
     orders, dead = Queue(billing.database, "orders"), Queue(billing.database, "orders_dlq")
-    dead.send({"order": 1})
+    dead.send({"payload": {"order": 1}, "error": "boom"})
     billing.fail_many(2)
     dsn = f"postgresql://postgres:SECRET@127.0.0.1:{billing.database.cluster.port}/{billing.database.name}"
     line = "ansible-playbook -i localhost, outage.recovery.survey -e recovery_dsn="
@@ -132,7 +134,7 @@ def test_one_line_without_an_inventory_leads_to_commands_that_work(fleet, billin
     assert "RECOVERY_DSN: export it" in fleet.paste(*commands(narrowed, "dead_letters"), status=2).output
     fleet.env["RECOVERY_DSN"] = dsn
     fleet.paste(*commands(narrowed, "dead_letters"))
-    assert (orders.depth(), dead.depth(), billing.depth()) == (1, 0, 0)
+    assert (orders.column("message"), dead.depth(), billing.depth()) == ([{"order": 1}], 0, 0)
 
 
 def test_a_dsn_alone_gives_a_command_for_each_cause_of_the_dead_letters_that_it_finds(fleet, billing):

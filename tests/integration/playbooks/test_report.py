@@ -162,7 +162,8 @@ def test_a_cause_never_widens_the_entrys_own_filter(billing):
         billing.attempt(job(error), headers={"error": error})
     entry = {"dsn": billing.database.dsn, "queues": ["billing"], "status": ["Failure"], "error_match": "*503"}
     (reading,) = read_entry("database", entry)
-    assert [detail.selects for detail in reading.details.values()] == [None, None]
+    selects = reading.details["failed with: HTTP <n>"].selects
+    assert run_forked("pgmq_replay", **entry, **selects)["replayed"] == 1 and billing.queued() == ["HTTP 503"]
 
 
 def test_the_times_of_a_ledger_and_of_a_route(fleet, hookd):

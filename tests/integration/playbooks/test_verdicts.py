@@ -181,7 +181,7 @@ def test_an_entry_finds_out_which_queues_are_plain(fleet, billing):
     fleet.add("web1", databases=[entry])
     unmapped = fleet.run("survey")
     assert counts(unmapped) == [5, 2]
-    assert "`dead_letters: {orders_dlq: orders}`" in unmapped.output
+    assert "recovery_dead_letters=orders_dlq" in unmapped.output
 
     fleet.add("web1", databases=[{**entry, "include_successes": True}])
     everything = fleet.run("survey")

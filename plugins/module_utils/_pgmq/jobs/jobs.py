@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from ..._postgres.connection import Database
 from ..server.queues import Queue, Table
@@ -12,12 +12,23 @@ from .scope import Scope
 LATEST_FIRST = "enqueued_at DESC, retries DESC NULLS LAST, archived_at DESC, msg_id DESC"
 IN_FLIGHT = "(vt > statement_timestamp() AND read_ct > 0)"
 
+_LONGEST_UNION = 40
+
 Columns = Callable[[Queue], Mapping[str, str]]
 
 
 def key_of(job: str) -> str:
     """A short stand-in for a job's id. Should two ever collide, a job is left out, never sent twice."""
     return f"hashtextextended({job}, 0)"
+
+
+def union(scans: Iterable[str]) -> str:
+    """The time to plan a union grows with the square of its length, so a long one is planned in parts."""
+    scans = list(scans)
+    if len(scans) <= _LONGEST_UNION:
+        return " UNION ALL ".join(scans)
+    parts = (scans[start : start + _LONGEST_UNION] for start in range(0, len(scans), _LONGEST_UNION))
+    return " UNION ALL ".join(f"({' UNION ALL '.join(part)} OFFSET 0)" for part in parts)
 
 
 def rows_of(scope: Scope, table: Table) -> str:
@@ -53,7 +64,7 @@ def jobs_sql(scope: Scope, columns: Columns, leaving: Mapping[Queue, str] | None
     carried = ", ".join(["key", "queue", "msg_id", "archived_at", "status", *columns(scope.queues[0])])
     listing = listing or "NULL::text"
     key = key_of(JOB) if scope.per_job else "NULL::bigint"
-    matching = " UNION ALL ".join(
+    matching = union(
         f"{_scan(scope, queue, {'key': key, **columns(queue)})} WHERE {scope.matches(scope.table(queue))}"
         for queue in scope.sources
     )
@@ -102,14 +113,14 @@ def _repeated(scope: Scope, leaving: Mapping[Queue, str]) -> str:
     ]
     # When most keys are unique, sorting them in parallel is faster than the hash table that the planner would choose.
     return f"""
-        SELECT key, bool_or(live) AS on_queue FROM ({" UNION ALL ".join(scans)} ORDER BY key) seen
+        SELECT key, bool_or(live) AS on_queue FROM ({union(scans)} ORDER BY key) seen
         GROUP BY key HAVING count(key) > 1"""
 
 
 def _attempts(scope: Scope, columns: Columns) -> str:
     """Every archive row. A job's other attempts can be of any age, so no filter can prune partitions here."""
     sources = set(scope.sources)
-    return " UNION ALL ".join(
+    return union(
         _scan(
             scope,
             queue,

@@ -94,7 +94,7 @@ class Scope:
         if "search" not in self.filters or not self.queues:
             return self
         search = {"search": self.filters["search"]}
-        tables = map(self.table, self.sources)
+        tables = map(self.table, self.searched)  # A job's latest attempt can be in any of them.
         scans = [f"SELECT msg_id, {ID} FROM {one.sql} WHERE {filters.condition(search, one)}" for one in tables]
         database.execute("SET LOCAL parallel_tuple_cost = 0")
         statement = f"WITH hit AS MATERIALIZED ({' UNION ALL '.join(scans)}) SELECT * FROM hit LIMIT {_MOST_HITS}"
@@ -157,8 +157,7 @@ class Scope:
             AND {JOB} IS NOT NULL, false)"""
 
     def find_statuses_since(self, database: Database) -> dict[str, str]:
-        queues = self.related if self.source == ARCHIVE else []
-        return {queue.name: since.isoformat() for queue in queues if (since := statuses_since(database, queue))}
+        return statuses_since(database, self.related if self.source == ARCHIVE else [])
 
     def passes_over_unknown_outcomes(self, database: Database) -> bool:
         """Whether there are rows of unknown outcome that the status filter does not ask for."""

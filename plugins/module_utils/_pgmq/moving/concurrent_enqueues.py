@@ -103,10 +103,10 @@ class ConcurrentEnqueues:
         parameters: dict[str, object] = {"ours": list(self._ours), "archived_since": self._archived_since}
         for number, watch in self._watches.items():
             parameters.update({f"id_{number}": watch.floor.msg_id, f"time_{number}": watch.floor.time})
-        statement = " UNION ALL ".join(watch.scan() for watch in self._watches.values())
+        scans = [watch.scan() for watch in self._watches.values()]
         # A queue that has just grown has no statistics to show how few rows are new.
         self._database.execute("SET LOCAL enable_seqscan = off; SET LOCAL max_parallel_workers_per_gather = 0")
-        for number, seen, highest, keys in self._database.rows(statement, parameters):
+        for number, seen, highest, keys in self._database.row_of_each(scans, parameters):
             watch = self._watches[number]
             relation = str(watch.queue.live.oid if watch.queue.live.has_id_index else 0)
             watch.advance(now, {transaction for locked, transaction in locks if locked == relation}, seen, highest)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import datetime
 
 from ..._common.times import parse_stamp
 from ..._postgres.connection import Database
@@ -47,25 +46,29 @@ def has_statuses(database: Database, tables: Iterable[Table]) -> bool:
     return bool(database.value(f"SELECT {_statuses(tables)}"))
 
 
-def statuses_since(database: Database, queue: Queue) -> datetime | None:
-    """When the queue's workers began to write statuses, or None if there is no sign that they do.
+def statuses_since(database: Database, queues: Iterable[Queue]) -> dict[str, str]:
+    """When each queue's workers began to write statuses, for those with a sign that they do.
 
     A job counts from when it was taken up, a few minutes before its end at most. A replay removes the oldest
     failures, so what a tracked job remembers of them counts too, also while it waits on the queue.
     """
-    times, memories = [], []
-    for table in queue.archives:
-        earliest, remembered = database.row(
-            f"""SELECT min(greatest(enqueued_at, archived_at - interval '5 minutes')),
-                min({first_failed_at(table.headers)})
-            FROM {table.sql} WHERE {table.headers} ->> 'status' IS NOT NULL"""
-        )
-        times += [earliest] if earliest else []
-        memories.append(remembered)
-    if times:
-        waiting = f"SELECT min({first_failed_at(queue.live.headers)}) FROM {queue.live.sql} WHERE {JOB} IS NOT NULL"
-        memories.append(database.value(waiting))
-    for remembered in filter(None, memories):
-        with suppress(ValueError):  # Anyone can write a header.
-            times.append(parse_stamp(remembered))
-    return min(times, default=None)
+    queues, found = list(queues), {}
+    for queue, (earliest, *memories) in zip(queues, database.row_of_each(list(map(_first_statuses, queues)))):
+        times = [earliest]
+        for remembered in filter(None, memories):
+            with suppress(ValueError):  # Anyone can write a header.
+                times.append(parse_stamp(remembered))
+        if earliest:
+            found[queue.name] = min(times).isoformat()
+    return found
+
+
+def _first_statuses(queue: Queue) -> str:
+    rows = " UNION ALL ".join(
+        f"""SELECT enqueued_at, archived_at, {table.headers} AS headers FROM {table.sql}
+        WHERE {table.headers} ->> 'status' IS NOT NULL"""
+        for table in queue.archives
+    )
+    return f"""SELECT min(greatest(enqueued_at, archived_at - interval '5 minutes')), min({first_failed_at("headers")}),
+        (SELECT min({first_failed_at(queue.live.headers)}) FROM {queue.live.sql} WHERE {JOB} IS NOT NULL)
+        FROM ({rows}) archived"""

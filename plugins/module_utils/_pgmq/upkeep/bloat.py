@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from ..._common.text import printable
 from ..._postgres.connection import Database
 from ..server.queues import Table
@@ -11,12 +13,14 @@ _DEAD_FOR_EACH_LIVE = 4
 _LEAST_PAGES = 1000
 
 _PARTS = "SELECT %(oid)s::oid UNION SELECT relid::oid FROM pg_partition_tree(%(oid)s::oid)"
-_STATISTICS = f"""
-SELECT coalesce(sum(pg_stat_get_live_tuples(oid)), 0)::bigint, coalesce(sum(pg_stat_get_dead_tuples(oid)), 0)::bigint,
+_STATISTICS = """
+SELECT coalesce(pg_partition_root(oid)::oid, oid)::bigint,
+    sum(pg_stat_get_live_tuples(oid))::bigint, sum(pg_stat_get_dead_tuples(oid))::bigint,
     coalesce(sum(pg_relation_size(oid) / current_setting('block_size')::int) FILTER (
         WHERE pg_stat_get_vacuum_count(oid) + pg_stat_get_autovacuum_count(oid) = 0 AND NOT pg_is_in_recovery()
     ), 0)::bigint
-FROM pg_class WHERE relkind = 'r' AND oid IN ({_PARTS})"""
+FROM pg_class WHERE relkind = 'r' AND coalesce(pg_partition_root(oid)::oid, oid) = ANY(%(oids)s::oid[]) GROUP BY 1"""
+
 _OLDEST_HOLDER = """
 SELECT holder FROM (
     SELECT 'the transaction of process ' || pid, greatest(age(backend_xmin), age(backend_xid)) FROM pg_stat_activity
@@ -29,9 +33,13 @@ SELECT holder FROM (
 ) holders (holder, age) WHERE age > 0 ORDER BY age DESC LIMIT 1"""
 
 
-def describe_bloat(database: Database, table: Table) -> str | None:
-    """Inside a transaction. None if there is none."""
-    live, dead, unvacuumed_pages = database.row(_STATISTICS, {"oid": table.oid})
+def describe_bloat(database: Database, tables: Sequence[Table]) -> list[str | None]:
+    """Inside a transaction. None for a table that has none."""
+    found = {oid: counts for oid, *counts in database.rows(_STATISTICS, {"oids": [table.oid for table in tables]})}
+    return [_described(database, table, *found.get(table.oid, (0, 0, 0))) for table in tables]
+
+
+def _described(database: Database, table: Table, live: int, dead: int, unvacuumed_pages: int) -> str | None:
     if dead >= max(_LEAST_DEAD, live * _DEAD_FOR_EACH_LIVE):
         return f"{table} has about {dead} dead tuples beside {live} messages, which slows every read."
     # A crash or a failover erases the statistics, also for autovacuum. A page has room for at least four messages.

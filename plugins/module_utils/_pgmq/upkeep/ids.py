@@ -6,6 +6,7 @@ an archived id cannot be archived, so its worker fails after the work is done, a
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -22,12 +23,14 @@ _SAFE_JUMP = 1_000_000
 
 # A backup that is older than the queue is of an earlier queue with the same name.
 _HIGHEST_IN_BACKUPS = """
-SELECT max(msg_id) FROM outage_recovery.backups JOIN outage_recovery.runs USING (run_id)
-WHERE lower(queue) = lower(%(queue)s) AND cutoff >= coalesce(%(created)s::timestamptz, '-infinity')"""
+SELECT name, max(msg_id) FROM outage_recovery.backups JOIN outage_recovery.runs USING (run_id)
+    JOIN unnest(%(names)s::text[], %(created)s::timestamptz[]) asked (name, created) ON lower(queue) = lower(name)
+WHERE cutoff >= coalesce(created, '-infinity') GROUP BY name"""
 
 
 class Ids(NamedTuple):
     highest: int  # On the queue, in its archive or in a backup. 0 if there is none.
+    lowest_waiting: int | None
     last: int | None  # That the sequence has handed out. None if this role may not read it.
 
     @property
@@ -39,21 +42,29 @@ class _Drawn(Exception):
     """Rolls back the message that was inserted to learn its id."""
 
 
-def read_ids(database: Database, queue: Queue) -> Ids:
-    """Inside a transaction. The sequence is read last, so that a busy queue never looks behind."""
-    highest = [f"(SELECT max(msg_id) FROM {table.sql})" for table in (queue.live, *queue.archives)]
+def read_ids(database: Database, queues: Sequence[Queue]) -> list[Ids]:
+    """Inside a transaction. A sequence is read after the rows, so that a busy queue never looks behind."""
+    kept: dict[str, int] = {}
     if may_read(database, "runs", "backups"):
-        highest.append(f"({_HIGHEST_IN_BACKUPS})")
-    in_use = database.value(
-        f"SELECT greatest(0, {', '.join(highest)})", {"queue": queue.name, "created": queue.created_at}
-    )
-    readable = may_use_sequence(database, queue, "SELECT")
-    return Ids(in_use, database.value(f"SELECT {queue.live.last_id}") if readable else None)
+        asked = {"names": [queue.name for queue in queues], "created": [queue.created_at for queue in queues]}
+        kept = dict(database.rows(_HIGHEST_IN_BACKUPS, asked))
+    statements = []
+    for queue, readable in zip(queues, may_use_sequences(database, queues, "SELECT")):
+        highest = ", ".join(f"(SELECT max(msg_id) FROM {table.sql})" for table in (queue.live, *queue.archives))
+        last = queue.live.last_id if readable else "NULL::bigint"
+        lowest = f"(SELECT min(msg_id) FROM {queue.live.sql})"
+        statements.append(f"SELECT greatest({kept.get(queue.name, 0)}, {highest}), {lowest}, {last}")
+    return [Ids(*row) for row in database.row_of_each(statements)]
+
+
+def may_use_sequences(database: Database, queues: Sequence[Queue], right: str) -> list[bool]:
+    statement = "SELECT has_sequence_privilege(name, %(right)s::text) FROM unnest(%(names)s::text[]) name"
+    rows = database.rows(statement, {"names": [queue.live.sequence for queue in queues], "right": right})
+    return [bool(allowed) for (allowed,) in rows]
 
 
 def may_use_sequence(database: Database, queue: Queue, right: str) -> bool:
-    statement = "SELECT has_sequence_privilege(%(sequence)s::text, %(right)s::text)"
-    return bool(database.value(statement, {"sequence": queue.live.sequence, "right": right}))
+    return may_use_sequences(database, [queue], right)[0]
 
 
 def count_reused(database: Database, queue: Queue) -> int:
@@ -66,9 +77,9 @@ def count_reused(database: Database, queue: Queue) -> int:
 def require_unused_ids(database: Database, queue: Queue, check_mode: bool) -> None:
     """Outside a transaction, before anything is put on `queue`."""
     with database.transaction():
-        ids = read_ids(database, queue)
+        (ids,) = read_ids(database, [queue])
     if ids.last is None and ids.highest and not check_mode:
-        ids = Ids(ids.highest, _draw_id(database, queue) - 1)
+        ids = ids._replace(last=_draw_id(database, queue) - 1)
     if ids.behind:
         raise RecoveryError(
             f"{database.where}: the sequence of queue {queue.name!r} is behind. Ids up to {ids.highest} are in use, "
@@ -80,7 +91,7 @@ def require_unused_ids(database: Database, queue: Queue, check_mode: bool) -> No
 def move_sequence(database: Database, queue: Queue) -> None:
     """Outside a transaction. It takes no lock that producers wait for, and never moves the sequence back."""
     with database.transaction():
-        highest = read_ids(database, queue).highest
+        highest = read_ids(database, [queue])[0].highest
     parameters = {"sequence": queue.live.sequence, "highest": highest}
     gap = f"%(highest)s::bigint - {queue.live.last_id}"
     with exclusive_transaction(database):

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TypedDict
 
 from ..._common.text import some
 from ..._postgres.connection import Database
 from ..server.queues import Catalog, Queue
 from .bloat import describe_bloat
-from .ids import count_reused, may_use_sequence, read_ids
+from .ids import Ids, count_reused, may_use_sequences, read_ids
 from .partitions import Partitions
 
 UNLISTED, SEQUENCE_BEHIND, DEFAULT_PARTITION, BLOAT = "unlisted", "sequence_behind", "default_partition", "bloat"
 MISSING_TABLE = "missing_table"
+# In the order of their repair: partitions are made for the ids to come, and moving rows leaves dead tuples.
+KINDS = (UNLISTED, SEQUENCE_BEHIND, DEFAULT_PARTITION, BLOAT)
 
 
 class Problem(TypedDict):
@@ -27,21 +29,24 @@ def find_problems(database: Database, catalog: Catalog, queues: Sequence[Queue])
     problems = [
         Problem(queue=name, kind=MISSING_TABLE, detail=catalog.explain_missing(name)) for name in catalog.incomplete
     ]
+    details = {
+        UNLISTED: {queue: _unlisted(queue) for queue in catalog.queues},
+        SEQUENCE_BEHIND: {
+            one: _sequence_behind(database, one, ids) for one, ids in zip(queues, read_ids(database, queues))
+        },
+        DEFAULT_PARTITION: {queue: _default_partition(database, queue) for queue in queues},
+        BLOAT: dict(zip(queues, describe_bloat(database, [queue.live for queue in queues]))),
+    }
     for queue in catalog.queues:
-        for kind in KINDS if queue in queues else [UNLISTED]:
-            if problem := find_problem(database, queue, kind):
-                problems.append(problem)
+        found = ((kind, details[kind].get(queue)) for kind in KINDS)
+        problems += [Problem(queue=queue.name, kind=kind, detail=detail) for kind, detail in found if detail]
     return problems
-
-
-def find_problem(database: Database, queue: Queue, kind: str) -> Problem | None:
-    detail = _FINDERS[kind](database, queue)
-    return Problem(queue=queue.name, kind=kind, detail=detail) if detail else None
 
 
 def unchecked_warnings(database: Database, queues: Sequence[Queue]) -> list[str]:
     """Says what `find_problems` could not look at."""
-    names = [each.name for each in queues if each.live.sequence and not may_use_sequence(database, each, "SELECT")]
+    readable = may_use_sequences(database, queues, "SELECT")
+    names = [queue.name for queue, allowed in zip(queues, readable) if queue.live.sequence and not allowed]
     if not names:
         return []
     return [
@@ -50,7 +55,7 @@ def unchecked_warnings(database: Database, queues: Sequence[Queue]) -> list[str]
     ]
 
 
-def _unlisted(database: Database, queue: Queue) -> str | None:
+def _unlisted(queue: Queue) -> str | None:
     if queue.listed:
         return None
     return (
@@ -59,8 +64,8 @@ def _unlisted(database: Database, queue: Queue) -> str | None:
     )
 
 
-def _sequence_behind(database: Database, queue: Queue) -> str | None:
-    ids, reused = read_ids(database, queue), count_reused(database, queue)
+def _sequence_behind(database: Database, queue: Queue, ids: Ids) -> str | None:
+    reused = 0 if ids.lowest_waiting is None else count_reused(database, queue)
     details = []
     if ids.behind:
         details.append(f"The sequence is at {ids.last}, but ids up to {ids.highest} are in use.")
@@ -76,17 +81,3 @@ def _default_partition(database: Database, queue: Queue) -> str | None:
         if table.partitioned_by and (rows := Partitions(database, table).default_rows())
     ]
     return f"pg_partman's maintenance fails while {' and '.join(spilled)}." if spilled else None
-
-
-def _bloat(database: Database, queue: Queue) -> str | None:
-    return describe_bloat(database, queue.live)
-
-
-# In the order of their repair: partitions are made for the ids to come, and moving rows leaves dead tuples.
-_FINDERS: dict[str, Callable[[Database, Queue], str | None]] = {
-    UNLISTED: _unlisted,
-    SEQUENCE_BEHIND: _sequence_behind,
-    DEFAULT_PARTITION: _default_partition,
-    BLOAT: _bloat,
-}
-KINDS = tuple(_FINDERS)

@@ -21,7 +21,6 @@ from .problems import (
     SEQUENCE_BEHIND,
     UNLISTED,
     Problem,
-    find_problem,
     find_problems,
     unchecked_warnings,
 )
@@ -177,7 +176,7 @@ class _Repair:
         # Before PostgreSQL 15, the statistics lag behind a VACUUM by half a second or more.
         for dummy in range(15):
             with self._database.transaction():
-                if not find_problem(self._database, queue, BLOAT):
+                if not bloat.describe_bloat(self._database, [queue.live])[0]:
                     return
                 holder = bloat.oldest_holder(self._database, 0)
             time.sleep(0.2)
