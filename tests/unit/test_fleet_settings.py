@@ -197,7 +197,7 @@ def test_jobs_that_cannot_be_followed_are_not_done(playbook):
         raise RecoveryError("The connection was lost.")
 
     recover = playbook({"recovery_databases": [ENTRY]})
-    store = QueueStore("database", "app", 0, QueuesReading(backlog=2), after=QueuesReading(), receipts=["receipt"])
+    store = QueueStore("database", "app", 0, QueuesReading(backlog=2), after=QueuesReading(), receipt={"run": 1})
     store.done.delivered, recover.step.state.stores, recover.step.modules.call = 2, [store], lose_connection
     waits.follow_up(recover)
     report = judged(recover, store)

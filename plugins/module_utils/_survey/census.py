@@ -9,7 +9,6 @@ from typing import TypeVar
 from .._common.errors import RecoveryError
 from .._queues.census import Census, Look, QueueCount
 from .._queues.jobs.job import stamp
-from .._queues.jobs.labels import cause_id
 from .._queues.operations import Connect, connected
 from .._queues.options import InfoOptions
 from .entries import SHOW_PAYLOADS, Entry, items_wanted, validated
@@ -88,8 +87,11 @@ def _queue(found: QueueCount) -> QueueReading:
 
     for label, series in summary.by_label.items():
         sample = None if series.body is None else Sample.of(series.sample["error"], series.body)
-        selects = {"cause_ids": [cause_id(label)]} if series.replayable else None
-        add(label, series.count, CauseDetail(series.deaths.timeline(), sample, selects, found.cautions.get(label)))
+        add(
+            label,
+            series.count,
+            CauseDetail(series.deaths.timeline(), sample, bool(series.replayable), found.cautions.get(label)),
+        )
     for label, count in found.other_causes.items():
         add(label, count, CauseDetail())
     add(NOT_LOOKED_AT, queue.backlog - sum(found.other_causes.values()) - summary.examined, CauseDetail())

@@ -74,7 +74,8 @@ def date_entries(reading: Reading, entry_times: EntryTimes, entry: Entry, kind: 
         reading.details[f"quarantined: {cause}"] = CauseDetail(
             timeline=entry_times.set_aside[cause].timeline(),
             sample=Sample.of(str(record.get("reason")), _payload_of(aside) if aside else None) if shows else None,
-            selects={"cause": cause} if aside and cause == quarantine.cause_of(record) else None,
+            can_replay=bool(aside) and cause == quarantine.cause_of(record),
+            reason=cause,
         )
     items = [_item(one, "journal", f"waiting in a {kind}", None) for one in entry_times.kept_waiting]
     for cause, record in entry_times.kept_set_aside:

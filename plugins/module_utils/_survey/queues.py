@@ -95,7 +95,7 @@ def joined(parts: Iterable[Mapping[str, CauseDetail]]) -> dict[str, CauseDetail]
         found[label] = CauseDetail(
             timeline=added([known.timeline, detail.timeline]),
             sample=known.sample or detail.sample,
-            selects=detail.selects if known.selects is None else known.selects,
+            can_replay=known.can_replay or detail.can_replay,
             caution=known.caution or detail.caution,
             id=detail.id,
         )

@@ -32,8 +32,9 @@ class CauseDetail(Record):
 
     timeline: Timeline | None = None
     sample: Sample | None = None  # Only if the entry has SHOW_PAYLOADS.
-    selects: Entry | None = None  # Options that select this cause and no other. None if nothing can replay it alone.
+    can_replay: bool = False  # Whether recovery_cause gets some of it moving.
     caution: str | None = None  # What must hold before a replay, as the first half of a sentence.
+    reason: str | None = None  # As a quarantine has it, by which `journal_quarantine` selects it.
     id: str | None = None  # The controller sets it, before it masks the secrets in the cause's label.
 
 

@@ -56,7 +56,7 @@ def explain(playbook: Playbook, report: Report, fleet: Sequence[HostState], comm
         cause.id = next((detail.id for detail in details if detail.id), None) or cause_id(cause.cause)
         _describe(cause, by_cause[cause.cause])
         cause.expires_in = _expires_in(cause.cause, by_cause[cause.cause])
-        where = [one.where for one in by_cause[cause.cause] if one.now and one.now.selects is not None]
+        where = [one.where for one in by_cause[cause.cause] if one.now and one.now.can_replay]
         if where:
             cause.replays = [CauseReplay(list(dict.fromkeys(where)), [commands.recover(recovery_cause=cause.id)])]
     # The one that expires first leads, and then the largest.

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...module_utils._common.errors import RecoveryError
-from ...module_utils._survey.queues import QueuesReading
 from ...module_utils._survey.reading import Reading
 from .._run.scope import CAUSE, DEAD_LETTERS, OPTIONS, SEARCH, STORE, Scope
 from .._run.state import HostState, Store
@@ -59,7 +58,7 @@ def is_one_off(playbook: Playbook) -> bool:
 def _name_found_queues(playbook: Playbook, state: HostState) -> None:
     names, kept = playbook.scope.dead_letters, set()
     for store in state.queue_stores:
-        found = store.before.found_queues() if isinstance(store.before, QueuesReading) else {}
+        found = store.before.found_queues()
         state.choices.update({f"{DEAD_LETTERS} {name}": name for name in found})
         if not found.keys().isdisjoint(names):
             playbook.queue_kinds[store.kind].name_found_queues(store, names)

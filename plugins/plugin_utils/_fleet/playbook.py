@@ -40,7 +40,7 @@ class Playbook:
         return {kind.name: kind for kind in all_kinds(self.step, self.scope)}
 
     @cached_property
-    def queue_kinds(self) -> dict[str, QueueKind[Any]]:
+    def queue_kinds(self) -> dict[str, QueueKind]:
         return {name: kind for name, kind in self.kinds.items() if isinstance(kind, QueueKind)}
 
     @cached_property

@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from ...module_utils._common.errors import RecoveryError
 from ...module_utils._common.text import some
@@ -25,11 +24,11 @@ class QueuePlaybook(Playbook, ABC):
     verdicts = ("done", "FAILED")
 
     @abstractmethod
-    def missing(self, stores: Sequence[QueueStore[Any]]) -> str | None:
+    def missing(self, stores: Sequence[QueueStore]) -> str | None:
         """What was named and is in none of the stores, in words."""
 
     @abstractmethod
-    def work_on(self, kind: QueueKind[Any], store: QueueStore[Any]) -> None: ...
+    def work_on(self, kind: QueueKind, store: QueueStore) -> None: ...
 
     def choose_workers(self) -> dict[str, list[str]]:
         fleet, batch = self.step.fleet(), self.step.batch()
@@ -53,7 +52,7 @@ class QueuePlaybook(Playbook, ABC):
             if store.has_work:
                 self.work_on(self.queue_kinds[store.kind], store)
 
-    def call(self, kind: QueueKind[Any], store: QueueStore[Any], operation: str, args: Entry) -> Result:
+    def call(self, kind: QueueKind, store: QueueStore, operation: str, args: Entry) -> Result:
         connection = without(kind.connection(kind.entries[store.index]), "run_on")
         module = f"{kind.driver.modules}_{operation}"
         result = self.step.modules.call(module, {**connection, **args}, on_controller=store.on_controller)

@@ -49,25 +49,24 @@ class Restore(QueuePlaybook):
         check_entry(options, takes, self.options_variable)
         return options
 
-    def _options_for(self, kind: QueueKind[Any]) -> Entry:
+    def _options_for(self, kind: QueueKind) -> Entry:
         return self.options(without(kind.driver.restore, *_SET_HERE, *kind.driver.server))
 
     def to_read(self, kind: StoreKind[Any]) -> dict[int, Entry]:
         if not isinstance(kind, QueueKind):
             return {}
-        return {index: kind.to_restore(entry, self._run_id) for index, entry in kind.entries.items()}
+        return {index: {**kind.server_entry(index), "queues": [], "backup_of": self._run_id} for index in kind.entries}
 
     def identify(self, kind: StoreKind[Any], index: int, reading: Reading) -> Store[Reading]:
         """The store's `parts` are the runs to undo: the one that was named, or those of the incident of that name."""
         store = super().identify(kind, index, reading)
-        if reading.error or not isinstance(reading, QueuesReading):
+        if reading.error or not isinstance(kind, QueueKind) or not isinstance(store, QueueStore):
             return store
-        if not isinstance(kind, QueueKind) or not isinstance(store, QueueStore):
-            return store
+        reading = store.before
         runs = {*reading.backups, *([kind.driver.set_aside_run] if reading.set_aside else [])}
         pattern = re.compile(re.escape(self._run_id) + "(-(replay|flush)-[0-9a-f]{8})?")
         store.parts = sorted(run for run in runs if run and pattern.fullmatch(run))
-        store.before = type(reading)(**only(vars(reading), "time", "absent", "address", "instance", "decisions"))
+        store.before = QueuesReading(**only(vars(reading), "time", "absent", "address", "instance", "decisions"))
         store.has_work, store.shared_as, store.selects = bool(store.parts), f"{kind.name} {reading.instance}", None
         return store
 
@@ -79,11 +78,11 @@ class Restore(QueuePlaybook):
             if store.has_work:
                 self._options_for(self.queue_kinds[store.kind])
 
-    def missing(self, stores: Sequence[QueueStore[Any]]) -> str | None:
+    def missing(self, stores: Sequence[QueueStore]) -> str | None:
         is_found = any(store.has_work or store.handled for store in stores)
         return None if is_found else f"the backup of the run {some([self._run_id])}"
 
-    def work_on(self, kind: QueueKind[Any], store: QueueStore[Any]) -> None:
+    def work_on(self, kind: QueueKind, store: QueueStore) -> None:
         store.found = 0
         for run_id in store.parts:
             args = {**self._options_for(kind), **kind.audit_options("restore", {}), "run_id": run_id}

@@ -101,7 +101,7 @@ def follow_up(playbook: Playbook) -> None:
     """Look once at what has become of the replayed jobs, or for as long as recovery_verify allows."""
     step = playbook.step
     end, patience = step.deadline("recovery_verify"), step.settings.seconds("recovery_verify")
-    for store in (store for store in step.state.queue_stores if store.receipts):
+    for store in (store for store in step.state.queue_stores if store.receipt):
         try:
             while (waiting := _look_at_jobs(playbook, store)) and time.monotonic() < end:
                 left = end - time.monotonic()
@@ -123,7 +123,7 @@ def follow_up(playbook: Playbook) -> None:
             store.errors += [f"{count} replayed jobs {what}" for what, count in doubts.items() if count]
 
 
-def _look_at_jobs(playbook: Playbook, store: QueueStore[Reading]) -> int:
+def _look_at_jobs(playbook: Playbook, store: QueueStore) -> int:
     """Returns how many still wait, for a worker or for a retry."""
     playbook.queue_kinds[store.kind].follow_up(store)
     jobs = store.follow_up

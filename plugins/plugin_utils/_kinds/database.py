@@ -27,6 +27,8 @@ def _translate(entry: Entry) -> Entry:
             _name(dead): list(map(_name, served)) if isinstance(served, list) else served and _name(served)
             for dead, served in entry["dead_letters"].items()
         }
+    if "queues" not in entry:  # Even with `dead_letters`, it covers the whole database.
+        entry.setdefault("all_queues", True)
     if "only_queues" not in entry:
         return entry
     names = entry["only_queues"]

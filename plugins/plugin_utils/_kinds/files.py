@@ -30,17 +30,17 @@ def receiver_check(entry: Entry) -> Entry | None:
     return {"receiver": receiver} if isinstance(receiver, dict) and receiver.get("type") != "command" else None
 
 
-def quarantined_causes(store: Store[Any], ids: Sequence[str]) -> list[Entry]:
-    """For each of these causes that can be put back, the options of `journal_quarantine` that select it."""
-    return [one.selects for one in store.before.details.values() if one.id in ids and one.selects]
+def quarantined_causes(store: Store[Any], ids: Sequence[str]) -> list[str]:
+    """Those of these causes that can be put back, as `journal_quarantine` knows them."""
+    return [one.reason for one in store.before.details.values() if one.id in ids and one.can_replay]
 
 
 def put_back(step: Step, store: Store[Any], options: Entry, ids: Sequence[str]) -> int:
     """These causes' entries, from the quarantine into the journal. Returns how many."""
     settings, moved = step.settings, 0
     audit = {"operator": settings.operator, **({"reason": settings.reason} if settings.reason else {})}
-    for selects in quarantined_causes(store, ids):
-        result = step.modules.call("journal_quarantine", {**audit, **options, **selects, "state": "absent"})
+    for cause in quarantined_causes(store, ids):
+        result = step.modules.call("journal_quarantine", {**audit, **options, "cause": cause, "state": "absent"})
         store.handled = True
         store.errors += [result.error] if result.error else []
         moved += result.require()["moved"]

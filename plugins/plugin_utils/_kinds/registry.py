@@ -19,5 +19,4 @@ DRIVERS = (PGMQ, RABBITMQ)
 
 
 def all_kinds(step: Step, scope: Scope) -> list[StoreKind[Any]]:
-    queues: list[StoreKind[Any]] = [QueueKind[Any](step, scope, one, DRIVERS) for one in DRIVERS]
-    return [*(kind(step, scope) for kind in FILE_KINDS), *queues]
+    return [*(kind(step, scope) for kind in FILE_KINDS), *(QueueKind(step, scope, one, DRIVERS) for one in DRIVERS)]

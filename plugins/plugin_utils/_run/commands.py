@@ -97,7 +97,7 @@ class Commands:
     def module(self, hosts: Sequence[str], name: str, /, **args: Any) -> str:
         return self._line(["ansible", ",".join(hosts)], ["-m", name, *(["-a", _json(args)] if args else [])])
 
-    def module_on(self, host: str, store: QueueStore[Any], name: str, /, **args: Any) -> str:
+    def module_on(self, host: str, store: QueueStore, name: str, /, **args: Any) -> str:
         """With the store's connection options, which Ansible looks up itself, as they may be secret."""
         connection = {key: f"{{{{ {expression} }}}}" for key, expression in store.connection.items()}
         words = ["-m", name, "-a", json.dumps({**connection, **_never_templated(args)})]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ...module_utils._common.errors import RecoveryError
 from ...module_utils._queues.jobs.labels import cause_id
 from ...module_utils._survey.entries import Entry
-from ...module_utils._survey.reading import Match, Reading
+from ...module_utils._survey.reading import CauseDetail, Match, Reading
 from ...module_utils._survey.records import Record, load
 from .secrets import Secrets
 from .step import Step
@@ -64,8 +64,8 @@ def _mask(value: Any, secrets: Secrets) -> None:
                     detail.id = cause_id(cause)
                 setattr(value, name, {secrets.mask(cause): detail for cause, detail in inner.items()})
                 _mask(inner, secrets)
-            elif name == "selects" and inner and secrets.mask(str(inner)) != str(inner):
-                setattr(value, name, None)  # Its command would show the secret.
+            elif name == "reason" and isinstance(value, CauseDetail) and secrets.are_in(inner):
+                value.reason, value.can_replay = None, False  # The state of a run holds no secret.
             else:
                 _mask(inner, secrets)
     elif isinstance(value, (list, dict)):

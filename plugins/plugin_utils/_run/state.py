@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from ...module_utils._common.times import format_time, now
 from ...module_utils._survey.entries import Entry
-from ...module_utils._survey.queues import FollowUp
+from ...module_utils._survey.queues import FollowUp, QueuesReading
 from ...module_utils._survey.reading import Reading
 from ...module_utils._survey.records import Record
 from .outcome_counts import OutcomeCounts
@@ -85,12 +85,11 @@ class OrderedStore(Store[R]):
 
 
 @dataclass
-class QueueStore(Store[R]):
+class QueueStore(Store[QueuesReading]):
     """Queues on a server that many hosts can reach."""
 
     on_controller: bool = False  # It is reached from the controller, and not from the host.
     origin: str = ""  # Its entry, or the variable that stands for one. Several drivers can share it.
-    entry_keys: list[str] = field(default_factory=list)
     connection: dict[str, str] = field(default_factory=dict)  # For commands: each option as a Jinja expression.
     selects: str | None = None  # Like `shared_as`, whichever of the queues the hosts list.
     parts: list[str] = field(default_factory=list)  # Its queues.
@@ -98,7 +97,7 @@ class QueueStore(Store[R]):
     excluded: dict[str, int] = field(default_factory=dict)  # As its replays counted them, by reason.
     needs_new_run_id: bool = False  # Under this run's id, its replay will never do anything again.
     undo_run_id: str | None = None
-    receipts: list[Entry] = field(default_factory=list)  # By which its driver finds the replayed jobs again.
+    receipt: Entry | None = None  # By which its driver finds the replayed jobs again. Only that reads it.
     replay_started: float | None = None
     follow_up: FollowUp | None = None
 
@@ -138,7 +137,7 @@ class HostState(Record):
         return [store for store in self.readable if isinstance(store, OrderedStore)]
 
     @property
-    def queue_stores(self) -> list[QueueStore[Any]]:
+    def queue_stores(self) -> list[QueueStore]:
         return [store for store in self.stores if isinstance(store, QueueStore)]
 
     @property
