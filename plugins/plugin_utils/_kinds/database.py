@@ -33,7 +33,7 @@ def _translate(entry: Entry) -> Entry:
         return entry
     names = entry["only_queues"]
     mapping = only(entry.get("dead_letters", {}), *names)
-    queues = sorted(set(names).intersection([*mapping, *entry.get("queues", names)]))
+    queues = sorted(set(names).intersection([*mapping, *as_list(entry.get("queues", names))]))
     return {**without(entry, "all_queues", "only_queues"), "queues": queues, "dead_letters": mapping}
 
 

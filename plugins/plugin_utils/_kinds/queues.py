@@ -33,8 +33,6 @@ from .queue_entries import QUEUES, Listed, list_entries
 RUN_ON: Options = {"run_on": {"choices": ["host", "controller"]}}
 _SELECTION = (*FILTERS, *PlanOptions.spec(), "dead_letters", "header_patch", "reset_retries")
 _LEFT_OUT = {
-    "behind_in_flight": "an earlier message of the same FIFO group is in flight, which `keep_order: false` ignores",
-    "unknown_outcome": "they were archived with no status, as after a bad deployment, and are replayed only when asked",
     "only_counted": f"the entry does not name their `framework`. {CAUSE} replays them all the same",
     **REASONS,
 }
@@ -108,7 +106,7 @@ class QueueKind(StoreKind[QueueStore]):
         """The options, apart from the queues, in which two entries differ if they mean different work."""
         return only(entry, *_SELECTION, *self.driver.selects_by, *self.driver.filters_by)
 
-    def identify(self, index: int, entry: Entry, reading: QueuesReading) -> Queues:
+    def identify(self, index: int, entry: Entry, reading: QueuesReading) -> QueueStore:
         listed = self._listed[index]
         # The options of one run must not change the name by which its command selects the store.
         queues = self.checked(listed.entry, listed.origin).get("queues", ["all queues"])

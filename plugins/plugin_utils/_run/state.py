@@ -13,7 +13,7 @@ from ...module_utils._survey.records import Record
 from .outcome_counts import OutcomeCounts
 
 HOLDER = "recover"  # The owner of the holds that recover places.
-R = TypeVar("R", bound=Reading)
+R = TypeVar("R", bound=Reading, covariant=True)
 
 
 @dataclass

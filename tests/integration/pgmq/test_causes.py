@@ -46,7 +46,7 @@ def test_one_run_takes_the_archive_and_then_the_dead_letters(billing, dlq, repla
 def test_a_cause_finds_a_dead_letter_queue_and_its_wrapper(db, billing, dlq, survey, replay, flush, tmp_path):
     reading = survey()
     assert (reading.backlog, reading.replayable, reading.found_queues()) == (3, 0, {"billing_dlq": ["billing"]})
-    assert reading.details["failed with: timeout after <n>"].selects == {"cause_ids": [TIMEOUT]}
+    assert reading.details["failed with: timeout after <n>"].can_replay
     assert replay(only_failures=True)["replayed"] == flush(only_failures=True, target="dead-only")["found"] == 0
     export = run_module("pgmq_export", dsn=db.dsn, all_queues=True, cause_ids=[TIMEOUT], dest=tmp_path / "jobs")
     assert export["exported"] == flush(cause_ids=[TIMEOUT], check=True)["flushed_dead"] == 2
@@ -71,7 +71,7 @@ def test_each_cause_that_the_survey_shows_selects_its_own_jobs(billing, survey, 
     reading = survey(**more)
     assert sorted(reading.causes.values()) == [1, 1, 1, 2]
     for label, count in reading.causes.items():
-        assert replay(**reading.details[label].selects, **more)["replayed"] == count, label
+        assert replay(cause_ids=[cause_id(label)], **more)["replayed"] == count, label
     assert billing.archived() == ["fine"]
 
 

@@ -162,9 +162,9 @@ def test_a_flush_takes_only_what_is_named(fleet, vhost):
 @on("4")
 @pytest.mark.pastes("restore_set_aside", "discard_set_aside")
 def test_the_commands_for_messages_that_a_kill_has_set_aside(fleet, vhost):
-    def set_aside():
+    def set_aside(first):
         """The kill comes when 2 of a batch of 8 fit into the queue, and nothing tells which."""
-        vhost.publish("work.XQ", map(job, range(20)))
+        vhost.publish("work.XQ", map(job, range(first, first + 20)))
         vhost.interrupted("replay", 4 * 4 + 2, "after", queues=["work"])
         vhost.drain("work")
         assert vhost.ok("replay", queues=["work"])["uncertain"] == 8
@@ -172,12 +172,12 @@ def test_the_commands_for_messages_that_a_kill_has_set_aside(fleet, vhost):
 
     vhost.declare("work", max_length=10, overflow="reject-publish")
     vhost.declare("work.XQ")
-    set_aside()
+    set_aside(0)
     fleet.add("app1", brokers=[{"url": vhost.url, "queues": ["work"]}])
     gate = fleet.run("gate", status=2)
     assert fleet.paste(*gate.on("restore_set_aside"), "restore").account == {"found": 8, "restored": 8}
     assert numbers(vhost.drain("work.XQ")) == list(range(8, 16))
 
-    set_aside()
+    set_aside(20)
     assert fleet.paste(*gate.on("discard_set_aside"), "restore").account == {"found": 8, "discarded": 8}
     assert (vhost.depth("work.XQ"), vhost.ok("info", queues=["work"])["uncertain"]) == (0, 0)

@@ -9,6 +9,7 @@ from datetime import datetime, timezone
 
 import pytest
 
+from ansible_collections.outage.recovery.plugins.module_utils._queues.jobs.labels import cause_id
 from ansible_collections.outage.recovery.plugins.module_utils._survey.readers import read_entry
 from ansible_collections.outage.recovery.plugins.plugin_utils._report.page import render_page
 from tests.support.browser import chromium
@@ -87,7 +88,7 @@ def test_an_outage_from_the_first_look_to_its_end(fleet, billing, receiver, brow
     browser.open(page, PHONE)
     wide, narrow = browser.boxes(".cause:nth-of-type(1) rect"), browser.boxes(".cause:nth-of-type(3) rect")
     assert 0 < wide[0]["x"] < narrow[0]["x"] < wide[-1]["x"] < PHONE / 2  # The quiet time since is drawn too.
-    assert "error_match" not in browser.value("document.querySelector('.cause').innerText")
+    assert "recovery_cause" not in browser.value("document.querySelector('.cause').innerText")
     browser.click(".cause summary")
     assert command(found[outage]) in browser.value("document.querySelector('.cause').innerText")
 
@@ -142,7 +143,7 @@ def test_the_commands_for_an_actor_and_for_a_quarantine(fleet, billing, receiver
     assert json.loads(found["quarantined: not now"]["sample"]["payload"]) == mine("a")
     fleet.paste(command(found["quarantined: not now"]))
     fleet.paste(command(found["job charge: Failure"]))
-    assert (owners_view(journal), billing.work(), len(dead.column("msg_id"))) == ([mine("a")], ["charge-0"], 1)
+    assert (receiver.bodies, billing.work(), len(dead.column("msg_id"))) == ([mine("a")], ["charge-0"], 1)
     fleet.paste(command(found["failed, with no error recorded"]))
     assert billing.work() == ["dead"]
 
@@ -162,7 +163,8 @@ def test_a_cause_never_widens_the_entrys_own_filter(billing):
         billing.attempt(job(error), headers={"error": error})
     entry = {"dsn": billing.database.dsn, "queues": ["billing"], "status": ["Failure"], "error_match": "*503"}
     (reading,) = read_entry("database", entry)
-    selects = reading.details["failed with: HTTP <n>"].selects
+    assert reading.causes["failed with: HTTP <n>"] == 1
+    selects = {"cause_ids": [cause_id("failed with: HTTP <n>")]}
     assert run_forked("pgmq_replay", **entry, **selects)["replayed"] == 1 and billing.queued() == ["HTTP 503"]
 
 

@@ -19,7 +19,7 @@ def test_a_search_says_where_each_match_waits_and_recovers_only_those(fleet, vho
     vhost.work_queue()
     vhost.dead_letters([job(1, customer=WANTED, card="PRIVATE"), job(2, customer="Zoë x")])
     journal = append(fleet.add("web1") / "pending", mine("a", customer=WANTED.upper()), mine("b"))
-    ledger = write_ledger(fleet.home / "state", {**doubtful("x"), **queued(f"note {WANTED}", "y")})
+    ledger = write_ledger(fleet.home / "sent", {**doubtful("x"), **queued(f"note {WANTED}", "y")})
     with Hookd(fleet.home, {"shop": {"mode": "webhook", "receiver": http(receiver)}}) as hookd:
         wait_for((hookd.state / "shop/ledger.lock").exists)
         run_module("hookd_route", state_dir=hookd.state, state="held", owner="migration")

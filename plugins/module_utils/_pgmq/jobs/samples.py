@@ -8,7 +8,7 @@ from typing import TypedDict
 
 from ..._common.text import printable
 from ..._postgres.connection import Database
-from ..._queues.jobs.summary import Item
+from ..._queues.jobs.item import Item
 from ..server.queues import Queue, Table
 from . import remoulade
 from .fields import time_text
