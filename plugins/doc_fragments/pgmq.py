@@ -97,7 +97,8 @@ options:
         unless O(status) or ids name other jobs. An archive that is not Remoulade's and has no statuses has none.
       - It narrows a flush only with the target V(dead-only). That flush also takes unknown outcomes, and the messages
         on a dead-letter queue that is in O(queues).
-      - O(cause_ids) implies it for the archives.
+      - For the archives, O(cause_ids), O(died_after) and O(died_before) imply it. So does O(dead_letters), except in a
+        flush.
     type: bool
     default: false
     version_added: 1.2.0

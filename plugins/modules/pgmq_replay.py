@@ -93,7 +93,6 @@ EXAMPLES = r"""
   outage.recovery.pgmq_replay:
     dsn: postgresql://ops@db/app
     dead_letters: {jobs_dlq: jobs}
-    only_failures: true
     error_path: error
     error_match: "*unknown region*"
     unwrap: payload

@@ -58,7 +58,7 @@ class Replay(SelectedTransfer):
         database, options = self._database, self._options
         if not self._stored.stored:  # By the time that a run resumes, it may have taken every row that had a status.
             scope.require_statuses(database, options)
-            if not options.include_successes and not options.dead_letters:
+            if not options.include_successes:
                 scope.require_sign_of_failure(database)
         for one in (scope, *dead_letters):
             source = (QueueSource if one.source == QUEUE else ArchiveSource)(database, one, Exclusions.of(options, one))

@@ -31,7 +31,7 @@ def _translate(entry: Entry) -> Entry:
         entry.setdefault("all_queues", True)
     if "only_queues" not in entry:
         return entry
-    names = entry["only_queues"]
+    names: list[str] = entry["only_queues"]
     mapping = only(entry.get("dead_letters", {}), *names)
     queues = sorted(set(names).intersection([*mapping, *as_list(entry.get("queues", names))]))
     return {**without(entry, "all_queues", "only_queues"), "queues": queues, "dead_letters": mapping}

@@ -54,6 +54,12 @@ def test_a_cause_finds_a_dead_letter_queue_and_its_wrapper(db, billing, dlq, sur
     assert (billing.column("message"), dlq.depth()) == ([{"n": 0}, {"n": 2}], 1)
 
 
+@pytest.mark.parametrize("options", [{"dead_letters": {"billing_dlq": "billing"}}, {"died_after": "1h"}])
+def test_options_about_failures_never_take_what_a_worker_has_archived(billing, dlq, replay, options):
+    billing.attempt({"note": "refused once"}, None)
+    assert replay(**options, search="refused", check=True)["found"] == ("dead_letters" in options)
+
+
 def test_a_key_that_the_work_queues_messages_have_is_no_wrapper(billing, dlq, replay):
     billing.send({"payload": {"n": 9}})
     replay(cause_ids=[TIMEOUT])

@@ -170,7 +170,7 @@ def test_an_import_happens_once_however_the_file_is_saved(db, billing, send, pat
     again = send()
     assert (again["changed"], again["imported"], again["run_imported"], again["remaining"]) == (False, 0, 5, 0)
     write(path, numbered(6))
-    assert "with another content" in send()["msg"] and billing.depth() == 5
+    assert "other values for content" in send()["msg"] and billing.depth() == 5
 
 
 @pytest.mark.parametrize(

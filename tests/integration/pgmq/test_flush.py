@@ -198,7 +198,7 @@ def test_dead_letters_go_with_the_archives_failures(db, billing, flush, restore)
         queue.send(job("both") if queue is dead else {"n": 1})
     before = billing.dump(), dead.dump()
     options = {"target": "dead-only", "dead_letters": {"Graveyard": "billing", "other_dlq": "other"}}
-    assert flush(**options, status=["Success"], check=True)["flushed_dead"] == 0
+    assert flush(**options, status=["Success"], check=True)["found"] == 1
     assert flush(**options, archived_before="1h", check=True)["found"] == 0
     for more in ({"check": True}, {"backup": True, "run_id": "f1"}):
         result = flush(**options, status=["Failure"], **more)

@@ -55,10 +55,11 @@ def means_failures(options: Selecting) -> bool:
     """Whether it asks for what the survey counts, and so needs no `status`."""
     if names_outcomes(filters_as_typed(options)) or (isinstance(options, Taking) and options.source == QUEUE):
         return False
+    implied = (options.cause_ids, options.died_after, options.died_before) != (None, None, None)
     if isinstance(options, PgmqFlush):
-        return options.target == "dead-only" and (options.only_failures or options.cause_ids is not None)
+        return options.target == "dead-only" and (implied or options.only_failures)
     everything = isinstance(options, Planning) and options.include_successes
-    return options.cause_ids is not None or (options.only_failures and not everything)
+    return implied or (bool(options.only_failures or options.dead_letters) and not everything)
 
 
 def request_of(options: Selecting) -> Request:
