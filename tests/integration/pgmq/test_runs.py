@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.ansible import finish_module
+from tests.support.ansible import ROOT, finish_module
 from tests.support.queues import job
 from tests.support.waiting import wait_for
 
@@ -185,3 +185,15 @@ def test_a_canary_larger_than_the_selection_is_still_judged(billing, replay):
     assert not replay(canary=5)["failed"]
     billing.fail_many(2)
     assert progress(replay(canary=5, canary_timeout=0)) == (2, 0, "canary")
+
+
+def test_what_version_1_1_stored_is_resumed_and_restored(db, billing, replay, restore):
+    replay(run_id="makes the schema")
+    for table, rows in json.loads((ROOT / "tests/samples/pgmq-1/rows.json").read_text(encoding="utf-8")).items():
+        stored = f"SELECT * FROM json_populate_recordset(NULL::{table}, %s)"
+        db.sql(f"INSERT INTO {table} OVERRIDING SYSTEM VALUE {stored}", [json.dumps(rows)])
+    db.sql("SELECT setval('pgmq.q_billing_msg_id_seq', 5); UPDATE pgmq.meta SET created_at = '2020-01-01'")
+    assert billing.work("Success") == ["job-1"]
+    result = replay(run_id="r1", status=["Failure"], archived_after="1h", patch={"kwargs": {"n": 1}}, max_replays=3)
+    assert (result["canary"], result["replayed"], result["run_replayed"]) == ("passed", 2, 3)
+    assert restore(run_id="f1")["restored"] == 1 and billing.queued() == ["waiting", "job-2", "job-3"]
