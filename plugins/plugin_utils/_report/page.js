@@ -71,6 +71,13 @@ function variable(name, value) {
   return ` -e '${json.replaceAll("'", "'\\''")}'`;
 }
 
+// Some search the JSON of the headers and some their values. An id that is a number may be a row's, which none searches.
+function dependsOnTheStore(wanted, failures, taken) {
+  const isOnlyInANumber = (one) => /^\d+$/.test(one.id) && !one.text.includes(wanted, one.id.length);
+  const isInTheJson = (one) => one.headers.toLowerCase().includes(wanted);
+  return /["\\]/.test(wanted) || failures.some((one) => (taken.has(one) ? isOnlyInANumber(one) : isInTheJson(one)));
+}
+
 // A command selects by cause and by text. `exact` is true only where the page can see that it takes these and no others.
 function commandFor(report, filters, shown) {
   if (!shown.length) return { says: "" };
@@ -96,7 +103,7 @@ function commandFor(report, filters, shown) {
   const doubts = [
     missing > 0 && `${missing} more with the same cause are not on this page, and it takes ${filters.search ? "those that have the text" : "them too"}.`,
     cut > 0 && `${cut} more are shown only in part, and it takes those that have the text in the rest.`,
-    /["\\]/.test(filters.search) && "A store may write quotes and backslashes in another way than this page.",
+    dependsOnTheStore(filters.search.toLowerCase(), ofCauses, taken) && "Stores differ in where they find such a text.",
   ].filter(Boolean);
   const cautions = [...new Set(causes.map((cause) => cause.caution).filter(Boolean))];
   const says = doubts.length

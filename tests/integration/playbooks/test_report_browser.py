@@ -13,6 +13,7 @@ from ansible_collections.outage.recovery.plugins.plugin_utils._report.page impor
 from tests.support import reports
 from tests.support.browser import chromium
 from tests.support.errors import PYTHON
+from tests.support.queues import job
 
 PHONE, DESKTOP = 360, 1280
 RECOVER = "ansible-playbook -i hosts outage.recovery.recover"
@@ -120,6 +121,12 @@ def test_it_says_what_it_cannot_see(browser, write):
     assert Page(browser, write(report)).set(cause=cause_id(BUG)).command == ""
 
 
+def test_it_promises_nothing_where_stores_search_differently(browser, write):
+    page = Page(browser, write(report_of([item(1, id="77"), item(2, headers='{"a": null}'), item(3, error="null")])))
+    doubted = [text for text in ("77", "null", '"order"', "j2") if INEXACT in page.set(search=text).text("#verdict")]
+    assert doubted == ["77", "null", '"order"']
+
+
 def test_the_keyboard_alone_finds_opens_and_copies(browser, write):
     page = Page(browser, write(report_of(ITEMS)), PHONE, "dark")
     browser.press("/")
@@ -185,3 +192,18 @@ def test_ids_time_left_and_colours(browser, write):
     )
     assert len(legend) == browser.value(f"{keys}.length")
     assert legend[browser.value("getComputedStyle(document.querySelector('.lane rect')).fill")] == "failed or set aside"
+
+
+def test_the_copied_command_replays_what_is_shown(fleet, billing, browser):
+    customer = "O'Neil & {{ sons }} $HOME"
+    for name, error, who in [("a", PYTHON, customer), ("b", "down", customer), ("c", "down", "Ann"), ("d", "x", "Bo")]:
+        billing.attempt(job(name, customer=who), headers={"error": error})
+    fleet.add("web1", databases=[{"dsn": billing.database.dsn, "queues": ["billing"]}])
+    plain = fleet.run("survey").html
+    assert ("<script" in plain, "Neil" in plain) == (False, False)
+
+    fleet.run("survey", payloads=True)
+    page = Page(browser, fleet.reports / "survey.html").set(search=customer.lower())
+    assert (page.ids, EXACT in page.text("#verdict")) == (["a", "b"], True)
+    fleet.paste(page.command)
+    assert sorted(billing.work()) == ["a", "b"]
