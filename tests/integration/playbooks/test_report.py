@@ -81,6 +81,7 @@ def test_an_outage_from_the_first_look_to_its_end(fleet, billing, receiver, brow
         assert (cause["count"], cause["first"], cause["last"]) == (len(times), stamp(times[0]), stamp(times[-1]))
         assert cause["timeline"]["counts"] == by_minute(times)
     assert (survey.report["outage"]["state"], "PRIVATE" in survey.everything) == ("quiet", False)
+    assert "<script" not in survey.html  # Payloads would be packed in one.
     assert "Is it over? It has stopped, and work is left." in survey.output
 
     shutil.copy(fleet.reports / "survey.html", page := fleet.home / "page.html")

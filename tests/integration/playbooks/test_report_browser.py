@@ -199,8 +199,6 @@ def test_the_copied_command_replays_what_is_shown(fleet, billing, browser):
     for name, error, who in [("a", PYTHON, customer), ("b", "down", customer), ("c", "down", "Ann"), ("d", "x", "Bo")]:
         billing.attempt(job(name, customer=who), headers={"error": error})
     fleet.add("web1", databases=[{"dsn": billing.database.dsn, "queues": ["billing"]}])
-    plain = fleet.run("survey").html
-    assert ("<script" in plain, "Neil" in plain) == (False, False)
 
     fleet.run("survey", payloads=True)
     page = Page(browser, fleet.reports / "survey.html").set(search=customer.lower())
