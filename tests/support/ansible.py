@@ -8,12 +8,16 @@ import sys
 import tempfile
 from pathlib import Path
 
+from tests.support.module_forks import ModuleForks
+
 ROOT = Path(__file__).resolve().parents[2]
 COLLECTIONS = ROOT / ".collections"
 BIN = Path(os.environ.get("ANSIBLE_BIN") or Path(sys.executable).parent)
 OLDEST_BIN = ROOT / ".cache/oldest-ansible/bin"  # `make test` installs it.
 # The interpreter that modules run under. `make matrix` sets this and ANSIBLE_BIN to other versions.
 HOST_PYTHON = os.environ.get("HOST_PYTHON", sys.executable)
+MODULES = "ansible_collections.outage.recovery.plugins.modules"
+_FORKS = ModuleForks(HOST_PYTHON, {"PYTHONPATH": str(COLLECTIONS)})
 
 
 def ansible_version():
@@ -65,12 +69,11 @@ def run_tasks(*tasks, python=HOST_PYTHON, env=None):
 
 def start_module(module, /, *, check=False, diff=False, prefix=(), env=None, **params):
     """Start a module as a process of its own, the way it runs on a host. It can be killed; see `finish_module`."""
-    arguments = {**params, "_ansible_check_mode": check, "_ansible_diff": diff}
     with tempfile.TemporaryFile("w+") as stdin:
-        json.dump({"ANSIBLE_MODULE_ARGS": arguments}, stdin, default=str)
+        stdin.write(_arguments(check, diff, params))
         stdin.seek(0)
         return subprocess.Popen(
-            [*prefix, HOST_PYTHON, "-m", f"ansible_collections.outage.recovery.plugins.modules.{module}"],
+            [*prefix, HOST_PYTHON, "-m", f"{MODULES}.{module}"],
             stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -81,7 +84,15 @@ def start_module(module, /, *, check=False, diff=False, prefix=(), env=None, **p
 
 def finish_module(process):
     """Wait for a started module and return its result, with `failed` always present and `warnings` as texts."""
-    stdout, stderr = process.communicate()
+    return _result(*process.communicate())
+
+
+def _arguments(check, diff, params):
+    arguments = {**params, "_ansible_check_mode": check, "_ansible_diff": diff}
+    return json.dumps({"ANSIBLE_MODULE_ARGS": arguments}, default=str)
+
+
+def _result(stdout, stderr):
     assert stdout.strip(), stderr
     result = json.loads(stdout)
     # From ansible-core 2.22, a module tells the controller what to mask. The controller takes this out.
@@ -91,6 +102,8 @@ def finish_module(process):
     return {"failed": False, **result}
 
 
-def run_module(module, /, **options):
+def run_module(module, /, *, check=False, diff=False, prefix=(), env=None, **params):
     """Like one task of `run_tasks`, without the second that `ansible-playbook` needs to start."""
-    return finish_module(start_module(module, **options))
+    if prefix or env:
+        return finish_module(start_module(module, check=check, diff=diff, prefix=prefix, env=env, **params))
+    return _result(*_FORKS.run(f"{MODULES}.{module}", _arguments(check, diff, params)))
