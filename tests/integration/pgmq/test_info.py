@@ -112,7 +112,8 @@ def test_one_fault_is_one_cause_and_can_be_replayed_alone(billing, info, replay)
         billing.attempt(job(f"job-{n}"), headers={"error": error})
     causes = info()["causes"]
     assert [(each["cause"], each["count"]) for each in causes] == [(cause, len(errors[cause])) for cause in errors]
-    assert causes[1]["sample"] == {"queue": "billing", "msg_id": 5, "error": "S3Error: no bucket for b@c.de"}
+    sample = [causes[1]["sample"][key] for key in ("queue", "msg_id", "message_id", "error")]
+    assert sample == ["billing", 5, "job-4", "S3Error: no bucket for b@c.de"]
     assert info(error_match="*after [!12]?s")["replayable"] == 1
     assert replay(error_match=causes[0]["cause"])["replayed"] == 3
 
