@@ -109,11 +109,9 @@ def test_the_commands_for_a_database(fleet, billing, bystanders):
 
     fleet.paste(commands(gate, "repair")[-1])
     assert billing.database.value("SELECT count(*) FROM pgmq.meta WHERE queue_name = 'billing'") == 1
-    fleet.paste(commands(gate, "replay_cause")[0])
+    fleet.paste(*gate.commands("failed with: KeyError"))
     assert billing.work() == ["failed-1", "failed-2"]
-    (cautious,) = [one for one in gate.report["causes"] if one["cause"] == "archived with no status"]
-    assert "If the workers' log says that these jobs did not run" in json.dumps(gate.report)
-    fleet.paste(*cautious["replays"][0]["commands"])
+    fleet.paste(*gate.commands("If the workers' log says that these jobs did not run"))
     assert billing.work() == ["unknown-actor"]
     assert bystanders() == before
 
