@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tests.support.ansible import ROOT
 
-NEEDS_SYSTEMD = {"start_hookd"}  # The Molecule scenario `incident` pastes it.
+NEEDS_SYSTEMD = {"start_hookd"}  # It would install a service here, so test_webhook_route.py adds --list-hosts.
 OF_THE_CAUSES = {"replay_cause", "waiting"}  # The report has these beside each cause.
 SOURCES = sorted((ROOT / "plugins/plugin_utils").rglob("*.py"))
 

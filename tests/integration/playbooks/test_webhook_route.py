@@ -41,6 +41,7 @@ def test_each_kind_of_bad_event_is_shown_and_settled(fleet, receiver):
         assert "HTTP 404, and is still being tried" in gate.everything and "SECRET" not in gate.everything
         assert {"refused", "set_aside", "dismiss", "quarantine"} <= set(advice(gate))
         assert "resolve" not in advice(gate)
+        assert "web1" in fleet.paste(f"{advice(gate)['start_hookd'][0]} --list-hosts").output
 
         hookd.start()
         fleet.paste(*advice(gate)["set_aside"])
