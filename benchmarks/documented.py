@@ -59,11 +59,14 @@ def recorded(rows: list[Documented], measured: list[Figure]) -> list[Documented]
 
 
 def with_tables(page: str, figures: Figures) -> str:
+    """A new benchmark's table goes at the end, and can then be moved."""
+
     def table(found: re.Match[str]) -> str:
         rows = (f"| {row.says} | {f'{row.value:,g} {row.unit}'.strip()} |\n" for row in figures.get(found[1], []))
         return f"| `ONLY={found[1]}` | figure |\n|---|---|\n{''.join(rows)}"
 
-    return _TABLE.sub(table, page)
+    new = [name for name in figures if name not in _TABLE.findall(page)]
+    return _TABLE.sub(table, page + "".join(f"\n| `ONLY={name}` |\n" for name in new))
 
 
 def _rounded(value: float) -> float:

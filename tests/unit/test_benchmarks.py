@@ -14,7 +14,8 @@ ROWS = [Documented("replay", "a replay", 2, "times as long")]
 
 def test_the_page_shows_the_figures_that_the_benchmarks_go_by():
     page, figures = documented.PAGE.read_text(encoding="utf-8"), documented.load()
-    assert sorted(re.findall(r"^\| `ONLY=(\w+)`", page, re.MULTILINE)) == sorted(figures) == KNOWN
+    assert sorted(re.findall(r"^\| `ONLY=(\w+)`", page, re.MULTILINE)) == sorted(figures)
+    assert set(figures) <= set(KNOWN)  # A benchmark that has never been recorded fails `make bench`.
     assert page == documented.with_tables(page, figures)
 
 
@@ -40,3 +41,4 @@ def test_a_renamed_figure_fails_until_it_is_recorded():
     assert problems(rows, measured) == []
     page = documented.with_tables("a\n| `ONLY=x` | figure |\n|---|---|\n| old | 1 |\n\nb\n", {"x": rows})
     assert page == "a\n| `ONLY=x` | figure |\n|---|---|\n| renamed | 1.23 x |\n\nb\n"
+    assert documented.with_tables("a\n", {"x": rows}) == "a\n\n| `ONLY=x` | figure |\n|---|---|\n| renamed | 1.23 x |\n"
