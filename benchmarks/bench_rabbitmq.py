@@ -1,6 +1,6 @@
 """The RabbitMQ modules, each beside the plainest way to do the same on the same node with the same messages.
 
-A module's time is that of its whole process. The shovel runs inside the broker with `ack-mode: on-confirm`, and its time
+A module's time is that of its whole process. The shovel runs inside the broker with `ack-mode: on-confirm`. Its time
 is from its creation until the destination has all messages. It keeps no backup, and resets no retries.
 """
 

@@ -10,6 +10,7 @@ from .._queues.jobs.filters import Filters, resolve_times
 from .._queues.runs.run import identity_of, new_run_id
 from .finding.finder import find_layout
 from .finding.layout import FailureQueue
+from .finding.names import delayed_for
 from .moving.headroom import Headroom
 from .moving.scan import NEWER, NOT_SELECTED, Decision, Rules
 from .moving.sender import Take
@@ -31,8 +32,12 @@ class Flush(BrokerTransfer):
         )
         super().__init__(session, options, request, Headroom(session), check_mode)
         self._options = options
-        self._layout = layout = find_layout(session, options, options.all_queues, samples=bool(options.cause_ids))
-        live = [name for queue in layout.queues.values() for name in (queue.name, *queue.delays)]
+        self._layout = layout = find_layout(
+            session, options, options.all_queues, samples=bool(options.cause_ids or options.all_queues)
+        )
+        # A queue that only looks like a delay is not emptied along with one that was named.
+        delays = [name for queue in layout.queues.values() for name in queue.delays if delayed_for(name)]
+        live = list(dict.fromkeys([*layout.queues, *(layout.delays if layout.is_whole else delays)]))
         self._active = [] if options.target == "dead-only" or request.times or options.cause_ids else live
         self._dead = [one for one in layout.failures.values() if one.is_named or options.cause_ids]
         self._dead = [] if options.target == "active-only" else self._dead

@@ -64,8 +64,8 @@ def length_of(broker: Broker, queue: str) -> int:
     return max(counts.ready, known.total - known.held_dead_letters if known else 0) if counts else 0
 
 
-def fates_by_length(broker: Broker, receipt: Receipt, holding: int = 0, tagged: int = 0) -> Fates:
-    """`holding` dead letters are in this task's hands. `tagged` have been seen among the failures."""
+def fates_by_length(broker: Broker, receipt: Receipt, tagged: int = 0) -> Fates:
+    """`tagged` have been seen among the failures."""
     total = sum(receipt.sent.values())
     # In the order in which a message travels, so that none slips between two counts.
     live = sum(length_of(broker, queue) for queue in receipt.sent)
@@ -73,7 +73,7 @@ def fates_by_length(broker: Broker, receipt: Receipt, holding: int = 0, tagged: 
     statistics = [broker.management.statistics_now(queue) for queue in receipt.sent] if broker.management else []
     known = list(filter(None, statistics))
     held = max(0, sum(one.held_dead_letters for one in known) - receipt.held_dead_letters)
-    dead = min(total, max(tagged, _growth(broker, receipt.failures, holding)) + held)
+    dead = min(total, max(tagged, _growth(broker, receipt.failures)) + held)
     fates = Fates(why_failed="the dead letters have grown" if dead else "")
     fates.retrying = min(retrying, total - dead)
     fates.failed_again = dead + fates.retrying
@@ -135,8 +135,8 @@ def _fates_by_queues(session: Session, receipt: Receipt) -> Fates:
     return fates
 
 
-def _growth(broker: Broker, expected: Mapping[str, int], holding: int = 0) -> int:
-    return max(0, sum(length_of(broker, queue) - length for queue, length in expected.items()) + holding)
+def _growth(broker: Broker, expected: Mapping[str, int]) -> int:
+    return sum(max(0, length_of(broker, queue) - length) for queue, length in expected.items())
 
 
 def _workers_took(broker: Broker, queue: str, receipt: Receipt, was_delivered: bool) -> bool:

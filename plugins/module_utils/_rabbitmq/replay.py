@@ -83,7 +83,8 @@ class Replay(BrokerTransfer):
         self._batches_before = set(self.run_log.outcomes)
         if not self.counts.remaining and not self.run.canary:
             return
-        queues = [self._options.destination] if self._options.destination else layout.queues
+        owners = (owner for source in layout.failures.values() if source.is_taken_whole for owner in source.owners)
+        queues = [self._options.destination] if self._options.destination else [*layout.queues, *owners]
         failures, delays = watched_queues(layout, queues)
         receipt.failures, receipt.delays = (
             {name: length_of(broker, name) for name in names} for names in (failures, delays)
@@ -98,12 +99,14 @@ class Replay(BrokerTransfer):
         receipt, canary = self._receipt_of(set(self.run_log.outcomes)), self.run.canary
         removed = self._removed(set(self.run_log.outcomes))
         lengths = self.record.lengths
-        receipt.failures = {name: lengths.get(name, 0) - removed[name] for name in receipt.failures}
+        receipt.failures = {
+            name: lengths.get(name, 0) - removed[name] - self.holding.get(name, 0) for name in receipt.failures
+        }
         receipt.delays = {name: lengths.get(name, 0) for name in receipt.delays}
-        first = next(iter(receipt.sent), None) or self._options.destination or next(iter(self._layout.queues))
+        first = next(iter(receipt.sent), None) or self._options.destination or next(iter(self._layout.queues), "")
         receipt.sent = {**dict.fromkeys(receipt.sent, 0), first: canary.sent if canary else 0}
         receipt.keep_failures = 0
-        return with_results(self.session, receipt, lambda: fates_by_length(self.broker, receipt, self.holding))
+        return with_results(self.session, receipt, lambda: fates_by_length(self.broker, receipt))
 
     def own_result(self) -> dict[str, Any]:
         return {**super().own_result(), "duplicates": self.duplicates}

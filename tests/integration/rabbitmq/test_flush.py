@@ -119,3 +119,24 @@ def test_a_dead_letter_queue_by_its_own_name(vhost, dead, managed):
     assert (result["flushed_dead"], vhost.depths("work", dead)) == (3, [1, 0])
     assert vhost.ok("restore", run_id=result["run_id"])["restored"] == 3
     assert (vhost.ok("replay", **options)["replayed"], vhost.depths("work", dead)) == (3, [4, 0])
+
+
+@on("4")
+def test_a_target_never_takes_the_other_kind(vhost):
+    for name in ("payment", "payment.failed", "graveyard"):
+        vhost.declare(name)
+    vhost.publish("payment.failed", [b"an event"])
+    vhost.publish("graveyard", [b"x"], application_headers={"NServiceBus.FailedQ": "payment"})
+    assert not vhost.ok("flush", queues=["payment.failed"], target="dead-only", **vhost.managed)["changed"]
+    assert vhost.ok("flush", all_queues=True, target="active-only", **vhost.managed)["flushed_active"] == 1
+    assert vhost.depths("payment.failed", "graveyard") == [0, 1]
+
+
+@on("4")
+def test_a_resumed_flush_spares_jobs_that_have_come_since(vhost):
+    vhost.work_queue()
+    vhost.publish("work", map(job, range(20)))
+    vhost.ok("flush", run_id="f", limit=5, **WORK)
+    vhost.drain("work")
+    vhost.publish("work", map(job, range(10)))
+    assert ("may be new jobs" in vhost.run("flush", run_id="f", **WORK)["msg"], vhost.depth("work")) == (True, 10)

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import time
 from collections import Counter
 
 import amqp
@@ -171,9 +172,35 @@ def test_spring_and_masstransit_failures_go_home_by_their_own_headers(vhost):
 @pytest.mark.parametrize("kind", ["classic", "quorum"])
 def test_a_job_with_several_dead_letters_is_replayed_once_by_any_number_of_runs(vhost, kind):
     vhost.work_queue(kind=kind)
-    vhost.publish("work.XQ", [job(n, retries=retries) for retries in range(3) for n in range(5)])
+    death = {"x-death": [{"queue": "work", "reason": "rejected", "time": 1798081200}]}
+    vhost.publish("work.XQ", [job(n, retries=tries) for tries in range(3) for n in range(5)], application_headers=death)
     vhost.publish("work.XQ", [job(0, tenant="another job with that id")])
     assert vhost.ok("info", samples=1, **WORK)["failed_jobs"] == 6
     results = [vhost.ok("replay", **limit, **WORK) for limit in ({"limit": 2}, {"check": True}, {})]
     assert [(result["replayed"], result["duplicates"]) for result in results] == [(2, 0), (4, 10), (4, 10)]
     assert (numbers(vhost.drain("work")), vhost.depth("work.XQ")) == ([0, 1, 2, 3, 4, 0], 0)
+
+
+@on("4")
+def test_a_later_failure_of_a_job_is_no_duplicate(vhost):
+    vhost.work_queue()
+    vhost.dead_letters([job(1)])
+    vhost.interrupted("replay", 2, "after", **WORK, **vhost.managed)
+    # As a framework's retry does, these drop the header. The second has no time of death either.
+    vhost.dead_letters([message.body for message in vhost.drain("work")])
+    time.sleep(1.1)
+    assert vhost.ok("replay", **WORK, **vhost.managed)["replayed"] == 1
+    vhost.publish("work.XQ", [job(1)])
+    assert vhost.ok("replay", **WORK, **vhost.managed)["replayed"] == 1
+
+
+@on("4")
+def test_a_frameworks_queue_can_hold_the_dead_letters_of_another(vhost):
+    vhost.work_queue()
+    vhost.work_queue("billing", dead="work.XQ")
+    vhost.work_queue("work.failed")
+    vhost.dead_letters([job(1)], "billing", "work.XQ")
+    vhost.dead_letters([job(2)], "work.failed")
+    for options in ({}, vhost.managed):
+        result = vhost.ok("replay", **WORK, **options)
+        assert (result["replayed"], result["excluded"]) == (0, {"other_queue": 1})

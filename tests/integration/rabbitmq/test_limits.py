@@ -159,3 +159,11 @@ def test_a_replays_backup_is_restored_in_part_and_deleted_when_its_time_has_pass
 
     assert (numbers(vhost.drain("work")), vhost.ok("info", **WORK)["backups"]) == ([1, 3, 5], [second["run_id"]])
     assert "keep_for has passed" in vhost.run("restore", run_id=first["run_id"])["msg"]
+
+
+@on("4")
+def test_a_queue_far_below_its_limit_in_bytes_takes_more(vhost):
+    vhost.work_queue(max_length_bytes=10**9)
+    vhost.dead_letters(map(job, range(10)))
+    vhost.publish("work", [b"x"] * 3)
+    assert vhost.ok("replay", **WORK, **vhost.managed)["replayed"] == 10

@@ -214,3 +214,13 @@ def test_an_auto_delete_queue_survives(vhost):
     assert vhost.ok("replay", actor_names=["charge"], **WORK)["replayed"] == 14
     assert vhost.ok("replay", limit=20, **WORK, **vhost.managed)["replayed"] == 20
     assert vhost.depth("work.XQ") == 6
+
+
+@on("4")
+def test_a_canary_that_waits_for_a_retry_has_not_passed(vhost):
+    vhost.work_queue(dead="work.DQ")
+    vhost.declare("work.XQ")
+    vhost.publish("work.XQ", map(job, range(10)))
+    with worker(vhost, fails=True):
+        result = vhost.run("replay", queues=["work.XQ"], canary=2, canary_settle=0.3, canary_timeout=1, **vhost.managed)
+    assert (result["canary"], result["replayed"]) == ("pending", 2)

@@ -126,3 +126,28 @@ def test_a_healthy_broker_has_nothing_stuck(vhost):
         assert survey(vhost).queues["work"].consumers == 1
     wait_for(lambda: vhost.depth("work") == 3)
     assert stuck(vhost)["work"][1] >= 3
+
+
+@pytest.mark.parametrize("ttl", [{"message_ttl": 600_000}, {}])
+def test_a_policy_for_all_queues_makes_no_work_queue_a_delay(vhost, ttl):
+    vhost.declare("orders")
+    vhost.declare("graveyard")
+    vhost.exchange("dlx", "fanout", ("", "graveyard"))
+    vhost.policy(".*", dead_letter_exchange="dlx", **ttl)
+    vhost.publish("orders", [b"x"] * 15, expiration="600000")
+    with vhost.worker("graveyard"):
+        assert stuck(vhost) == {"orders": (0, 15)}
+
+
+def test_dead_letters_in_a_queue_that_is_not_durable(vhost):
+    vhost.channel.queue_declare("z", durable=False, auto_delete=True)
+    vhost.declare("work", dead_letter_exchange="", dead_letter_routing_key="z")
+    vhost.publish("z", [b"x"], application_headers={"x-death": [{"queue": "work", "reason": "rejected"}]})
+    assert stuck(vhost) == {"work": (1, 0)}
+
+
+def test_an_entry_is_not_judged_by_the_failures_of_others(vhost):
+    vhost.declare("work")
+    vhost.declare("payments.errors")
+    vhost.publish("payments.errors", [b"x"] * 9)
+    assert (stuck(vhost, queues=["work"]), stuck(vhost)) == ({}, {"payments.errors": (9, 0)})

@@ -24,7 +24,7 @@ def job_key(job: Job, queue: str | None) -> int | None:
     content = list(map(job.message.at, framework.content)) if framework.content else job.message.body
     text = ascii((queue, job_id, content, tracking.get("run_id"), tracking.get(RESTORED)))
     number = int.from_bytes(blake2b(text.encode(), digest_size=8).digest(), "big", signed=True)
-    return number | 1 if framework.created_ms else number & ~1
+    return number | 1 if framework.created_ms and job.message.at(framework.created_ms) else number & ~1
 
 
 def includes_creation_time(key: int) -> bool:
@@ -45,7 +45,7 @@ class SeenJobs:
 
     def has(self, key: int, job: Job) -> bool:
         found = self._table.execute("SELECT until FROM seen WHERE key = ?", (key,)).fetchone()
-        return found is not None and (found[0] == math.inf or (job.failed_at or 0) < found[0])
+        return found is not None and (found[0] == math.inf or (job.failed_at or math.inf) < found[0])
 
     def close(self) -> None:
         self._table.close()

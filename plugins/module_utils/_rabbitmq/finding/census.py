@@ -23,6 +23,7 @@ from ..server.broker import Counts
 from ..server.management import STATISTICS_AGE
 from ..storage.kept import count_set_aside, find_backups
 from ..storage.names import LOOKING_LOCK, UNCERTAIN
+from . import names
 from .dangers import find_alarms, find_dangers
 from .dead_letter import DeadLetter
 from .finder import find_layout
@@ -50,7 +51,7 @@ class _Counter:
         has_lock = session.locks.acquire(LOOKING_LOCK, options.timeout)
         self._was_asked = bool(options.samples or options.group_by or self._filters)
         self._looks = self._was_asked or (wanted.by_default and has_lock and options.scan_limit > 0)
-        self._layout = find_layout(session, options, wanted.all_queues, samples=not self._alarms)
+        self._layout = find_layout(session, options, wanted.all_queues, samples=True)
         self._selection = Selection(self._broker, self._layout, options)
         self._statistics_are_new_at = time.monotonic() + STATISTICS_AGE
         self._dead: dict[str, Counter[str]] = {}  # For each work queue, by the queue that holds them.
@@ -149,11 +150,13 @@ class _Counter:
             who = "another task is at work on" if name in layout.in_use else "a consumer reads"
             problems.append(Problem(first, "in_use", f"{who} {name}, and what it holds is not counted", True))
         unread = self._census.dead_letter_queues[name] = counts.ready + (held or 0)
-        if counts.ready and looks and name not in layout.in_use:
+        if counts.ready and looks and name not in layout.in_use and not counts.consumers:
             examined = self._look(source, first, counts.ready)
             # The look may have removed what an interrupted one had left.
             unread = (held or 0) + (self._broker.ready(name) if examined < counts.ready else counts.ready) - examined
-        if unread > 0 or first != name:
+        # One that nothing ties to the named queues is theirs only as far as its messages say so.
+        is_ours = layout.is_ours("", source) or source.owners or name in names.guesses("")
+        if (unread > 0 or first != name) and (is_ours or any(name in dead for dead in self._dead.values())):
             queue = self._queue(first)
             self._dead[first][name] += unread
             queue.failed_jobs += unread
@@ -189,7 +192,8 @@ class _Counter:
 
     def _add(self, letter: DeadLetter, source: FailureQueue, first: str, seen: SeenJobs) -> None:
         origin = self._layout.origin(letter, source)
-        if origin.queue and not self._layout.is_ours(origin.queue, source) and not source.is_named:
+        is_ours = self._layout.is_ours(origin.queue or "", source) or (source.owners and not origin.queue)
+        if not is_ours and not source.is_named:
             return  # It is another service's, in a queue that nobody has put down to this entry.
         name = origin.queue or first
         queue, key = self._queue(name), job_key(letter, origin.queue)

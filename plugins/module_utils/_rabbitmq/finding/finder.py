@@ -10,7 +10,8 @@ from ..._common.errors import RecoveryError
 from ..._queues.options import QueueOptions
 from ..moving.session import Session
 from ..protocol.errors import QueueUnavailable
-from ..server.broker import OWN_PREFIX, Counts
+from ..server.broker import Counts
+from ..server.routing import OWN_PREFIX
 from ..storage.names import queue_lock
 from . import names
 from .layout import FailureQueue, Layout, WorkQueue
@@ -37,6 +38,7 @@ class _Finder:
         self._also = list(also)
         self._layout = Layout(is_whole=self._is_whole, routing=management.routing if management else None)
         self._failures: dict[str, FailureQueue] = {}
+        self._only_by_name: set[str] = set()
         self._targets = lru_cache(maxsize=None)(self._dead_letter_targets)
         if self._is_whole and not management:
             raise RecoveryError(
@@ -62,11 +64,14 @@ class _Finder:
     def _count(self) -> None:
         layout, broker = self._layout, self._broker
         if self._management:
+            wanted = {*self._typed, *self._work, *self._mapping}
+            wanted.update(target for name in self._management.queues for target in self._targets(name))
+            wanted.update(filter(names.sounds_like_failures, self._management.queues))
             for name, queue in self._management.queues.items():
                 is_temporary = queue.auto_delete and (not queue.durable or "expires" in queue.arguments)
                 if name.startswith(OWN_PREFIX):
                     continue
-                if queue.type == "stream" or queue.exclusive or (is_temporary and name not in self._typed):
+                if queue.type == "stream" or queue.exclusive or (is_temporary and name not in wanted):
                     layout.passive[name] = "stream" if queue.type == "stream" else "temporary"
                 elif not queue.is_up:
                     layout.unavailable.add(name)
@@ -135,9 +140,7 @@ class _Finder:
         for name in sorted(timed):
             ends = self._ends(name, timed)
             # What a work queue has sent here is only delayed if it goes back there.
-            onward = (
-                ends & senders[name] if name in senders else {one for one in ends if self._looks_like_work(one, name)}
-            )
+            onward = ends & senders[name] if name in senders else {one for one in ends if self._is_delay_for(name, one)}
             if onward:
                 layout.delays[name] = sorted(onward)
 
@@ -153,16 +156,18 @@ class _Finder:
             ahead += new & timed
         return {one for one in seen - timed if self._exists(one)}
 
-    def _looks_like_work(self, name: str, source: str) -> bool:
-        if names.sounds_like_failures(name) or name in self._mapping:
+    def _is_delay_for(self, name: str, target: str) -> bool:
+        """A work queue whose workers are down can have a TTL and a dead-letter exchange too, from a policy for all."""
+        if names.sounds_like_failures(target) or names.sounds_like_failures(name) or target in self._mapping:
             return False
-        is_known = name in self._work or name in self._typed or not self._is_unread(name) or bool(self._targets(name))
-        return not names.sounds_like_failures(source) and (
-            is_known or "delay" in source.lower() or "retry" in source.lower()
-        )
+        described = self._broker.describe(name)
+        is_its_own = described is not None and "dead-letter-exchange" in described.arguments
+        is_work = target in self._work or target in self._typed or not self._is_unread(target) or self._targets(target)
+        return names.sounds_like_a_delay(name) or (is_its_own and bool(is_work))
 
     def _may_hold_failures(self, name: str) -> bool:
-        return self._is_unread(name) and name not in self._work and name not in self._layout.delays
+        is_work = name in self._work or self._exists(names.OWN_DEAD_LETTERS.format(name))
+        return self._is_unread(name) and not is_work and name not in self._layout.delays
 
     def _add(self, name: str, owners: Iterable[str]) -> FailureQueue:
         found = self._failures.setdefault(name, FailureQueue(name, []))
@@ -178,6 +183,7 @@ class _Finder:
                 self._failures[name] = FailureQueue(name, [owner], is_named=True, is_one_queues=True, by_name=True)
             elif owner and self._may_hold_failures(name):
                 self._add(name, [owner]).by_name = True
+                self._only_by_name.add(name)
 
     def _find_by_bindings(self) -> None:
         existing = sorted({*self._layout.counts, *self._layout.unavailable}.difference(self._layout.delays))
@@ -190,7 +196,8 @@ class _Finder:
                     is_sure or names.sounds_like_failures(target) or not may_be_work
                 ):
                     self._add(target, [name])
-        for found in self._failures.values():
+                    self._only_by_name.discard(target)
+        for found in (one for one in self._failures.values() if not one.is_named):
             found.owners = list(dict.fromkeys(self._work_queues_behind(found.owners, {found.name})))
 
     def _work_queues_behind(self, owners: Sequence[str], seen: set[str]) -> list[str]:
@@ -210,20 +217,33 @@ class _Finder:
         filled.sort(key=lambda name: (not names.sounds_like_failures(name), -layout.counts[name].ready, name))
         budget = _MOST_SAMPLES
         for name in filled:
-            described = self._broker.describe(name)
-            leads_on = any(not self._is_unread(target) for target in self._targets(name))
+            described, is_typed = self._broker.describe(name), name in self._typed
+            onward = [] if is_typed or name in self._mapping else self._onward_if_it_expires(name)
             is_work = name in owners or bool(described and "dead-letter-exchange" in described.arguments)
-            is_open = leads_on or not (name in self._failures or is_work)
+            # Many work queues have names such as payment.failed.
+            is_doubtful = name in self._only_by_name or name not in self._failures
+            needs_proof = is_doubtful and (is_typed or names.may_be_an_event(name))
             seen = None
-            if is_open and budget and (samples or name in self._typed):
+            if (
+                (onward or (needs_proof if name in self._failures else not is_work))
+                and budget
+                and (samples or is_typed)
+            ):
                 budget, seen = budget - 1, sample(self._session, name)
-            if seen and seen.has_ttl and leads_on and name not in self._typed and name not in self._mapping:
-                layout.delays[name] = sorted(one for one in self._targets(name) if not self._is_unread(one))
+            if seen and seen.has_ttl and onward:
+                layout.delays[name] = onward
                 self._failures.pop(name, None)
-            elif name in self._failures:
-                continue
-            elif (seen and self._shows_failure(name, seen)) or (names.sounds_like_failures(name) and not is_work):
+            elif seen and self._shows_failure(name, seen):
                 self._add(name, [])
+            elif needs_proof and (seen or is_typed):
+                self._failures.pop(name, None)
+            elif names.sounds_like_failures(name) and not is_work:
+                self._add(name, [])
+
+    def _onward_if_it_expires(self, name: str) -> list[str]:
+        """The work queues that a message with a TTL of its own is waiting for."""
+        targets = (target for target in self._targets(name) if not self._is_unread(target))
+        return sorted(one for one in targets if name in self._targets(one) or self._is_delay_for(name, one))
 
     def _shows_failure(self, name: str, seen: Sample) -> bool:
         """A job that comes back for a retry has died too, but in this very queue or in a delay."""

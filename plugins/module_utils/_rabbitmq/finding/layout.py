@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..protocol.channel import Route
-from ..server.broker import OWN_PREFIX, Counts
-from ..server.routing import Routing
+from ..server.broker import Counts
+from ..server.routing import OWN_PREFIX, Routing
 from . import names
 from .dead_letter import DeadLetter, Death
 
@@ -17,7 +17,7 @@ class FailureQueue:
     name: str
     owners: list[str]  # The work queues whose failures it is known to get. There may be more, or none.
     is_named: bool = False  # By the user or by a framework. Any other is only counted and looked at.
-    is_one_queues: bool = False  # All of it is its owner's, whatever a message says.
+    is_one_queues: bool = False  # A framework has made it for its one owner.
     is_taken_whole: bool = False  # The user has given its own name, and so means all that is in it.
     by_name: bool = False  # Its name makes it its owner's.
 
@@ -67,7 +67,7 @@ class Layout:
         if route and route.exchange.startswith(OWN_PREFIX.encode()):  # It has been replayed before.
             before = letter.tracking.get("before")
             route = _route(before.get("exchange"), route.key.decode()) or route if isinstance(before, dict) else route
-        if source.is_one_queues:
+        if source.is_one_queues and (queue not in self.counts if self.routing else not death or death.is_expiry):
             return Origin(source.owners[0], route if queue in (None, source.owners[0]) else None)
         if queue:
             return Origin(queue, route)

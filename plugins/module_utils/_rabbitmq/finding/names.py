@@ -27,6 +27,14 @@ def sounds_like_failures(queue: str) -> bool:
     return _FAILURE_WORD.search(queue) is not None
 
 
+def may_be_an_event(queue: str) -> bool:
+    return re.search("fail|reject", queue, re.IGNORECASE) is not None
+
+
+def sounds_like_a_delay(queue: str) -> bool:
+    return re.search("delay|retry|wait|schedul|defer|backoff|ttl", queue, re.IGNORECASE) is not None
+
+
 def parents(queue: str) -> Iterator[tuple[str, str]]:
     """The names that this one may be made from, the longest first, each with the rest of it."""
     cuts = [found.start() for found in re.finditer(r"[._:-]", queue)]

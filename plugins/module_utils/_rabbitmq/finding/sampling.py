@@ -12,6 +12,7 @@ from ..protocol.delivery import Delivery
 from ..protocol.errors import Refused
 from ..storage.index import Index, Listed
 from ..storage.names import own_name, queue_lock
+from .dangers import find_alarms
 from .dead_letter import DeadLetter
 
 _REMEMBERED_FOR = 86400
@@ -37,12 +38,13 @@ class Sample(NamedTuple):
 def sample(session: Session, queue: str) -> Sample | None:
     """None if it cannot be had without harm. The queue may be one whose workers are down, so nothing is reordered."""
     traits, locks = session.broker.traits(queue), session.locks
-    if traits.type not in ("classic", "quorum") or not locks.acquire(queue_lock(queue), patience=0):
+    if traits.type not in ("classic", "quorum") or (not locks.acquire(queue_lock(queue), 0) and locks.has_rights):
         return None
     try:
         if traits.delivery_limit is None:
             return _take_and_put_back(session, queue, None)
-        return _remembered(session, queue, traits.delivery_limit) if session.usable_logs else None
+        can_write = not find_alarms(session.broker) and session.usable_logs
+        return _remembered(session, queue, traits.delivery_limit) if can_write else None
     except Refused:
         return None
     finally:

@@ -41,7 +41,7 @@ def record(session: Session, notes: Notes, finding: Finding, jobs: ReplayedJobs 
     notes.recently_done.append(note.done)
     if logs := session.usable_logs:
         keys = [key for at in (gone if intent.job_keys else ()) if (key := intent.job_keys[at]) is not None]
-        (jobs or ReplayedJobs(logs, notes.queue)).add(keys, intent.tracked)
+        (jobs or ReplayedJobs(logs, notes.queue)).add(keys, intent.at, intent.tracked)
         if intent.run_id is not None:
             session.run_log(intent.run_id).add(outcome)
         notes.save()

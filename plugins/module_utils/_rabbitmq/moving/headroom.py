@@ -40,6 +40,7 @@ class Headroom:
         self._rooms: dict[str, _Room] = {}
         self._longest: Counter[str] = Counter()
         self._bytes_there: dict[str, int] = {}
+        self._largest: Counter[str] = Counter()
         self._settings_read: dict[str, float] = {}
         self.heads: dict[str, HeadCopies] = {}
 
@@ -57,6 +58,7 @@ class Headroom:
 
     def claim(self, queue: str, size: int) -> bool:
         room = self._room(queue)
+        self._largest[queue] = max(self._largest[queue], size)
         if room.places <= 0 or size > room.bytes:
             room.by_own_limit |= room.places > 0 and queue in self._bytes_there
             return False
@@ -88,13 +90,13 @@ class Headroom:
         asked = self._max_depth or _UNLIMITED
         room = _Room(counts, min(own, asked) - counts.ready, by_own_limit=own <= asked and own < _UNLIMITED)
         if traits.max_bytes is not None:
-            # AMQP does not tell a queue's bytes. What was sent counts as still there until the queue is seen empty.
-            if not counts.ready:
-                self._bytes_there[queue] = 0
-            elif queue not in self._bytes_there:
-                known = self._broker.management.statistics_now(queue) if self._broker.management else None
-                is_current = known and known.ready >= counts.ready
-                self._bytes_there[queue] = known.ready_bytes if known and is_current else traits.max_bytes
+            # AMQP does not tell a queue's bytes. So it has no more than was sent since it was empty, and no message
+            # counts as larger than the largest that was sent, or than the average in the broker's statistics.
+            known = self._broker.management.statistics_now(queue) if self._broker.management and counts.ready else None
+            average = known.ready_bytes // known.ready + 1 if known and known.ready else 0
+            self._largest[queue] = max(self._largest[queue], average)
+            most = counts.ready * self._largest[queue] if self._largest[queue] or not counts.ready else traits.max_bytes
+            self._bytes_there[queue] = min(self._bytes_there.get(queue, most), most)
             room.bytes = traits.max_bytes // share - self._bytes_there[queue]
         return room
 

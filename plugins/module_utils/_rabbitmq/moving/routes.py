@@ -6,8 +6,8 @@ from functools import lru_cache
 
 from ..protocol.channel import Route
 from ..protocol.errors import Refused
-from ..server.broker import OWN_PREFIX, Broker
-from ..server.routing import Reach
+from ..server.broker import Broker
+from ..server.routing import OWN_PREFIX, Reach
 from ..storage.logs import Logs
 from ..storage.names import own_name
 

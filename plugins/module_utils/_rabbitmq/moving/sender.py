@@ -10,6 +10,7 @@ can tell. After a transaction to a quorum queue, its leader and its settings mus
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -119,6 +120,7 @@ class Sender:
             job_keys=keys if any(keys) else [],
             parts=[self._part(queue, places, batch) for queue, places in members.items()],
             going_round=[message.fingerprint() for message in batch.going_round],
+            at=int(time.time()),
             tracked=target.tracked,
         )
         self._notes.save()

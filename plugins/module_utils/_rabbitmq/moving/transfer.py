@@ -179,8 +179,8 @@ class BrokerTransfer(Transfer):
             self.broker.connection.sleep(seconds)
 
     @property
-    def holding(self) -> int:
-        return self._scan.holding if self._scan else 0
+    def holding(self) -> dict[str, int]:
+        return {self._sources[0].queue: self._scan.holding} if self._scan else {}
 
     @property
     def backup(self) -> str | None:
@@ -260,11 +260,22 @@ class BrokerTransfer(Transfer):
             self.record.covered.update({queue: length} if length else {})
             self.record.finished += [] if length else [queue]
         self._left[queue] = min(length, self.run_log.left(queue))
+        if source.is_live and self.resumed and self._left[queue]:
+            self._require_unchanged(queue, length)
         if self._left[queue]:
             self._sources.append(source)
         if not self._left[queue] or len(self._sources) > _MOST_LOCKS:
             self._notes.pop(queue, None)
             session.locks.release(lock)
+
+    def _require_unchanged(self, queue: str, length: int) -> None:
+        """A live message does not say when it came, so a run knows its own only by their place at the head."""
+        counts = self.broker.counts(queue)
+        if length < self.run_log.left(queue) or (counts and counts.consumers):
+            raise RecoveryError(
+                f"Workers have read {queue!r} since the run {self.run.id!r} began, so what is there now may be new "
+                "jobs. None was removed. To flush them too, use a new run_id."
+            )
 
     def _lock_and_tidy(self, source: Source) -> Notes:
         session, queue = self.session, source.queue

@@ -16,9 +16,9 @@ from ..protocol.connection import Connection
 from ..protocol.errors import FORBIDDEN, INTERNAL_ERROR, NOT_FOUND, Lost, NoAnswer, QueueUnavailable, Refused
 from ..protocol.properties import TRANSIENT
 from .management import Description, Management, ManagementError, Statistics
+from .routing import OWN_PREFIX
 from .traits import Traits
 
-OWN_PREFIX = "outage.recovery."
 _NOWHERE = Route.to_queue(f"{OWN_PREFIX}nowhere")
 _ASKS_AT_ONCE = 500
 _ABSENT = "absent"

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
+OWN_PREFIX = "outage.recovery."  # Of all that the collection declares.
 _BY_KEY_ALONE = ("direct", "fanout", "topic")
 
 
@@ -34,7 +35,7 @@ class Routing:
         self._into: defaultdict[str, list[Binding]] = defaultdict(list)
         for binding in bindings:
             self._from[binding.source][binding.key].append(binding)
-            if binding.to_queue:
+            if binding.to_queue and not binding.source.startswith(OWN_PREFIX):
                 self._into[binding.destination].append(binding)
         self.reach = lru_cache(maxsize=4096)(self._reach)
 

@@ -12,7 +12,7 @@ from contextlib import closing
 from ..._common.errors import RecoveryError
 from ..protocol.delivery import Delivery
 from ..protocol.properties import parse_properties
-from ..server.broker import OWN_PREFIX
+from ..server.routing import OWN_PREFIX
 from .logs import SEGMENT_BYTES, Logs
 
 _FORMAT = b"outage.recovery backup 2\n"

@@ -18,7 +18,8 @@ from ..protocol.channel import Channel, Route
 from ..protocol.delivery import Delivery
 from ..protocol.errors import FORBIDDEN, NOT_FOUND, NoAnswer, Refused
 from ..protocol.properties import PERSISTENT
-from ..server.broker import OWN_PREFIX, Broker
+from ..server.broker import Broker
+from ..server.routing import OWN_PREFIX
 from .names import INDEX
 
 FORMAT = 2

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 
-from ..server.broker import OWN_PREFIX
+from ..server.routing import OWN_PREFIX
 
 UNCERTAIN = "uncertain"  # The run whose backup takes a message when nothing can tell whether its copy arrived.
 INDEX = f"{OWN_PREFIX}log.index"

@@ -39,6 +39,7 @@ class Intent:
     job_keys: list[int | None]
     parts: list[Part]
     going_round: list[str]  # The fingerprints of those that are copied to the tail.
+    at: int = 0  # When it was sent.
     tracked: bool = False
     committed: bool = False  # The broker has begun the transaction that has the copies.
 

@@ -27,10 +27,10 @@ class ReplayedJobs:
                 # A tracked job that fails again has another key. So this one can only be from an older attempt.
                 seen.add(filter(includes_creation_time, record["keys"] if record["tracked"] else ()), math.inf)
 
-    def add(self, keys: Sequence[int], tracked: bool) -> None:
+    def add(self, keys: Sequence[int], at: int, tracked: bool) -> None:
         """With the next commit."""
         if keys:
-            self._logs.append(self._log, {"at": int(time.time()), "keys": keys, "tracked": tracked})
+            self._logs.append(self._log, {"at": at, "keys": keys, "tracked": tracked})
             if not self._is_listed:
                 self._is_listed = True
                 Index(self._logs).add(Listed(self._log, queue_lock(self._queue), time.time() + _LIFETIME))
