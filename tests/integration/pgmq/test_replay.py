@@ -161,7 +161,7 @@ def test_filters(db, billing, replay, filters, expected):
         ({"queues": ["billing", "biling"]}, "no queue 'biling'. It has 'billing'"),
         ({"destination": "nowhere"}, "no queue 'nowhere'"),
         ({"batch_size": 0}, "batch_size is 0"),
-        ({"max_count": 1, "run_id": "r1"}, "select 2 jobs, which is more than max_count (1)"),
+        ({"max_count": 1, "run_id": "r1"}, "2 are selected, which is more than max_count (1)"),
     ],
 )
 def test_bad_input_changes_nothing(billing, replay, options, words):
