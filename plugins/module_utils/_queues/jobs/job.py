@@ -24,6 +24,8 @@ _NAMES = (body("actor_name"), body("task"), header("task"))
 class Job:
     """A driver adds what its server has recorded, through `failed_at` and `reason`."""
 
+    _tracking: dict[str, Any] | None = None
+
     def __init__(self, stored: Message) -> None:
         self.stored = stored
         self.framework = framework = framework_of(stored)
@@ -96,10 +98,12 @@ class Job:
     @property
     def tracking(self) -> dict[str, Any]:
         """What the last replay wrote."""
-        found = self.message.headers.get(TRACKING)
-        if found is None and self.framework.tracking:
-            found = self.message.at(self.framework.tracking)
-        return found if isinstance(found, dict) else {}
+        if self._tracking is None:
+            found = self.message.headers.get(TRACKING)
+            if found is None and self.framework.tracking:
+                found = self.message.at(self.framework.tracking)
+            self._tracking = found if isinstance(found, dict) else {}
+        return self._tracking
 
     @property
     def replays(self) -> int:
