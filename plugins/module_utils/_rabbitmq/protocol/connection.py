@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 import socket
+import ssl
 import struct
 import time
 from collections.abc import Callable
@@ -39,25 +40,13 @@ class Connection:
         self._calling: Channel | None = None
         self._buffer = bytearray()
         self._broken = False
-        context = tls_context(server) if address.tls else None
-
-        class Client(amqp.Connection):  # type: ignore[misc]
-            def Transport(self, *arguments: Any, **options: Any) -> Any:
-                transport = super().Transport(*arguments, **options)
-                if context:
-                    # The library's own wrapping does not check the host's name in every version.
-                    transport._wrap_socket = lambda plain, **dummy: context.wrap_socket(
-                        plain, server_hostname=address.host, do_handshake_on_connect=False
-                    )
-                return transport
-
-        self._client = Client(
+        self._client = amqp.Connection(
             address.endpoint,
             address.user,
             address.password,
             login_method="PLAIN",
             virtual_host=address.vhost,
-            ssl=address.tls,
+            ssl=_tls_options(server, address) if address.tls else False,
             connect_timeout=min(self.timeout, max(1.0, seconds_left())),
             heartbeat=server.heartbeat,
             client_properties={"connection_name": "outage.recovery"},
@@ -217,6 +206,13 @@ class Connection:
         del self._channels[channel.number]
         channel.is_open = False
         channel.methods.collect()
+
+
+def _tls_options(server: Server, address: Address) -> dict[str, object]:
+    """Given the host's name, the library checks it."""
+    tls_context(server)  # For its message, should a file not load.
+    files = {"ca_certs": server.ca_cert, "certfile": server.client_cert, "keyfile": server.client_key}
+    return {**files, "cert_reqs": ssl.CERT_REQUIRED, "server_hostname": address.host}
 
 
 def _why_not_connected(address: Address, error: BaseException) -> str:
