@@ -17,7 +17,7 @@ from tests.support.crash import run_forked
 from tests.support.fleet import palace
 from tests.support.queues import Queue, job
 from tests.support.reports import large_report
-from tests.support.stores import append, doubtful, mine, owners_view, queued, write_ledger
+from tests.support.stores import append, doubtful, mine, names, owners_view, queued, write_ledger
 from tests.support.waiting import wait_for
 
 PHONE, DESKTOP = 360, 1280
@@ -144,7 +144,7 @@ def test_the_commands_for_an_actor_and_for_a_quarantine(fleet, billing, receiver
     assert json.loads(found["quarantined: not now"]["sample"]["payload"]) == mine("a")
     fleet.paste(command(found["quarantined: not now"]))
     fleet.paste(command(found["job charge: Failure"]))
-    assert (receiver.bodies, billing.work(), len(dead.column("msg_id"))) == ([mine("a")], ["charge-0"], 1)
+    assert (names(receiver.bodies), billing.work(), len(dead.column("msg_id"))) == (["a"], ["charge-0"], 1)
     fleet.paste(command(found["failed, with no error recorded"]))
     assert billing.work() == ["dead"]
 
