@@ -13,16 +13,16 @@ from ...module_utils._survey.records import Record
 from .outcome_counts import OutcomeCounts
 
 HOLDER = "recover"  # The owner of the holds that recover places.
-R = TypeVar("R", bound=Reading, covariant=True)
+R_co = TypeVar("R_co", bound=Reading, covariant=True)
 
 
 @dataclass
-class Store(Record, Generic[R]):
+class Store(Record, Generic[R_co]):
     kind: str
     name: str
     index: int  # Of its entry in the inventory's list.
-    before: R
-    after: R | None = None
+    before: R_co
+    after: R_co | None = None
     path: str | None = None  # The directory or file that a command would name.
     shared_as: str | None = None  # If many hosts can reach it: equal for all that mean the same work on it.
     has_work: bool = False
@@ -38,7 +38,7 @@ class Store(Record, Generic[R]):
     stopped_at_limit: bool = False
 
     @property
-    def latest(self) -> R:
+    def latest(self) -> R_co:
         return self.after or self.before
 
     @property
@@ -58,7 +58,7 @@ class Store(Record, Generic[R]):
 
 
 @dataclass
-class OrderedStore(Store[R]):
+class OrderedStore(Store[R_co]):
     """Its items go in order, often sent by a process of its own. One that is uncertain blocks the rest."""
 
     has_receiver: bool = False  # Its entry names one.
