@@ -64,17 +64,11 @@ class Rows:
     def ids(self) -> list[int]:
         return list(map(int, self.msg_ids))
 
-    @cached_property
-    def is_range(self) -> bool:
-        """Whether the ids are in order and have no gap, as in a run of failures that each had one attempt."""
-        return self.ids == list(range(self.ids[0], self.ids[0] + len(self.ids)))
-
     @property
     def condition(self) -> str:
         """Takes `parameters`. The subquery and the coalesce spare the planner an estimate for each ctid and id."""
         bounds = _BOUNDS.get(self.queue.archive.partitioned_by or "", "")
-        among = "BETWEEN %(first_id)s AND %(last_id)s" if self.is_range else "= ANY(%(ids)s::bigint[])"
-        same_row = f"coalesce(msg_id {among}, false)"
+        same_row = "coalesce(msg_id = ANY(%(ids)s::bigint[]), false)"
         return f"ctid = ANY((SELECT %(ctids)s::tid[])::tid[]) AND {same_row}{bounds}"
 
     @property
@@ -87,8 +81,6 @@ class Rows:
         return {
             "ctids": '{"' + b'","'.join(self.ctids).decode() + '"}',
             "ids": "{" + b",".join(self.msg_ids).decode() + "}",
-            "first_id": self.ids[0],
-            "last_id": self.ids[-1],
             "low": min(values),
             "high": max(values),
         }
