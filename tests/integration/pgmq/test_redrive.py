@@ -8,6 +8,7 @@ import pytest
 from tests.support.ansible import finish_module
 from tests.support.consumers import Consumer, send_many
 from tests.support.queues import Queue, job
+from tests.support.waiting import wait_for
 
 REDRIVE = {"source": "queue", "queues": ["billing_dlq"], "destination": "billing"}
 
@@ -139,12 +140,14 @@ def test_rival_redrives_and_a_consumer_each_get_a_message_once(db, billing, dlq,
             consumer.work(most=2)
 
     hosts = [start("pgmq_replay", **REDRIVE, batch_size=10, rate=1000) for dummy in range(2)]
+    wait_for(billing.depth)  # On a slow machine the consumer would be done before a host has started.
     thread = threading.Thread(target=consume)
     thread.start()
     results = [finish_module(host) for host in hosts]
     done.set()
     thread.join()
     moved = billing.column("(message -> 'n')::int")
+    assert not any(result["failed"] for result in results)
     assert sum(result["replayed"] for result in results) == len(moved) > 0
     everywhere = moved + [each["n"] for each in consumer.done] + dlq.column("(message -> 'n')::int")
     assert Counter(everywhere) == Counter(range(1, 601))
