@@ -115,7 +115,8 @@ def check(vhost, drawn):
     options = {name: value for name, value in options.items() if value is not None}
 
     def succeeds(message):
-        return drawn.worker == "succeeds" or numbers([message])[0] % 3 > 0
+        (number,) = numbers([message])  # One that was waiting would be replayed if it failed, and so be seen twice.
+        return drawn.worker == "succeeds" or number % 3 > 0 or number >= 1000
 
     with ExitStack() as stack:
         seen = stack.enter_context(vhost.worker(handle=succeeds)) if drawn.worker else []

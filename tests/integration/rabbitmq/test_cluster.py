@@ -13,6 +13,7 @@ def test_nodes_that_die():
     with NodeCluster() as cluster:
         for kill in (
             Kill("replay", WORK_NODE, "classic", "classic", True, COPIES_OF_THE_SECOND_BATCH),
+            Kill("replay", TASK_NODE, "classic", "classic", False, 1),
             Kill("flush", TASK_NODE, "classic", "quorum", False, 4),
             Kill("restore", DEAD_NODE, "quorum", "quorum", True, 2),
         ):

@@ -25,10 +25,11 @@ class Finding:
     went_round: list[str] = field(default_factory=list)  # Fingerprints.
 
 
-def record(session: Session, notes: Notes, finding: Finding, jobs: ReplayedJobs | None = None) -> Outcome:
+def record(
+    session: Session, notes: Notes, intent: Intent, finding: Finding, jobs: ReplayedJobs | None = None
+) -> Outcome:
     """Turn the note's intent into an outcome. From then on, its originals are only leftovers."""
-    note, intent = notes.note, notes.note.intent
-    assert intent
+    note = notes.note
     gone = [at for at in range(len(intent.leaving)) if at not in finding.stayed and at not in finding.in_doubt]
     outcome = Outcome(intent.id, notes.queue, len(gone) + len(finding.in_doubt), backup_bytes=intent.backup_bytes)
     outcome.moved = len(set(gone).difference(intent.duplicates))
@@ -91,7 +92,7 @@ def _conclude(session: Session, notes: Notes, intent: Intent, only_killed: bool)
         finding.in_doubt.update(part.members if arrived is None else ())
     if intent.going_round:
         notes.note.abandoned.append(intent.id)
-    record(session, notes, finding)
+    record(session, notes, intent, finding)
 
 
 def _has_arrived(session: Session, part: Part, intent: Intent, only_killed: bool) -> bool | None:

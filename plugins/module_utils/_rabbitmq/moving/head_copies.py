@@ -20,6 +20,7 @@ from .session import Session
 
 _MOST, _MOST_LOOKED_AT, _MOST_BYTES = 1000, 100, 1 << 20
 _PART_BYTES = 1 << 18
+_FORGET = b"-"  # A record that voids all before it.
 _FRESH_SECONDS = 600  # For that long, a task that goes on after another trusts its copies, and takes none again.
 
 
@@ -35,6 +36,8 @@ class HeadCopies:
         for record in logs.read(self._log) if logs else ():
             if record.startswith(b"+"):
                 parts.append(record[1:])
+            elif record == _FORGET:
+                parts, last = [], None
             else:
                 last = json.loads(record)
         if not last or (ready is not None and (ready < last["ready"] or time.time() > last["at"] + _FRESH_SECONDS)):
@@ -45,9 +48,9 @@ class HeadCopies:
     def begin(self, ready: int) -> None:
         if not self.load(ready):
             self.copies = self._look(min(ready, _MOST_LOOKED_AT))
-        self.delete()
         if logs := self._session.usable_logs:
             Index(logs).add(Listed(self._log, queue_lock(self._queue), time.time() + 86400))
+            logs.append(self._log, _FORGET)
             self._stage(self.copies, ready)
             logs.commit()
 
@@ -79,8 +82,13 @@ class HeadCopies:
         session.logs.commit()
         session.locks.release(run_lock(UNCERTAIN))
         session.set_aside += len(lost)
-        self.delete()
+        self.forget()
         return len(lost)
+
+    def forget(self) -> None:
+        if logs := self._session.usable_logs:
+            logs.append(self._log, _FORGET)
+            logs.commit()
 
     def delete(self) -> None:
         if self._session.usable_logs:

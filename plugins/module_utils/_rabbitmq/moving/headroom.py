@@ -43,6 +43,7 @@ class Headroom:
         self._largest: Counter[str] = Counter()
         self._settings_read: dict[str, float] = {}
         self.heads: dict[str, HeadCopies] = {}
+        self._unused_heads: list[HeadCopies] = []
 
     def next_batch(self) -> None:
         self._rooms.clear()
@@ -69,7 +70,7 @@ class Headroom:
         return True
 
     def close(self) -> None:
-        for head in self.heads.values():
+        for head in (*self.heads.values(), *self._unused_heads):
             head.delete()
 
     def _room(self, queue: str) -> _Room:
@@ -106,7 +107,8 @@ class Headroom:
         if counts.consumers:
             # With workers taking messages, a dropped one leaves no trace. So it never gets longer than it has been.
             if queue in self.heads:
-                self.heads.pop(queue).delete()
+                self._unused_heads.append(self.heads.pop(queue))
+                self._unused_heads[-1].forget()
             self._longest[queue] = max(1, self._longest[queue], counts.ready)
             return _Room(counts, self._longest[queue] - counts.ready)
         if queue not in self.heads:

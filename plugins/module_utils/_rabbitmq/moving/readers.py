@@ -153,7 +153,8 @@ class QueueReader(Reader):
 
 class BackupReader(Reader):
     def __init__(self, logs: Logs, run_log: RunLog) -> None:
-        assert run_log.backup
+        if not run_log.backup:
+            raise ValueError("A run that is not stored has no backup.")
         self._logs, self._run_log, self.queue = logs, run_log, run_log.backup.log
         self._present, self._left = run_log.in_backup, run_log.backup_count
         self._batches = run_log.backup.read(self._present)

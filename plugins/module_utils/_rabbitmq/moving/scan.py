@@ -115,7 +115,7 @@ class Scan:
         self._note.after_fault |= self._reader.may_have_restarted and bool(self._notes.recently_done)
         self._notes.close()
         if self._witness:
-            self._session.logs.channel.close()
+            self._session.logs.close()
             self._witness.withdraw()
 
     def abandon(self, error: RecoveryError) -> None:

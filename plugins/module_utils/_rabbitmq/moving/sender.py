@@ -94,7 +94,7 @@ class Sender:
             faults.append(Fault(self._notes.queue, "queue_full", error))
         if intent.backup_bytes and not intent.parts and target.run_log and target.run_log.backup:
             self._session.logs.await_lasting(target.run_log.backup.log)  # It is about to be the only copy.
-        outcome = record(self._session, self._notes, finding, self._jobs)
+        outcome = record(self._session, self._notes, intent, finding, self._jobs)
         if target.run_log and intent.run_id is None:
             target.run_log.add(outcome)
         return Sent(finding, not_round, faults)

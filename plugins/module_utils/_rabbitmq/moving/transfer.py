@@ -131,14 +131,14 @@ class BrokerTransfer(Transfer):
     def has_more(self) -> bool:
         with self._failing_safely():
             while self._scan and not self._scan.has_more:
-                self._end_scan(is_complete=True)
+                self._end_scan(self._scan, is_complete=True)
         return bool(self._sources)
 
     def move(self, allowed: Callable[[], int]) -> None:
         with self._failing_safely():
-            since = self._scan and self._scan.holding_since
-            if since and time.monotonic() > since + _LONGEST_HOLD and self.run.moved > self._moved_before_scan:
-                self._end_scan(is_complete=False, again=True)
+            since = self.run.moved > self._moved_before_scan and self._scan and self._scan.holding_since
+            if self._scan and since and time.monotonic() > since + _LONGEST_HOLD:
+                self._end_scan(self._scan, is_complete=False, again=True)
             if self._sources[0].is_purged:
                 return self._purge(self._sources.pop(0).queue)
             scan = self._scan or self._begin_scan(self._sources[0])
@@ -149,7 +149,7 @@ class BrokerTransfer(Transfer):
                 self._count()
             for fault in scan.faults[faults:]:
                 if fault.queue == self._sources[0].queue or not self._leave_out(fault.queue, fault.reason, fault.error):
-                    self._end_scan(is_complete=False)
+                    self._end_scan(scan, is_complete=False)
                     raise fault.error
         return None
 
@@ -166,7 +166,7 @@ class BrokerTransfer(Transfer):
                 while scan.has_more and self.session.seconds_left():
                     scan.step(0)
             if scan:
-                self._end_scan(is_complete=False)
+                self._end_scan(scan, is_complete=False)
             for source in self._sources[bool(scan) :] if counts_rest else ():
                 if source.is_filtered:
                     self._count_exactly(source)
@@ -350,9 +350,8 @@ class BrokerTransfer(Transfer):
         self._scan, self._moved_before_scan = scan, self.run.moved
         return scan
 
-    def _end_scan(self, is_complete: bool, again: bool = False) -> None:
-        scan, queue = self._scan, self._sources[0].queue
-        assert scan
+    def _end_scan(self, scan: Scan, is_complete: bool, again: bool = False) -> None:
+        queue = self._sources[0].queue
         self._count()
         scan.end(restores_order=self.session.seconds_left() > 0)
         self._scan = None

@@ -74,8 +74,18 @@ class Logs:
             self.broker.connection.sleep(self._created[log] + 2.5 - time.monotonic())
 
     def delete(self, log: str) -> None:
+        """Not during a scan, whose witness ends with the channel."""
+        was_written = log in self._created and self._channel and self._channel.is_open
+        if was_written:
+            self.commit()
         self._created.pop(log, None)
         self.broker.ask("queue_delete", log)
+        if was_written:  # While a node is down, a channel is not told of this, and would wait for the old stream.
+            self.close()
+
+    def close(self) -> None:
+        if self._channel:
+            self._channel.close()
 
     def append(self, log: str, record: Record | bytes, channel: Channel | None = None) -> None:
         """With the next commit of the channel."""
