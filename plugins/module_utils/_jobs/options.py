@@ -1,0 +1,53 @@
+"""The options of the `jobs_*` modules. The controller reads them too, so this imports no client library."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from .._common.typed_options import Options, option
+from .._queues.options import ExportOptions, FlushOptions, InfoOptions, ReplayOptions, RestoreOptions
+
+ON_REDIS = ("sidekiq", "bullmq", "rq", "dramatiq")
+IN_POSTGRESQL = ("oban", "pg-boss", "graphile-worker", "procrastinate")
+
+
+@dataclass(frozen=True)
+class JobServer(Options):
+    url: str = option("str", required=True, no_log=True, never_blank=True)
+    login_password: str | None = option("str", no_log=True)
+    ca_cert: str | None = option("path", never_blank=True)
+    framework: str | None = option("str", choices=[*ON_REDIS, *IN_POSTGRESQL], never_blank=True)
+    prefix: str | None = option("str", never_blank=True)
+    schema: str | None = option("str", never_blank=True)
+    timeout: float = option("float", 60, least=1)
+
+    @property
+    def is_redis(self) -> bool:
+        return self.url.strip().startswith(("redis://", "rediss://", "unix://"))
+
+
+@dataclass(frozen=True)
+class JobsInfo(JobServer, InfoOptions):
+    scan_limit: int = option("int", 10000, least=0)
+    stalled_after: object = option("raw", "15m")
+
+
+@dataclass(frozen=True)
+class JobsReplay(JobServer, ReplayOptions):
+    pass
+
+
+@dataclass(frozen=True)
+class JobsFlush(JobServer, FlushOptions):
+    target: str = option("str", "dead-only", choices=["dead-only"])
+    backup: bool = option("bool", True)
+
+
+@dataclass(frozen=True)
+class JobsRestore(JobServer, RestoreOptions):
+    pass
+
+
+@dataclass(frozen=True)
+class JobsExport(JobServer, ExportOptions):
+    pass
