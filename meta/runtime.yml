@@ -1,6 +1,12 @@
 ---
 requires_ansible: ">=2.16.0"
 action_groups:
+  jobs:
+    - jobs_export
+    - jobs_flush
+    - jobs_info
+    - jobs_replay
+    - jobs_restore
   pgmq:
     - pgmq_export
     - pgmq_flush

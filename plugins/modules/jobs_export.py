@@ -3,6 +3,51 @@
 
 from __future__ import annotations
 
+DOCUMENTATION = r"""
+module: jobs_export
+short_description: Copy the failed jobs of Sidekiq, BullMQ, RQ, Oban and others to a file
+version_added: 1.2.0
+author: The outage.recovery maintainers (!UNKNOWN)
+extends_documentation_fragment:
+  - outage.recovery.attributes
+  - outage.recovery.jobs
+  - outage.recovery.queues
+  - outage.recovery.queues.all_queues
+  - outage.recovery.queues.filters
+  - outage.recovery.queues.export
+description:
+  - Writes one JSON object a line, and leaves the jobs where they are. It needs O(queues) or O(all_queues).
+  - A line has C(queue), C(source), C(message_id), C(actor_name), C(error), C(died_at), C(replays), C(headers),
+    C(properties) and C(body_base64). If the body is JSON it also has C(message), whose numbers keep every digit.
+attributes:
+  diff_mode:
+    support: none
+seealso:
+  - module: outage.recovery.jobs_info
+"""
+
+EXAMPLES = r"""
+- name: Keep the failed jobs of one class
+  outage.recovery.jobs_export:
+    url: redis://cache/0
+    all_queues: true
+    actor_names: [ChargeJob]
+    dest: /var/tmp/charges.jsonl
+"""
+
+RETURN = r"""
+exported:
+  description: Jobs in the file.
+  type: int
+  returned: success
+  sample: 10
+dest:
+  description: The file.
+  type: str
+  returned: success
+  sample: /var/tmp/charges.jsonl
+"""
+
 from functools import partial
 
 from ..module_utils._common.typed_options import run_typed_module

@@ -3,6 +3,102 @@
 
 from __future__ import annotations
 
+DOCUMENTATION = r"""
+module: jobs_replay
+short_description: Retry the failed jobs of Sidekiq, BullMQ, RQ, Oban and others, once each
+version_added: 1.2.0
+author: The outage.recovery maintainers (!UNKNOWN)
+extends_documentation_fragment:
+  - outage.recovery.attributes
+  - outage.recovery.long_run
+  - outage.recovery.jobs
+  - outage.recovery.queues
+  - outage.recovery.queues.all_queues
+  - outage.recovery.queues.filters
+  - outage.recovery.queues.plan
+  - outage.recovery.queues.pace
+  - outage.recovery.queues.run
+  - outage.recovery.queues.depth
+  - outage.recovery.queues.replay
+description:
+  - Does to each selected job what its framework's own retry does. A batch moves, and is counted in the run, in one
+    atomic step, so a kill loses and repeats nothing.
+  - It takes the jobs that had failed when the run started, so a job that fails again does not loop.
+  - It needs O(queues) or O(all_queues). An option that a framework cannot honour is refused, with the reason.
+seealso:
+  - module: outage.recovery.jobs_info
+  - module: outage.recovery.jobs_flush
+"""
+
+EXAMPLES = r"""
+- name: Replay one cause, as jobs_info or the survey names it
+  outage.recovery.jobs_replay:
+    url: redis://cache/0
+    all_queues: true
+    cause_ids: [d3f9a2]
+
+- name: Try five first, then go gently, once however often the pipeline is retried
+  outage.recovery.jobs_replay:
+    url: rediss://ops@cache/0
+    login_password: "{{ vault_redis_password }}"
+    queues: [mail]
+    run_id: incident-4711
+    canary: 5
+    rate: 50
+"""
+
+RETURN = r"""
+replayed:
+  description: Jobs that this task replayed.
+  type: int
+  returned: once the queues are known, also on failure
+  sample: 10
+run_replayed:
+  description: Jobs that all tasks and hosts of this run have replayed so far.
+  type: int
+  returned: once the queues are known, also on failure
+  sample: 10
+found:
+  description: The jobs that this task moved, with RV(excluded) and RV(remaining).
+  type: int
+  returned: once the queues are known, also on failure
+  sample: 12
+excluded:
+  description: Jobs that passed the filters and stay, by reason. A warning explains each reason.
+  type: dict
+  returned: once the queues are known, also on failure
+  sample: {unreadable: 2}
+remaining:
+  description: Jobs still to do.
+  type: int
+  returned: once the queues are known, also on failure
+  sample: 0
+stopped:
+  description: Null if nothing stopped the task, else V(limit), V(deadline), V(canary) or V(backlog).
+  type: str
+  returned: once the queues are known, also on failure
+  sample: limit
+run_id:
+  description: The run's id.
+  type: str
+  returned: once the queues are known, also on failure
+  sample: incident-4711
+canary:
+  description: Null without a canary, else V(pending), V(passed), V(failed) or V(waived).
+  type: str
+  returned: once the queues are known, also on failure
+  sample: passed
+canary_detail:
+  description: The reason for that verdict.
+  type: str
+  returned: once the queues are known, also on failure
+  sample: all 5 canary jobs succeeded
+receipt:
+  description: What the playbooks need to follow the replayed jobs up, or null. Its content can change.
+  type: dict
+  returned: once the queues are known, also on failure
+"""
+
 from functools import partial
 
 from ..module_utils._common.typed_options import run_typed_module

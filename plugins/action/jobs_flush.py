@@ -1,0 +1,9 @@
+"""Show the progress of `jobs_flush` on the console."""
+
+from __future__ import annotations
+
+from ..plugin_utils._progress import ProgressAction
+
+
+class ActionModule(ProgressAction):
+    pass
