@@ -1,0 +1,145 @@
+"""What a replay, a flush and a restore share: walking sorted sets, and moving the chosen members in batches."""
+
+from __future__ import annotations
+
+import json
+import time
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import takewhile
+from typing import Any, Generic, NamedTuple, TypeVar, Union
+
+from ..._queues.runs.run import Run
+from ..._queues.runs.transfer import Stopped, Transfer
+from ..server import Server
+from ..storage import StoredRun
+from ..walk import Entry, Walk
+
+Place = TypeVar("Place")  # A batch has jobs of one place.
+Detail = TypeVar("Detail")
+# For a member that passes the filters: the reason why it stays, or else its place, itself, and what moving it needs.
+Choice = Union[str, tuple[Place, Entry, Detail]]
+
+
+class Source(NamedTuple):
+    key: str
+    top: float
+
+
+class Mover(Transfer, Generic[Place, Detail]):
+    counter = "moved"  # The field of the stored run that counts the moves.
+
+    def __init__(self, server: Server, stored: StoredRun, seconds_left: Callable[[], float]) -> None:
+        super().__init__(Run(stored.id))
+        server.require_primary()
+        self.server, self.stored, self._seconds_left = server, stored, seconds_left
+        self._chosen: list[tuple[Place, Entry, Detail]] = []
+        self._pages: Iterator[list[tuple[Place, Entry, Detail]]] = iter(())
+        self._walk: Walk | None = None
+        self._unread = 0
+        self._counting = False
+
+    @abstractmethod
+    def sources(self) -> list[Source]:
+        """Read the run, and say what is left of it to walk."""
+
+    @abstractmethod
+    def choose(self, source: str, page: Sequence[Entry], walk: Walk, for_a_count: bool) -> list[Choice[Place, Detail]]:
+        """Unless it is `for_a_count`, what only the script would leave may be chosen."""
+
+    @abstractmethod
+    def request(self, place: Place, batch: list[tuple[Place, Entry, Detail]]) -> tuple[str, dict[str, Any]]:
+        """A script, and its request for this batch or for the start of it."""
+
+    @abstractmethod
+    def reload(self) -> None:
+        """Another task has changed the run."""
+
+    @abstractmethod
+    def count(self, moved: int) -> None:
+        """The stored run has counted these."""
+
+    def plan(self, exactly: Callable[[int], bool]) -> None:
+        sources = self.sources()
+        most = self.server.total([("ZCOUNT", key, "-inf", repr(top)) for key, top in sources])
+        self.counts.remaining = self._unread = most
+        if exactly(most):
+            self.counts.remaining = sum(map(len, self._read(sources, for_a_count=True)))
+            self._pages = self._read_again(sources, most)
+        else:
+            self._pages = self._read(sources)
+            self.has_more()
+
+    def pretend(self, count: int) -> None:
+        self.counts.moved += count
+        self.counts.remaining -= count
+        self.run.moved += count
+
+    def has_more(self) -> bool:
+        while not self._chosen:
+            page = next(self._pages, None)
+            self._chosen, self._unread = (page, self._unread) if page is not None else ([], 0)
+            self.counts.remaining = self._unread + len(self._chosen)
+            if page is None:
+                return False
+        return True
+
+    def move(self, allowed: Callable[[], int]) -> None:
+        place = self._chosen[0][0]
+        batch = list(takewhile(lambda one: one[0] == place, self._chosen[: allowed()]))
+        if not batch:
+            return
+        stored, (script, request) = self.stored, self.request(place, batch)
+        request.update(run=stored.key, run_id=stored.id, record=stored.text, counter=self.counter)
+        request.update(count=getattr(stored.counters, self.counter))
+        left = self.server.ask("EVAL", script, 0, json.dumps(request, ensure_ascii=False, separators=(",", ":")))
+        if left is None:
+            self.reload()
+            return
+        reasons, sent = Counter(left), len(request["jobs"])
+        moved = sent - len(left)
+        del self._chosen[:sent]
+        if self._walk:
+            self._walk.removed(moved + reasons.pop("gone", 0))
+        stored.counters = stored.counters._replace(**{self.counter: request["count"] + moved})
+        self.counts.moved += moved
+        self.counts.excluded += reasons
+        self.counts.remaining = self._unread + len(self._chosen)
+        self.count(moved)
+
+    def finish(self, stopped: str | None) -> None:
+        """So far `remaining` also counts what the filters would leave."""
+        if stopped not in (None, "deadline"):
+            self._counting = True
+            with suppress(Stopped):
+                remaining = len(self._chosen)
+                for page in self._pages:
+                    remaining += len(page)
+                    self.counts.remaining = remaining + self._unread
+                self.counts.remaining = remaining
+
+    def sleep(self, seconds: float) -> None:
+        """It keeps the connection in use, which a server's `timeout` would close."""
+        while seconds > 0:
+            time.sleep(min(seconds, 1))
+            seconds -= 1
+            if seconds > 0:
+                self.server.ask("EXISTS", self.stored.key)
+
+    def _read(self, sources: list[Source], for_a_count: bool = False) -> Iterator[list[tuple[Place, Entry, Detail]]]:
+        for source in sources:
+            self._walk = walk = Walk(self.server, *source)
+            for page in walk:
+                if not self._seconds_left():
+                    raise Stopped("deadline")
+                choices = self.choose(source.key, page, walk, for_a_count or self._counting)
+                self._unread = max(0, self._unread - len(page))
+                self.counts.excluded.update(one for one in choices if isinstance(one, str))
+                yield [one for one in choices if not isinstance(one, str)]
+
+    def _read_again(self, sources: list[Source], most: int) -> Iterator[list[tuple[Place, Entry, Detail]]]:
+        self.counts.excluded.clear()
+        self._unread = most
+        yield from self._read(sources)
