@@ -3,6 +3,7 @@ VENV ?= .venv
 LINK := .collections/ansible_collections/outage/recovery
 REMOULADE := .cache/remoulade
 OLDEST_ANSIBLE := .cache/oldest-ansible
+REDIS_JOBS := .cache/redis-jobs
 RABBITMQ := .cache/rabbitmq-4/.ready .cache/workers/.ready
 
 export PATH := $(abspath $(VENV))/bin:$(PATH)
@@ -11,10 +12,10 @@ export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.collections
 # The tests start the modules and hookd thousands of times. Without cached bytecode, each start compiles them.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: matrix chaos fuzz demo hookd setup test lint sanity pytest pytest-oldest bench molecule sandbox system-packages remoulade rabbitmq
+.PHONY: matrix chaos fuzz demo hookd setup test lint sanity pytest pytest-oldest bench molecule sandbox system-packages remoulade rabbitmq redis-jobs
 
 # Molecule leaves a core idle, so the others run beside it, one after another.
-test: system-packages setup remoulade rabbitmq $(OLDEST_ANSIBLE)/.ready
+test: system-packages setup remoulade rabbitmq redis-jobs $(OLDEST_ANSIBLE)/.ready
 	@echo "Running molecule beside lint, sanity and pytest. Each prints its output when it ends."
 	$(MAKE) --no-print-directory --jobs=2 --output-sync molecule lint sanity pytest pytest-oldest
 
@@ -36,7 +37,7 @@ lint: setup
 sanity: setup
 	scripts/sanity
 
-pytest: setup remoulade rabbitmq
+pytest: setup remoulade rabbitmq redis-jobs
 	pytest -n 3 --dist worksteal
 
 # The tests that depend most on Ansible's version, once more on the oldest that the collection supports.
@@ -57,10 +58,10 @@ hookd: $(VENV)/.demo $(LINK)
 	$(if $(CONFIG),,$(error Name the configuration: make hookd CONFIG=file))
 	exec python -m ansible_collections.outage.recovery.hookd --config "$$CONFIG" $(if $(CHECK),--check)
 
-matrix: setup rabbitmq
+matrix: setup rabbitmq redis-jobs
 	scripts/matrix $(ONLY)
 
-chaos: setup rabbitmq
+chaos: setup rabbitmq redis-jobs
 	python -m tests.chaos $(ARGS)
 
 fuzz: setup $(VENV)/.fuzz
@@ -68,7 +69,7 @@ fuzz: setup $(VENV)/.fuzz
 		python -m tests.fuzz $$reader -max_total_time=$(or $(SECONDS_EACH),120); \
 	done
 
-bench: setup rabbitmq
+bench: setup rabbitmq redis-jobs
 	scripts/install-system-packages postgresql-15 postgresql-15-partman strace wrk
 	python -m benchmarks $(ONLY)
 
@@ -96,6 +97,13 @@ rabbitmq: $(RABBITMQ)
 
 .cache/workers/.ready: scripts/make-remoulade-venv
 	scripts/make-remoulade-venv $(@D) 'remoulade[rabbitmq,limits]>=7.1,<7.2' 'dramatiq[rabbitmq]>=2,<3' 'celery>=5.5,<6'
+	touch $@
+
+redis-jobs: $(REDIS_JOBS)/.ready
+	scripts/install-system-packages redis-server ruby-sidekiq
+
+$(REDIS_JOBS)/.ready: scripts/install-redis-jobs
+	PYTHON=$(PYTHON) scripts/install-redis-jobs $(@D)
 	touch $@
 
 $(OLDEST_ANSIBLE)/.ready: requirements.txt

@@ -9,6 +9,7 @@ from tests.support.postgres import Cluster
 from tests.support.rabbitmq import VirtualHost
 from tests.support.rabbitmq_node import Node
 from tests.support.receiver import Palace, Receiver
+from tests.support.redis_server import RedisServer
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
@@ -41,6 +42,19 @@ def vhost(request):
     alone = request.node.get_closest_marker("disturbs_broker")
     with node.in_use(fcntl.LOCK_EX if alone else fcntl.LOCK_SH), VirtualHost(node) as host:
         yield host
+
+
+@pytest.fixture(scope="session")
+def shared_redis():
+    with RedisServer() as server:
+        yield server
+
+
+@pytest.fixture
+def redis_server(shared_redis):
+    """Empty, and with its first settings."""
+    yield shared_redis
+    shared_redis.reset()
 
 
 @pytest.fixture

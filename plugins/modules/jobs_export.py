@@ -19,9 +19,6 @@ description:
   - Writes one JSON object a line, and leaves the jobs where they are. It needs O(queues) or O(all_queues).
   - A line has C(queue), C(source), C(message_id), C(actor_name), C(error), C(died_at), C(replays), C(headers),
     C(properties) and C(body_base64). If the body is JSON it also has C(message), whose numbers keep every digit.
-attributes:
-  diff_mode:
-    support: none
 seealso:
   - module: outage.recovery.jobs_info
 """
@@ -41,6 +38,21 @@ exported:
   type: int
   returned: success
   sample: 10
+excluded:
+  description: Jobs that passed the filters and are not in the file, by reason.
+  type: dict
+  returned: success
+  sample: {}
+remaining:
+  description: Jobs that O(limit) or O(deadline) kept out of the file. Null if they were not counted.
+  type: int
+  returned: success
+  sample: 0
+stopped:
+  description: Null if nothing stopped the task, else V(limit) or V(deadline).
+  type: str
+  returned: success
+  sample: limit
 dest:
   description: The file.
   type: str

@@ -30,9 +30,12 @@ options:
     description:
       - Keep the jobs on the same server, under the run's id, until M(outage.recovery.jobs_restore) puts them back or
         discards them. So the flush frees no space.
-      - It is refused on a Redis server whose C(maxmemory-policy) could evict the backup.
     type: bool
     default: true
+  accept_eviction:
+    description: Keep the backup and the run's record on a Redis server whose C(maxmemory-policy) could evict them.
+    type: bool
+    default: false
 seealso:
   - module: outage.recovery.jobs_restore
 """

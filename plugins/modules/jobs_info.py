@@ -27,10 +27,11 @@ options:
     default: 10000
   stalled_after:
     description:
-      - A queue without a live worker is C(stalled) once a job has waited this long, or if nothing shows how long.
-      - Seconds, a span such as V(1h), or V(unlimited).
+      - How long a job must have waited before its queue counts as C(stalled). Seconds, a span such as V(1h), or
+        V(unlimited).
+      - On Redis a queue is stalled if it is paused or has no live worker, and the default is V(0). In PostgreSQL the
+        default is V(15m).
     type: raw
-    default: 15m
 seealso:
   - module: outage.recovery.jobs_replay
 """

@@ -25,6 +25,22 @@ description:
     atomic step, so a kill loses and repeats nothing.
   - It takes the jobs that had failed when the run started, so a job that fails again does not loop.
   - It needs O(queues) or O(all_queues). An option that a framework cannot honour is refused, with the reason.
+options:
+  reset_retries:
+    description:
+      - Give each job of Sidekiq, BullMQ or Dramatiq all of its retries again. Otherwise it gets the attempts that its
+        framework's own retry gives it, which is usually one.
+    default: false
+  canary_settle:
+    description: Seconds to keep watching a Sidekiq canary that has left its queue. A running job shows only after 10.
+    type: float
+    default: 12
+  accept_eviction:
+    description:
+      - Use O(run_id) on a Redis server whose C(maxmemory-policy) can evict any key. If the run's record is evicted,
+        its next task starts anew, without the run's count and canary.
+    type: bool
+    default: false
 seealso:
   - module: outage.recovery.jobs_info
   - module: outage.recovery.jobs_flush
@@ -93,6 +109,10 @@ canary_detail:
   type: str
   returned: once the queues are known, also on failure
   sample: all 5 canary jobs succeeded
+backup:
+  description: Always null. A replayed job is the job itself, and its framework keeps it if it fails again.
+  type: str
+  returned: once the queues are known, also on failure
 receipt:
   description: What the playbooks need to follow the replayed jobs up, or null. Its content can change.
   type: dict

@@ -18,7 +18,8 @@ extends_documentation_fragment:
   - outage.recovery.queues.restore
 description:
   - Makes the jobs in the backup of M(outage.recovery.jobs_flush) failed jobs again. It runs none of them.
-  - A job stays in the backup if its id is in use again, or if its framework would delete it, or another job, at once.
+  - A job stays in the backup if its id is in use again, or if it would push another out of Sidekiq's dead set.
+    The task then fails, after it has restored the others.
 seealso:
   - module: outage.recovery.jobs_flush
 """

@@ -5,10 +5,15 @@ import pytest
 from tests.contract.rig import Refused
 from tests.contract.rigs.memory import MemoryRig
 from tests.contract.rigs.rabbitmq import RabbitmqRig
+from tests.contract.rigs.redis_jobs import BullmqRig, DramatiqRig, RqRig, SidekiqRig
 
 RIGS = {
     "memory": MemoryRig,
     "rabbitmq": RabbitmqRig,
+    "sidekiq": SidekiqRig,
+    "bullmq": BullmqRig,
+    "rq": RqRig,
+    "dramatiq": DramatiqRig,
 }
 
 

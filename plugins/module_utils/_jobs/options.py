@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 from .._common.typed_options import Options, option
@@ -26,24 +27,27 @@ class JobServer(Options):
 
     @property
     def is_redis(self) -> bool:
-        return self.url.strip().startswith(("redis://", "rediss://", "unix://"))
+        return re.match(r"\s*(?:redis|valkey|sentinel|unix)[\w+-]*://", self.url, re.IGNORECASE) is not None
 
 
 @dataclass(frozen=True)
 class JobsInfo(JobServer, InfoOptions):
     scan_limit: int = option("int", 10000, least=0)
-    stalled_after: object = option("raw", "15m")
+    stalled_after: object = option("raw")  # Each driver has its own default.
 
 
 @dataclass(frozen=True)
 class JobsReplay(JobServer, ReplayOptions):
-    pass
+    reset_retries: bool = option("bool", False)
+    canary_settle: float = option("float", 12, least=0)
+    accept_eviction: bool = option("bool", False)
 
 
 @dataclass(frozen=True)
 class JobsFlush(JobServer, FlushOptions):
     target: str = option("str", "dead-only", choices=["dead-only"])
-    backup: bool = option("bool", True)
+    backup: bool = option("bool", True, never_blank=True)
+    accept_eviction: bool = option("bool", False)
 
 
 @dataclass(frozen=True)

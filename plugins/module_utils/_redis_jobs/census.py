@@ -125,7 +125,9 @@ class CensusTaker:
         for run_id in server.ask("SMEMBERS", BACKUPS) or ():
             census.backups[printable(run_id)] = None
             if missing := StoredRun(server, run_id).missing_from_backup():
-                detail = f"{missing} jobs of the backup {run_id!r} were deleted or evicted. Restore or discard the rest."
+                detail = (
+                    f"{missing} jobs of the backup {run_id!r} were deleted or evicted. Restore or discard the rest."
+                )
                 census.problems.append(Problem("", "backup_lost", detail, closes_gate=True))
         if server.may_evict:
             detail = f"The maxmemory-policy of {server.address} lets it evict jobs. Set it to noeviction."

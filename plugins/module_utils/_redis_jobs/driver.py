@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Mapping
-from types import MappingProxyType
 from typing import Any
 
 from .._common.text import printable
@@ -14,27 +13,26 @@ from .._queues.runs.follow_up import Fates
 from .._queues.runs.transfer import Transfer
 from .census import CensusTaker
 from .follow_up import Receipt, follow_up
-from .layout import Layout
+from .layout import FRAMEWORKS, Layout
 from .moving.flush import Flush
 from .moving.replay import Replay
 from .moving.restore import Restore
 from .server import Server
 
+_UNSUPPORTED = {
+    "dead_letters": "each framework on Redis has its own place for failed jobs",
+    "header_match": "jobs on Redis have no headers",
+    "header_patch": "jobs on Redis have no headers",
+    "unwrap": "the frameworks on Redis keep a failed job without a wrapper",
+    "schema": "Redis has no schemas. `prefix` names the start of a framework's keys",
+}
+
 
 class RedisDriver:
-    unsupported: Mapping[str, str] = MappingProxyType(
-        {
-            "dead_letters": "each framework on Redis has its own place for failed jobs",
-            "header_match": "jobs on Redis have no headers",
-            "header_patch": "jobs on Redis have no headers",
-            "unwrap": "the frameworks on Redis keep a failed job without a wrapper",
-            "schema": "Redis has no schemas. `prefix` names the start of a framework's keys",
-        }
-    )
-
     def __init__(self, server: JobServer, seconds_left: Callable[[], float]) -> None:
+        framework = FRAMEWORKS.get(server.framework or "")
+        self.unsupported: Mapping[str, str] = {**_UNSUPPORTED, **(framework.cannot if framework else {})}
         self._server, self._seconds_left = Server(server), seconds_left
-        self.address = self._server.address
 
     def close(self) -> None:
         self._server.close()

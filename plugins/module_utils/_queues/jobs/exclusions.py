@@ -15,6 +15,15 @@ _SECONDS_TO_REACH_A_WORKER = 60
 # Each completes the sentence "These jobs stay, because ...".
 REASONS = {
     "expired": "their worker would discard them as too old. `refresh_timestamp: true` renews and replays them",
+    "unreadable": "they are damaged, or a part of them is gone. Export them to look at them, or flush them",
+    "wrong_type": "a key of their queue has another type than their framework gives it. Rename or delete that key",
+    "unknown_layout": "their framework's version or layout is not one that is known. Use its own tools",
+    "queued_again": "a job with their id has been enqueued since. A flush removes only the old entry",
+    "waits_for_children": "their child jobs have not all succeeded. Replay those, and run again once they have",
+    "parent_waits": "a parent job waits for them. Replay them, or remove the whole flow with the framework's tools",
+    "id_in_use": "another job has their id now. Restore them once that is gone, or discard them",
+    "incomplete": "a part of their backup was deleted or evicted. They can only be discarded",
+    "dead_set_full": "they would push other jobs out of Sidekiq's dead set. Replay or flush some, and restore again",
     "max_replays": "they have been replayed max_replays times. Mend or flush them",
     "side_effects": "a replay would repeat or cancel other work. `include_side_effects: true` replays them",
     "succeeded": (

@@ -22,7 +22,6 @@ from .installation import (
     FailureSet,
     Installation,
     Replayed,
-    json_object,
     number,
     tracking_in,
 )
@@ -130,8 +129,8 @@ end
         replies, jobs, children = self.server.ask_all(commands), [], []
         for failure, fields, has_children in zip(failures, replies[::2], replies[1::2]):
             data, name, error, options, parent, tracking = fields or [None] * len(_FIELDS)
-            headers = {**json_object(options), **tracking_in(tracking)}
-            job = FailedJob(Message(raw(data or ""), headers, {}), _JOB, place.queue or "")
+            message = Message(raw(data or ""), tracking_in(tracking), {"opts": options})
+            job = FailedJob(message, _JOB, place.queue or "")
             job.id, job.name, job.recorded_error = failure.member, name, error
             job.failed_at = (moment := number(failure.score)) and moment / 1000
             job.why_not_replayed = UNREADABLE if options is None else "waits_for_children" if has_children else None
@@ -165,7 +164,7 @@ end
         for at in range(0, len(ids), 500):
             some = ids[at : at + 500]
             # A job's hash is read first, so one that ends meanwhile is still seen.
-            questions = [
+            questions: list[list[Command]] = [
                 [("EXISTS", base + one) for one in some],
                 *([("ZSCORE", base + name, one) for one in some] for name in ("delayed", "failed", "completed")),
             ]

@@ -98,7 +98,9 @@ end
 
     def read(self, place: FailureSet, failures: Sequence[Failure]) -> list[FailedJob]:
         jobs = []
-        for failure, text in zip(failures, self.server.ask_all([("HGET", one.keys[0], one.member) for one in failures])):
+        for failure, text in zip(
+            failures, self.server.ask_all([("HGET", one.keys[0], one.member) for one in failures])
+        ):
             message = Message(raw(text or ""), {}, {})
             fields = message.payload if isinstance(message.payload, dict) else {}
             job = FailedJob(message, DRAMATIQ, place.queue or "")
@@ -128,7 +130,9 @@ end
             holders = {key: server.ask("SMEMBERS", key) or [] for key in self._holders.get(queue, ())}
             is_alive = {key: key.removeprefix(self.key("__acks__.")).partition(".")[0] in alive for key in holders}
             one.held = sum(len(ids) for key, ids in holders.items() if is_alive[key])
-            left = [("HGET", self.key(f"{queue}.msgs"), i) for key in holders if not is_alive[key] for i in holders[key]]
+            left = [
+                ("HGET", self.key(f"{queue}.msgs"), i) for key in holders if not is_alive[key] for i in holders[key]
+            ]
             one.orphans = [str(json_object(text).get("message_id")) for text in server.ask_all(left) if text]
             one.consumers = sum(bool(ids) and is_alive[key] for key, ids in holders.items()) or (None if alive else 0)
             if head := server.ask("LINDEX", self.key(queue), 0):

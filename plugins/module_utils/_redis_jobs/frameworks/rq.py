@@ -170,7 +170,9 @@ end
     def _activity(self, queue: str) -> Activity:
         server, now, running = self.server, self.server.now(), self.key(f"wip:{queue}")
         one = Activity(self.depth(queue), consumers=self._workers(queue))
-        one.delayed = server.total([("ZCARD", self.key(f"{name}:{queue}")) for name in ("scheduled", "deferred", "ready")])
+        one.delayed = server.total(
+            [("ZCARD", self.key(f"{name}:{queue}")) for name in ("scheduled", "deferred", "ready")]
+        )
         one.due = server.ask("ZCOUNT", self.key(f"scheduled:{queue}"), 0, now) or 0
         one.is_paused = bool(server.ask("EXISTS", self.key("suspended")))
         orphans = server.ask("ZRANGEBYSCORE", running, 0, now if one.consumers else "+inf", "LIMIT", 0, 10000) or []

@@ -25,7 +25,9 @@ class Flush(StoredTransfer[None]):
         self._set_sizes = dict(zip(self.places, self.server.ask_all([("ZCARD", key) for key in self.places])))
         return super().sources()
 
-    def choose(self, source: str, page: Sequence[Entry], walk: Walk, for_a_count: bool) -> list[Choice[FailureSet, None]]:
+    def choose(
+        self, source: str, page: Sequence[Entry], walk: Walk, for_a_count: bool
+    ) -> list[Choice[FailureSet, None]]:
         place = self.places[source]
         obstacle = place.queue and self.obstacle(place, place.queue)
         return [
@@ -39,7 +41,7 @@ class Flush(StoredTransfer[None]):
         entry = {"framework": owner.name, "prefix": owner.prefix, "source": place.key, "queue": place.queue}
         return scripts.flush(owner.keeping_lua), {
             "source": place.key,
-            "jobs": [[member, score, owner.job_keys(place, member)] for dummy, (member, score), dummy in batch],
+            "jobs": [[member, score, owner.job_keys(place, member)] for same, (member, score), nothing in batch],
             "backup": self.record.has_backup and self.stored.backup_key,
             "entry": json.dumps({**entry, "at": now, "set_size": self._set_sizes[place.key]}),
             "copies": f"{OWN}copy:{self.task}:",

@@ -13,6 +13,7 @@ from typing import Any, Generic, NamedTuple, TypeVar, Union
 
 from ..._queues.runs.run import Run
 from ..._queues.runs.transfer import Stopped, Transfer
+from ..frameworks.installation import number
 from ..server import Server
 from ..storage import StoredRun
 from ..walk import Entry, Walk
@@ -31,7 +32,9 @@ class Source(NamedTuple):
 class Mover(Transfer, Generic[Place, Detail]):
     counter = "moved"  # The field of the stored run that counts the moves.
 
-    def __init__(self, server: Server, stored: StoredRun, seconds_left: Callable[[], float]) -> None:
+    def __init__(
+        self, server: Server, stored: StoredRun, seconds_left: Callable[[], float], rate: float | None
+    ) -> None:
         super().__init__(Run(stored.id))
         server.require_primary()
         self.server, self.stored, self._seconds_left = server, stored, seconds_left
@@ -40,6 +43,7 @@ class Mover(Transfer, Generic[Place, Detail]):
         self._walk: Walk | None = None
         self._unread = 0
         self._counting = False
+        self._rate = rate
 
     @abstractmethod
     def sources(self) -> list[Source]:
@@ -62,7 +66,8 @@ class Mover(Transfer, Generic[Place, Detail]):
         """The stored run has counted these."""
 
     def plan(self, exactly: Callable[[int], bool]) -> None:
-        sources = self.sources()
+        sources, self._chosen = self.sources(), []
+        self.counts.excluded.clear()
         most = self.server.total([("ZCOUNT", key, "-inf", repr(top)) for key, top in sources])
         self.counts.remaining = self._unread = most
         if exactly(most):
@@ -87,6 +92,9 @@ class Mover(Transfer, Generic[Place, Detail]):
         return True
 
     def move(self, allowed: Callable[[], int]) -> None:
+        if self._rate:  # The hosts of a run share it.
+            next_at = number(self.server.ask("HGET", self.stored.key, "next_at")) or 0
+            self.run.seconds_to_wait = next_at - self.server.now()
         place = self._chosen[0][0]
         batch = list(takewhile(lambda one: one[0] == place, self._chosen[: allowed()]))
         if not batch:
@@ -94,6 +102,8 @@ class Mover(Transfer, Generic[Place, Detail]):
         stored, (script, request) = self.stored, self.request(place, batch)
         request.update(run=stored.key, run_id=stored.id, record=stored.text, counter=self.counter)
         request.update(count=getattr(stored.counters, self.counter))
+        if self._rate:
+            request.update(next_at=repr(self.server.now() + len(request["jobs"]) / self._rate))
         left = self.server.ask("EVAL", script, 0, json.dumps(request, ensure_ascii=False, separators=(",", ":")))
         if left is None:
             self.reload()

@@ -82,7 +82,9 @@ class Replay(StoredTransfer[Optional[FailedJob]]):
                 jobs.append(entry)
             else:
                 jobs.append([*entry, job.id, *owner.replay_arguments(job, entry[0], self._changed(job, queue), queue)])
-        about = asdict(ReplayedBatch(self.task, owner.name, owner.prefix, place.key, sorted(queues), now, self.run.moved))
+        about = asdict(
+            ReplayedBatch(self.task, owner.name, owner.prefix, place.key, sorted(queues), now, self.run.moved)
+        )
         del about["ids"]
         return scripts.replay(owner.replay_lua), {
             **owner.replay_settings(place),
@@ -135,7 +137,7 @@ class Replay(StoredTransfer[Optional[FailedJob]]):
         if most is None:
             return batch
         depths: Counter[str] = Counter()
-        for number, (dummy, dummy, job) in enumerate(batch):
+        for number, job in enumerate(one[2] for one in batch):
             queue = self._destination(place, job)
             depths[queue] = depths[queue] + 1 if queue in depths else place.owner.depth(queue) + 1
             if depths[queue] > most:

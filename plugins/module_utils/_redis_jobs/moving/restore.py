@@ -27,7 +27,7 @@ class Restore(Mover[_Place, Optional[BackedUp]]):
     counter = "taken"
 
     def __init__(self, server: Server, options: JobsRestore, seconds_left: Callable[[], float]) -> None:
-        super().__init__(server, StoredRun(server, options.run_id), seconds_left)
+        super().__init__(server, StoredRun(server, options.run_id), seconds_left, options.rate)
         self._options, self._filters = options, Filters(options)
         self._discards = options.state == "discarded"
         self._owners: dict[tuple[str, str], Installation] = {}

@@ -10,30 +10,19 @@ from ..._common.errors import RecoveryError
 from ..._common.identity import default_operator
 from ..._jobs.options import JobsFlush, JobsReplay
 from ..._queues.jobs.filters import Filters, resolve_times
-from ..._queues.runs.run import (
-    FAILED,
-    PASSED,
-    PENDING,
-    WAIVED,
-    digest,
-    identity_of,
-    new_run_id,
-    used_for_other_work,
-)
+from ..._queues.runs.canary import reconciled
+from ..._queues.runs.run import digest, identity_of, new_run_id, used_for_other_work
 from ..frameworks.installation import FailedJob, FailureSet
 from ..layout import Layout
 from ..server import Server
 from ..storage import Record, StoredRun
 from .mover import Detail, Mover, Source
 
-# Where two tasks disagree about a canary, the verdict that comes later here stands.
-_VERDICTS = (None, PENDING, PASSED, FAILED, WAIVED)
-
 
 class StoredTransfer(Mover[FailureSet, Detail]):
     def __init__(self, server: Server, options: JobsReplay | JobsFlush, seconds_left: Callable[[], float]) -> None:
         run_id = options.run_id or new_run_id("flush" if isinstance(options, JobsFlush) else "replay")
-        super().__init__(server, StoredRun(server, run_id), seconds_left)
+        super().__init__(server, StoredRun(server, run_id), seconds_left, options.rate)
         self.task = secrets.token_hex(8)
         self.layout = Layout(server, options, None if options.all_queues else options.queues or [])
         self.places = {place.key: place for place in self.layout.failure_sets()}
@@ -58,7 +47,7 @@ class StoredTransfer(Mover[FailureSet, Detail]):
             self.layout.require()
             tops = self.server.ask_all([("ZRANGE", key, -1, -1, "WITHSCORES") for key in self.places])
             self.record.tops = {key: top[1] for key, top in zip(self.places, tops) if top}
-        self.warnings += self.layout.warnings()
+        self.warnings = self.layout.warnings()
         if self.record.is_finished or self.filters.selects_nothing:
             return []
         return [Source(key, float(top)) for key, top in self.record.tops.items() if key in self.places]
@@ -71,24 +60,15 @@ class StoredTransfer(Mover[FailureSet, Detail]):
             self._obstacles[place, queue] = place.owner.obstacle(queue)
         return self._obstacles[place, queue]
 
+    def start(self) -> bool:
+        is_needed = self.stored.text or self._options.run_id or self.counts.remaining
+        return not is_needed or self._save()
+
     def save_run(self) -> None:
-        if not (self.stored.text or self._options.run_id or self.counts.remaining):
-            return
-        while True:
-            wanted, is_finished = self.run.canary, self.record.is_finished
-            if wanted and not self.record.canary:
-                self.record.canary_from = self.run.moved
-            self.record.canary = wanted and replace(wanted, sent=0)
-            if self.stored.save(self.record):
-                return
-            was_stored = bool(self.stored.text)
+        ours, is_finished = self.run.canary, self.record.is_finished
+        while not self._save():
             self.reload()
-            if not was_stored:  # Another task has started the run first, and its start counts.
-                self.counts.excluded.clear()
-                self.plan(lambda remaining: False)
-            theirs = self.run.canary
-            if wanted and _VERDICTS.index(wanted.verdict) > _VERDICTS.index(theirs and theirs.verdict):
-                self.run.canary = replace(theirs, verdict=wanted.verdict, detail=wanted.detail) if theirs else wanted
+            self.run.canary = reconciled(self.run.canary, ours)
             self.record.is_finished |= is_finished
 
     def reload(self) -> None:
@@ -110,6 +90,13 @@ class StoredTransfer(Mover[FailureSet, Detail]):
         if stopped is None and self.stored.text:
             self.record.is_finished = True
             self.save_run()
+
+    def _save(self) -> bool:
+        """How many jobs a canary has sent follows from the run's count."""
+        if self.run.canary and not self.record.canary:
+            self.record.canary_from = self.run.moved
+        self.record.canary = self.run.canary and replace(self.run.canary, sent=0)
+        return self.stored.save(self.record)
 
     def _adopt(self, found: Record) -> None:
         if found.request != self.record.request:

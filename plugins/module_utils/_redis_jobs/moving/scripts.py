@@ -71,6 +71,7 @@ local function each_job(move)
   if #moved > 0 then
     last('zset', 'ZREM', request.source, unpack(members))
     last('hash', 'HINCRBY', request.run, request.counter, #moved)
+    if request.next_at then last('hash', 'HSET', request.run, 'next_at', request.next_at) end
   end
   return moved, left
 end
