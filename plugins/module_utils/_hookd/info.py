@@ -16,13 +16,14 @@ from .._common.text import printable
 from .._journal.entry_times import EntryTimes
 from .._journal.formats.entry import Entry, stamp_seconds
 from .._journal.info import describe_journal
-from .._journal.listing.files import read_files, stacks
-from .._journal.selecting.selection import FILE_OPTIONS, Selection
+from .._journal.listing.files import line_groups, read_files
+from .._journal.selecting.selection import Selection
 from .._journal.storage import quarantine
 from .._ledger.info import describe_ledger, observe_ledger
 from .progress import is_stalled
 from .requests import describe_request
 from .state import LEDGER_PREFIX, holders, is_refused, read_marker, route_names
+from .stored_counts import load_counts
 from .stored_webhook import request_id
 
 _MOST_SAMPLES = 100
@@ -30,7 +31,11 @@ _JOURNAL_COUNTS = ("pending", "damaged", "quarantined", "unrecognised")
 
 
 def describe_hookd(
-    state_dir: str, samples: int = 0, payloads: bool = False, entry_times: Mapping[str, EntryTimes] | None = None
+    state_dir: str,
+    samples: int = 0,
+    payloads: bool = False,
+    entry_times: Mapping[str, EntryTimes] | None = None,
+    search: str | None = None,
 ) -> dict[str, Any]:
     """`entry_times` must have one for any route's name, as a defaultdict does."""
     if not 0 <= samples <= _MOST_SAMPLES:
@@ -41,17 +46,22 @@ def describe_hookd(
     with state:
         running, names = find_holder(state.fd) is not None, route_names(state)
     routes = {
-        name: _route(f"{state.path}/{name}", None if entry_times is None else entry_times[name]) for name in names
+        name: _route(f"{state.path}/{name}", None if entry_times is None else entry_times[name], search)
+        for name in names
     }
     for name, route in routes.items() if samples else ():
         route["samples"] = _samples(f"{state.path}/{name}", samples, payloads)
     return {"exists": True, "running": running, "routes": routes}
 
 
-def _route(path: str, entry_times: EntryTimes | None) -> dict[str, Any]:
+def _route(path: str, entry_times: EntryTimes | None, search: str | None) -> dict[str, Any]:
     with Directory.make(path) as route:
         marker, held_by = read_marker(route), holders(route)
-    journals = [describe_journal(one, selection, entry_times=entry_times) for one, selection in _selections(path)]
+        counted = {} if search or (entry_times and entry_times.most_kept) else load_counts(route)
+    selections = _selections(path)
+    for one, selection in selections:
+        selection.search_for(search, one)
+    journals = [describe_journal(one, selection, (), entry_times, counted) for one, selection in selections]
     seen = observe_ledger(f"{path}/{LEDGER}", LEDGER_PREFIX)
     ledger = describe_ledger(seen, states=["uncertain", "dispatching"], max_records=20)
     blocked_by = [] if marker["idempotent"] else ledger["blocked_by"]
@@ -98,7 +108,7 @@ def _selections(route_path: str) -> list[tuple[str, Selection]]:
     """The route's own journal, and then the one that it drains for another program."""
     with Directory.make(route_path) as route:
         marker = read_marker(route)
-    patterns = {option: marker[option] for option in FILE_OPTIONS}
+    patterns = {"files": marker["files"], "ignore_files": marker["ignore_files"]}
     other = [(marker["journal"], Selection(patterns))] if marker["journal"] else []
     return [(os.path.join(route_path, JOURNAL), Selection()), *other]
 
@@ -111,7 +121,7 @@ def _waiting(route_path: str) -> Iterator[Entry]:
     for journal, selection in _journals(route_path):
         with journal:
             files = read_files(journal, patterns=selection.files)
-            yield from (stack.entry for file in files for stack in stacks(*file, stacked=False))
+            yield from (line_group.entry for file in files for line_group in line_groups(*file, grouped=False))
 
 
 def _set_aside(route_path: str) -> Iterator[tuple[Entry, str]]:

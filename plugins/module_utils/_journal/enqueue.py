@@ -15,14 +15,21 @@ from .._common.times import now
 from .formats.entry import TARGET_FIELDS, Entry, to_line
 from .formats.lines import LINE_LIMIT
 from .formats.parsing import parse_line
-from .listing.files import JournalFile, Kind, being_sent, list_files, look_at, read_files, stacks
+from .listing.files import JournalFile, Kind, being_sent, line_groups, list_files, look_at, read_files
 from .listing.names import holds_lines, kept_name, todays_name
 from .listing.patterns import FilePatterns
 from .listing.strangers import find_strangers
+from .selecting.selection import JournalParams
 from .sending.report import pending_diff
 
 
-def enqueue(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+class EnqueueParams(JournalParams):
+    requests: list[dict[str, Any]]
+    required_fields: list[str]
+    dedupe_by: list[str] | None
+
+
+def enqueue(params: EnqueueParams, check_mode: bool) -> dict[str, Any]:
     patterns = FilePatterns(params["files"], params["ignore_files"])
     if not patterns.selects(todays_name()):
         raise RecoveryError(
@@ -43,7 +50,7 @@ def enqueue(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
     }
 
 
-def _checked(number: int, request: dict[str, Any], params: dict[str, Any], stamp: str) -> Entry:
+def _checked(number: int, request: dict[str, Any], params: EnqueueParams, stamp: str) -> Entry:
     problem = f"requests: number {number} %s. Nothing was enqueued."
     for name in params["required_fields"]:
         if request.get(name) in (None, ""):
@@ -81,11 +88,11 @@ def _not_waiting(
             for file, stream in read_files(directory, patterns=patterns):
                 # A send that has begun may have missed whatever this request is about.
                 counts = not being_sent(file, file.kind is Kind.OURS and find_holder(directory.fd) is not None)
-                for stack in stacks(file, stream, stacked="ts" not in (dedupe_by or ())):
-                    pending += len(stack.offsets)
-                    key = stack.entry.merge_key(dedupe_by) or stack.entry.content_key()
+                for line_group in line_groups(file, stream, grouped="ts" not in (dedupe_by or ())):
+                    pending += len(line_group.offsets)
+                    key = line_group.entry.merge_key(dedupe_by) or line_group.entry.content_key()
                     if counts and key in waiting:
-                        waiting[key] += len(stack.offsets)
+                        waiting[key] += len(line_group.offsets)
     if dedupe_by is not None and not dedupe_by:
         return pending, entries
     fresh = []

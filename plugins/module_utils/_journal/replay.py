@@ -13,14 +13,15 @@ from .._delivery.outcome import Attempts, Outcome
 from .._delivery.pacing import Budget
 from .._delivery.receiver import Receiver
 from .listing.absence import absence_warnings
-from .listing.files import Kind, list_files, read_files, stacks
+from .listing.files import Kind, line_groups, list_files, read_files
 from .listing.hook_journal import posts_mines, refuse_hook_journal
 from .listing.patterns import FilePatterns
 from .listing.skimming import skim
 from .listing.unrecognised import review_files
+from .options import ReplayParams
 from .selecting.selection import Selection
 from .sending.backlog import Backlog
-from .sending.dry_run import rehearse
+from .sending.dry_run import dry_run
 from .sending.report import Report
 from .sending.rounds import send_in_rounds
 from .sending.sender import MOST_CONCURRENCY, Sender
@@ -30,7 +31,7 @@ from .storage.failures import Failures
 from .storage.workspace import JournalBusy, locked
 
 
-def replay(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+def replay(params: ReplayParams, check_mode: bool) -> dict[str, Any]:
     path = params["path"]
     refuse_route(path)
     if not 1 <= params["concurrency"] <= MOST_CONCURRENCY:
@@ -49,7 +50,7 @@ def replay(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
                 refuse_hook_journal(directory, selection.files)
             report.review = review_files(directory, selection.files)
             if check_mode:
-                rehearse(report, directory, selection, params["dedupe_by"], budget)
+                dry_run(report, directory, selection, params["dedupe_by"], budget)
                 _count_theirs(report, directory, selection.files, hurry=False)
             else:
                 try:
@@ -64,9 +65,9 @@ def replay(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
 
 
 def _perform(
-    report: Report, params: dict[str, Any], selection: Selection, receiver: Receiver, budget: Budget, attempts: Attempts
+    report: Report, params: ReplayParams, selection: Selection, receiver: Receiver, budget: Budget, attempts: Attempts
 ) -> None:
-    audit = Audit(report.path, "replay", params)
+    audit = Audit(report.path, "replay", params["operator"], params["reason"])
     sender, hurry = None, bool(params["deadline"])
     try:
         with locked(report.path, min(params["lock_timeout"], budget.seconds_left())) as workspace:
@@ -122,8 +123,9 @@ def _judge(report: Report, attempts: Attempts) -> None:
 def _count_theirs(report: Report, directory: Directory, patterns: FilePatterns, hurry: bool) -> None:
     theirs = [file for file in list_files(directory, patterns=patterns) if file.kind is Kind.THEIRS]
     report.warnings += (
-        f"{directory.path}: {file.name!r} was left alone, as a process with that pid runs. If that is no "
-        "replay, as when the claim was made in a container, add '.jsonl' to the file's name."
+        f"{directory.path}: {file.name!r} was left alone, because another replay has claimed it and the "
+        "process id in its name is in use. If that process is not a replay, as can happen when the claim "
+        "was made in a container, add '.jsonl' to the file's name."
         for file in theirs
     )
     if theirs:
@@ -134,7 +136,7 @@ def _count(report: Report, directory: Directory, patterns: FilePatterns, kinds: 
     """Count the entries of files that this run will not send from. In a hurry, count their lines."""
     for file, stream in read_files(directory, patterns=patterns):
         if file.kind in kinds:
-            batches = skim(file, stream) if hurry else (stack.offsets for stack in stacks(file, stream))
+            batches = skim(file, stream) if hurry else (line_group.offsets for line_group in line_groups(file, stream))
             count = sum(map(len, batches))
             report.found += count
             report.unread += count * hurry

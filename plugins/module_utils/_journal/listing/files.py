@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from enum import Enum
 from itertools import chain
@@ -17,7 +17,7 @@ from ..._common.processes import find_process
 from ..formats.documents import read_objects
 from ..formats.gzipped import BrokenGzip, is_gzipped, unpacked, unpacked_chunks
 from ..formats.lines import Line, waiting_lines
-from ..formats.scan import Stack, scan
+from ..formats.scan import LineGroup, scan
 from .names import Name, age_order, day_of, first_name, holds_lines
 from .patterns import DEFAULT_PATTERNS, FilePatterns
 from .strangers import find_strangers
@@ -89,7 +89,8 @@ def list_files(
 
 def irregular_warnings(directory: Directory, listing: Listing) -> list[str]:
     return [
-        f"{directory.path}: {name!r} is a link or no regular file, so it was not read." for name in listing.irregular
+        f"{directory.path}: {name!r} was not read, because it is a link or another special file."
+        for name in listing.irregular
     ]
 
 
@@ -124,14 +125,21 @@ def read_files(
     warnings: list[str] | None = None,
     patterns: FilePatterns = DEFAULT_PATTERNS,
     broken: dict[str, str] | None = None,
+    skip: Callable[[JournalFile], bool] | None = None,
 ) -> Iterator[tuple[JournalFile, BinaryIO]]:
-    """Open each file once, even while a replay renames them. `broken` gets each bad gzip file's name and message."""
+    """Open each file once, even while a replay renames them.
+
+    `broken` gets each bad gzip file's name and message. A file for which `skip` returns True is not offered again.
+    """
     seen = set()
     renamed = True
     while renamed:
         renamed = False
         for file in list_files(directory, warnings, patterns):
             if file.info.st_ino in seen:
+                continue
+            if skip and skip(file):
+                seen.add(file.info.st_ino)
                 continue
             try:
                 stream = directory.reader(file.name)
@@ -160,15 +168,15 @@ def file_lines(file: JournalFile, stream: BinaryIO) -> Iterator[Line]:
     end = sys.maxsize if file.gzipped else file.info.st_size
     if not holds_lines(file.origin):
         return read_objects(stream, end)
-    return waiting_lines(stream, end, may_have_ticks=file.kind is Kind.OURS and not file.gzipped)
+    return waiting_lines(stream, end, may_have_marks=file.kind is Kind.OURS and not file.gzipped)
 
 
 def being_sent(file: JournalFile, replay_runs: bool) -> bool:
     return file.kind is Kind.THEIRS or (file.kind is Kind.OURS and replay_runs)
 
 
-def stacks(file: JournalFile, stream: BinaryIO, stacked: bool = True) -> Iterator[Stack]:
-    return (item for item in scan(file_lines(file, stream), lambda entry: stacked) if isinstance(item, Stack))
+def line_groups(file: JournalFile, stream: BinaryIO, grouped: bool = True) -> Iterator[LineGroup]:
+    return (item for item in scan(file_lines(file, stream), lambda entry: grouped) if isinstance(item, LineGroup))
 
 
 def _kind(name: Name, info: os.stat_result) -> Kind:
