@@ -21,6 +21,7 @@ from tests.chaos.pgmq import PgmqTrial
 from tests.chaos.rabbitmq import RabbitmqTrial
 from tests.chaos.rabbitmq_set_ups import ClusterTrial, SetUpTrial
 from tests.chaos.recover import RecoverTrial
+from tests.chaos.redis_jobs import RedisJobsTrial
 from tests.chaos.safeguards import SAFEGUARDS, collection_without
 from tests.chaos.webhooks import WebhookTrial
 
@@ -33,6 +34,7 @@ TRIALS = {
     "rabbitmq": RabbitmqTrial,
     "set-ups": SetUpTrial,
     "cluster": ClusterTrial,
+    "redis": RedisJobsTrial,
     "recover": RecoverTrial,
 }
 COLUMNS = ("items", "lost", "stranded", "repeated", "may_repeat")

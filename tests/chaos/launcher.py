@@ -50,7 +50,8 @@ def launch(program, params, kill_after):
 
 
 if __name__ == "__main__":
-    for library in ("amqp", "psycopg"):  # The modules import them only when they connect.
+    # The modules import them only when they connect.
+    for library in ("amqp", "psycopg", "redis", f"{PACKAGE}.plugins.module_utils._redis_jobs.driver"):
         importlib.import_module(library)
     for request in sys.stdin:
         print(json.dumps(launch(**json.loads(request))), flush=True)

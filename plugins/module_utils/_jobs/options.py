@@ -12,6 +12,11 @@ ON_REDIS = ("sidekiq", "bullmq", "rq", "dramatiq")
 IN_POSTGRESQL = ("oban", "pg-boss", "graphile-worker", "procrastinate")
 
 
+def is_redis_url(url: str) -> bool:
+    """Also those of Sentinel and Cluster, so that they are refused by name."""
+    return re.match(r"\s*(?:redis|valkey|sentinel|unix)[\w+-]*://", url, re.IGNORECASE) is not None
+
+
 @dataclass(frozen=True)
 class JobServer(Options):
     url: str = option("str", required=True, no_log=True, never_blank=True)
@@ -27,7 +32,7 @@ class JobServer(Options):
 
     @property
     def is_redis(self) -> bool:
-        return re.match(r"\s*(?:redis|valkey|sentinel|unix)[\w+-]*://", self.url, re.IGNORECASE) is not None
+        return is_redis_url(self.url)
 
 
 @dataclass(frozen=True)

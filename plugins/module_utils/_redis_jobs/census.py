@@ -122,7 +122,7 @@ class CensusTaker:
 
     def _add_server(self) -> None:
         census, server = self._census, self._server
-        for run_id in server.ask("SMEMBERS", BACKUPS) or ():
+        for run_id in server.members(BACKUPS):
             census.backups[printable(run_id)] = None
             if missing := StoredRun(server, run_id).missing_from_backup():
                 detail = (

@@ -57,12 +57,10 @@ class Server:
     """It never sends a command twice, so a broken connection is an error."""
 
     def __init__(self, options: JobServer) -> None:
-        try:
-            import redis
-        except ImportError:
-            raise RecoveryError(missing_required_lib("redis", reason="to reach jobs on Redis")) from None
-        self._refusal, self._fault = redis.ResponseError, redis.RedisError
         self._connection, self.address = _connection_for(options)
+        import redis
+
+        self._refusal, self._fault = redis.ResponseError, redis.RedisError
         self.database = str(self._connection.db)
         with self._explained():
             self._connection.connect()
@@ -112,7 +110,7 @@ class Server:
                 self._connection.send_command(*command)
                 return self._connection.read_response()
             except self._refusal as error:
-                if "no permissions" in str(error) or "unknown" in str(error):
+                if re.search("no permissions|unknown", str(error), re.IGNORECASE):
                     return None
                 raise
 
@@ -138,7 +136,7 @@ class Server:
         return sum(count or 0 for count in self.ask_all(commands))
 
     def scan(self, *command: str, pattern: str = "*") -> Iterator[list[str]]:
-        """The pages of SCAN, or of HSCAN and its key."""
+        """The pages of SCAN, or of HSCAN or SSCAN and its key."""
         cursor = "0"
         while True:
             count = _KEYS_IN_A_SCAN if command == ("SCAN",) else 200
@@ -146,6 +144,9 @@ class Server:
             yield page
             if cursor == "0":
                 return
+
+    def members(self, key: str) -> set[str]:
+        return {member for page in self.scan("SSCAN", key) for member in page}
 
     def items(self, key: str) -> Iterator[list[str]]:
         """The pages of a list that grows on the left. None that stays in it is missed, but one can come twice."""
@@ -178,14 +179,21 @@ class Server:
             yield
         except (self._fault, OSError) as error:
             said = re.sub(r" script: \w+, on @user_script.*", "", str(error))
-            advice = next((advice for text, advice in _ADVICE.items() if text in said), _RUN_AGAIN)
+            advice = next((advice for text, advice in _ADVICE.items() if text.lower() in said.lower()), _RUN_AGAIN)
             raise RecoveryError(f"Redis at {self.address}: {printable(said, 300).rstrip('.')}. {advice}") from None
+
+
+def address_of(options: JobServer) -> str:
+    return _connection_for(options)[1]
 
 
 def _connection_for(options: JobServer) -> tuple[Any, str]:
     """Not yet connected, and its address without a secret."""
-    import redis.backoff
-    import redis.retry
+    try:
+        import redis.backoff
+        import redis.retry
+    except ImportError:
+        raise RecoveryError(missing_required_lib("redis", reason="to reach jobs on Redis")) from None
 
     url = re.sub("^valkey", "redis", options.url.strip())
     scheme = url.partition("://")[0]

@@ -11,7 +11,7 @@ from .reading import Reading
 
 if TYPE_CHECKING:
     # Ansible sends a host only the files that it sees imported, so each kind's reader must be named here.
-    from . import broker, database, journal, ledger, route  # noqa: F401  # pylint: disable=unused-import
+    from . import broker, database, journal, ledger, redis, route  # noqa: F401  # pylint: disable=unused-import
 
 
 def read_entry(kind: str, entry: Entry) -> list[Reading]:

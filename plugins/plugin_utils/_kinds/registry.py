@@ -12,10 +12,11 @@ from .journal import JournalKind
 from .kind import StoreKind
 from .ledger import LedgerKind
 from .queues import QueueKind
+from .redis_jobs import REDIS
 from .route import RouteKind
 
 FILE_KINDS = (JournalKind, LedgerKind, RouteKind)
-DRIVERS = (PGMQ, RABBITMQ)
+DRIVERS = (PGMQ, RABBITMQ, REDIS)
 
 
 def all_kinds(step: Step, scope: Scope) -> list[StoreKind[Any]]:

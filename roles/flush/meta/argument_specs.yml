@@ -57,7 +57,7 @@ argument_specs:
           pipeline does not do that operation again.
         type: str
       recovery_brokers:
-        description: RabbitMQ brokers, as for the role C(recover).
+        description: RabbitMQ brokers and Redis databases, as for the role C(recover).
         type: list
         elements: dict
         default: []
@@ -68,6 +68,10 @@ argument_specs:
         version_added: 1.1.0
       recovery_management_url:
         description: The management API of that broker, if it is not on the standard port.
+        type: raw
+        version_added: 1.2.0
+      recovery_redis_url:
+        description: One more Redis database with Sidekiq, BullMQ, RQ or Dramatiq jobs, which is read from the controller.
         type: raw
         version_added: 1.2.0
       recovery_dsn:

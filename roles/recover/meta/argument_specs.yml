@@ -136,6 +136,10 @@ argument_specs:
         description: The management API of that broker, if it is not on the standard port.
         type: raw
         version_added: 1.2.0
+      recovery_redis_url:
+        description: One more Redis database with Sidekiq, BullMQ, RQ or Dramatiq jobs, which is read from the controller.
+        type: raw
+        version_added: 1.2.0
       recovery_dsn:
         description: One more PGMQ database, which is read from the controller. It needs no inventory.
         type: raw

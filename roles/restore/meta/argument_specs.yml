@@ -38,7 +38,7 @@ argument_specs:
           was given in this variable means all of its runs.
         type: str
       recovery_brokers:
-        description: RabbitMQ brokers, as for the role C(recover).
+        description: RabbitMQ brokers and Redis databases, as for the role C(recover).
         type: list
         elements: dict
         default: []
@@ -48,6 +48,10 @@ argument_specs:
       recovery_management_url:
         description: The management API of that broker, if it is not on the standard port.
         type: raw
+      recovery_redis_url:
+        description: One more Redis database with Sidekiq, BullMQ, RQ or Dramatiq jobs, which is read from the controller.
+        type: raw
+        version_added: 1.2.0
       recovery_dsn:
         description: One more PGMQ database, which is read from the controller. It needs no inventory.
         type: raw

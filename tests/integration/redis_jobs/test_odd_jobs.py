@@ -43,6 +43,15 @@ def test_what_cannot_be_read_is_counted_and_left_and_can_be_flushed(name, redis_
     assert redis_server.contents() == before
 
 
+def test_a_job_that_stays_does_not_hold_up_old_bullmq_jobs(redis_server, task):
+    store = store_of(BullmqJobs, redis_server, [Job(n, failed_ago=5000 - n) for n in range(9)])
+    redis_server.client.delete("bull:work:job-4")
+    result = task("replay", batch_size=3)
+    assert pick(result, "found", "replayed", "excluded", "remaining") == (9, 8, {"unreadable": 1}, 0)
+    assert [number for number, data in store.live_calls("work")] == [8, 7, 6, 5, 3, 2, 1, 0]
+    assert task.fates(result["receipt"]).waiting == 8
+
+
 def test_a_key_of_the_wrong_type_holds_up_only_its_queue(redis_server, task):
     store = store_of(SidekiqJobs, redis_server, [Job(0, queue="other"), Job(1)])
     redis_server.client.set("queue:other", "text")
@@ -85,6 +94,7 @@ def test_a_misspelt_queue(redis_server, task):
     store_of(SidekiqJobs, redis_server, [Job(0, queue="unlisted")])
     assert "no queue 'wrok'" in task.error("replay", queues=["wrok"])
     assert "no queue 'wrok'" in task("info", queues=["wrok"])["unknown"][0]
+    assert task("replay", destination="wrok")["excluded"] == {"no_queue": 1}
     assert task("replay", queues=["unlisted"])["replayed"] == 1
 
 
@@ -134,7 +144,10 @@ def test_no_restore_pushes_a_job_out_of_sidekiqs_dead_set(redis_server, task):
     found = task("info", scan_limit=5)
     assert (found["failed_jobs"], "keeps only 10,000" in found["problems"][0]["detail"]) == (9998, True)
     for check in (True, False):
-        assert pick(task.attempt("restore", run_id="f", check=check), "restored", "excluded") == (1, {"dead_set_full": 2})
+        assert pick(task.attempt("restore", run_id="f", check=check), "restored", "excluded") == (
+            1,
+            {"dead_set_full": 2},
+        )
     assert redis_server.client.zcard("dead") == 9999
 
 

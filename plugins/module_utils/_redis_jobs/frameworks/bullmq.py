@@ -48,7 +48,15 @@ local meta = call('HMGET', base .. 'meta', 'paused', 'concurrency', 'opts.maxLen
 local list = base .. ((meta[1] and not request.since_6) and 'paused' or 'wait')
 local wakes = not meta[1] and not (meta[2] and call('LLEN', base .. 'active') >= tonumber(meta[2]))
 local events, most_events = base .. 'events', meta[3] or '10000'
-local counter
+local ids, counter = {}
+
+local function clear_and_announce()
+  for i, id in ipairs(ids) do
+    call('HDEL', base .. id, 'finishedOn', 'processedOn', 'failedReason')
+    if request.reset_retries then call('HDEL', base .. id, 'atm', 'ats') end
+    call('XADD', events, 'MAXLEN', '~', most_events, '*', 'event', 'waiting', 'jobId', id, 'prev', 'failed')
+  end
+end
 
 local function replay(job)
   local id = job[1]
@@ -57,11 +65,12 @@ local function replay(job)
   if not (fields and fields[1]) then return 'unreadable' end
   if call('EXISTS', key .. ':dependencies', key .. ':unsuccessful') > 0 then return 'waits_for_children' end
 
-  if request.reset_retries then
-    later(nil, 'HDEL', key, 'finishedOn', 'processedOn', 'failedReason', 'atm', 'ats')
-  else
-    later(nil, 'HDEL', key, 'finishedOn', 'processedOn', 'failedReason')
+  if #ids == 0 then
+    check(nil, {'HDEL', key, 'finishedOn'})
+    check('stream', {'XADD', events, '*', 'event', 'waiting'})
+    steps[1] = clear_and_announce
   end
+  ids[#ids + 1] = id
   if job[4] then later(nil, 'HSET', key, unpack(job, 4)) end
   local priority = request.since_6 and fields[2] ~= '0' and tonumber(fields[2]) or 0
   if priority ~= 0 then
@@ -81,7 +90,6 @@ local function replay(job)
       later(nil, was_counted and 'ZREM' or 'HDEL', parent .. (was_counted and ':unsuccessful' or ':failed'), key)
     end
   end
-  later('stream', 'XADD', events, 'MAXLEN', '~', most_events, '*', 'event', 'waiting', 'jobId', id, 'prev', 'failed')
   if wakes then
     later('zset', 'ZADD', base .. 'marker', '0', '0')
     wakes = false
@@ -144,7 +152,7 @@ end
     def replay_settings(self, place: FailureSet) -> dict[str, Any]:
         return {"base": self._base(place.queue or ""), "since_6": self._version(place.queue or "") == "6"}
 
-    def replay_arguments(self, job: FailedJob, member: str, changed: Message, queue: str) -> list[Any]:
+    def replay_arguments(self, job: FailedJob, changed: Message, queue: str) -> list[Any]:
         fields = ["data", text_of(changed.body)] if changed.body != job.message.body else []
         tracking = changed.headers.get(TRACKING)
         return [*fields, TRACKING, json_text.dumps(tracking)] if tracking else fields

@@ -20,7 +20,7 @@ class Celery(Installation):
         return self.prefix + name
 
     def claim(self, key: str, queue: str | None) -> bool:
-        bindings = self.server.ask("SMEMBERS", key) or ()
+        bindings = self.server.members(key)
         found = {binding.rpartition(_SEPARATOR)[2] for binding in bindings if _SEPARATOR in binding}
         self.queues |= found
         return bool(found)

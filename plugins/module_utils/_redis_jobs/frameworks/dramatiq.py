@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ..._queues.frameworks.dramatiq import DRAMATIQ
-from ..._queues.jobs.message import Message
+from ..._queues.jobs.message import Message, value_at
 from ..server import Command, Server, raw, text_of
 from .installation import (
     DAY,
@@ -112,9 +112,9 @@ end
             jobs.append(job)
         return jobs
 
-    def replay_arguments(self, job: FailedJob, member: str, changed: Message, queue: str) -> list[Any]:
+    def replay_arguments(self, job: FailedJob, changed: Message, queue: str) -> list[Any]:
         new_id, text = str(uuid.uuid4()), text_of(changed.body)
-        if changed.payload.get("options"):
+        if isinstance(options := changed.payload.get("options"), dict) and options:
             return [queue, new_id, with_field(text, ("options", "redis_message_id"), f'"{new_id}"')]
         return [queue, new_id, with_field(text, ("options",), f'{{"redis_message_id":"{new_id}"}}')]
 
@@ -127,7 +127,7 @@ end
         alive = set(self._heartbeats_since(server.now() - _HEARTBEAT_SECONDS))
         for queue in queues:
             found[queue] = one = Activity(self.depth(queue), server.total([("HLEN", self.key(f"{queue}.DQ.msgs"))]))
-            holders = {key: server.ask("SMEMBERS", key) or [] for key in self._holders.get(queue, ())}
+            holders = {key: server.members(key) for key in self._holders.get(queue, ())}
             is_alive = {key: key.removeprefix(self.key("__acks__.")).partition(".")[0] in alive for key in holders}
             one.held = sum(len(ids) for key, ids in holders.items() if is_alive[key])
             left = [
@@ -135,6 +135,10 @@ end
             ]
             one.orphans = [str(json_object(text).get("message_id")) for text in server.ask_all(left) if text]
             one.consumers = sum(bool(ids) and is_alive[key] for key, ids in holders.items()) or (None if alive else 0)
+            if one.delayed and not alive:
+                delayed = next(server.scan("HSCAN", self.key(f"{queue}.DQ.msgs")))[1::2]
+                times = (number(value_at(json_object(text), ("options", "eta"))) or 0 for text in delayed)
+                one.due = sum(eta <= server.now() * 1000 for eta in times)
             if head := server.ask("LINDEX", self.key(queue), 0):
                 message = json_object(server.ask("HGET", self.key(f"{queue}.msgs"), head))
                 one.waiting_since = (moment := number(message.get("message_timestamp"))) and moment / 1000

@@ -157,7 +157,7 @@ class Installation(ABC):
         """How many jobs are ready."""
         raise NotImplementedError
 
-    def replay_arguments(self, job: FailedJob, member: str, changed: Message, queue: str) -> list[Any]:
+    def replay_arguments(self, job: FailedJob, changed: Message, queue: str) -> list[Any]:
         """What its Lua gets about a job, after the member, the score and the id."""
         raise NotImplementedError
 

@@ -81,9 +81,9 @@ end
     def claim(self, key: str, queue: str | None) -> bool:
         ask, start = self.server.ask, self._list("")
         if queue is None:
-            found = {name.removeprefix(start) for name in ask("SMEMBERS", key) or () if name.startswith(start)}
+            found = {name.removeprefix(start) for name in self.server.members(key) if name.startswith(start)}
         elif key == self.key(f"workers:{queue}"):
-            found = {queue for name in ask("SMEMBERS", key) or () if name.startswith(self.key("worker:"))}
+            found = {queue for name in self.server.members(key) if name.startswith(self.key("worker:"))}
         else:
             newest = ask("ZRANGE", key, -20, -1) or ()
             has_jobs = self.server.total([("HEXISTS", self._job(one), "origin") for one in newest])
@@ -127,7 +127,7 @@ end
         now = datetime.fromtimestamp(self.server.now(), timezone.utc)
         return {"queue": place.queue, "now": f"{now:%Y-%m-%dT%H:%M:%S.%f}Z", "no_error": text_of(zlib.compress(b""))}
 
-    def replay_arguments(self, job: FailedJob, member: str, changed: Message, queue: str) -> list[Any]:
+    def replay_arguments(self, job: FailedJob, changed: Message, queue: str) -> list[Any]:
         fields = ["data", text_of(zlib.compress(changed.body))] if changed.body != job.message.body else []
         tracking = changed.headers.get(TRACKING)
         return [queue, *fields, *([TRACKING, json_text.dumps(tracking)] if tracking else [])]
@@ -158,7 +158,7 @@ end
 
     def _workers(self, queue: str) -> int:
         """The key of a worker that was killed lasts for some minutes more, but its named connection does not."""
-        keys = self.server.ask("SMEMBERS", self.key(f"workers:{queue}")) or []
+        keys = self.server.members(self.key(f"workers:{queue}"))
         states = self.server.ask_all([("HMGET", key, "birth", "death", "ip_address") for key in keys])
         clients = self.server.clients() if keys else None
         names = {self.key(f"worker:{client.get('name')}") for client in clients or ()}

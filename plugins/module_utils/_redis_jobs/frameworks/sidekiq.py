@@ -66,11 +66,10 @@ end
 """
 
     def claim(self, key: str, queue: str | None) -> bool:
-        ask = self.server.ask
-        queues = ask("SMEMBERS", self.key("queues")) or []
         if key == self.key("queues"):
+            queues = self.server.members(key)
             # RQ and Resque have a set of this name too.
-            heads = self.server.ask_all([("LINDEX", self._list(name), 0) for name in queues])
+            heads = self.server.ask_all([("LINDEX", self._list(name), 0) for name in islice(queues, 500)])
             is_bare = not self.prefix and bool(queues) and not any(heads)
             is_ours = is_bare or any("jid" in json_object(head) for head in heads)
             is_ours = is_ours or bool(queues and self._has_daily_statistics())
@@ -80,7 +79,9 @@ end
             ends = self.server.ask_all([("ZRANGE", key, 0, 4), ("ZRANGE", key, -5, -1)])
             is_ours = any("jid" in json_object(member) for members in ends for member in members or ())
         if is_ours:
-            self.queues.update(queues, *(process.queues for process in self._processes()))
+            self.queues.update(
+                self.server.members(self.key("queues")), *(process.queues for process in self._processes())
+            )
         return is_ours
 
     def failure_sets(self, queues: Iterable[str]) -> list[FailureSet]:
@@ -105,7 +106,7 @@ end
             jobs.append(job)
         return jobs
 
-    def replay_arguments(self, job: FailedJob, member: str, changed: Message, queue: str) -> list[Any]:
+    def replay_arguments(self, job: FailedJob, changed: Message, queue: str) -> list[Any]:
         fields, text, now = changed.payload, text_of(changed.body), self.server.now()
         if isinstance(count := fields.get("retry_count"), int):
             text = with_present_field(text, "retry_count", str(count - 1))
@@ -169,7 +170,7 @@ end
 
     def fate_without_trace(self, replayed: Replayed) -> str:
         """A queue that someone has emptied is no longer in the set of queues."""
-        listed = set(self.server.ask("SMEMBERS", self.key("queues")) or ())
+        listed = self.server.members(self.key("queues"))
         served = {queue for process in self._processes() if process.is_alive for queue in process.queues}
         return "consumed" if replayed.queues <= listed & served else "unknown"
 
@@ -187,7 +188,7 @@ end
 
     def _processes(self) -> list[_Process]:
         processes = []
-        for key in map(self.key, self.server.ask("SMEMBERS", self.key("processes")) or ()):
+        for key in map(self.key, self.server.members(self.key("processes"))):
             left, fields, *work = self.server.ask_all(
                 [("TTL", key), ("HMGET", key, "info", "quiet"), ("HVALS", f"{key}:work"), ("HVALS", f"{key}:workers")]
             )

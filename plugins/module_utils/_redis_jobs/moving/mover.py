@@ -42,7 +42,7 @@ class Mover(Transfer, Generic[Place, Detail]):
         self._pages: Iterator[list[tuple[Place, Entry, Detail]]] = iter(())
         self._walk: Walk | None = None
         self._unread = 0
-        self._counting = False
+        self._counting = self._is_held_up = False
         self._rate = rate
 
     @abstractmethod
@@ -64,6 +64,10 @@ class Mover(Transfer, Generic[Place, Detail]):
     @abstractmethod
     def count(self, moved: int) -> None:
         """The stored run has counted these."""
+
+    def head_start(self, source: Source) -> Iterator[list[tuple[Place, Entry, Detail]]]:
+        """Batches before the walk. Their entries have only a score, up to which the script takes the lowest members."""
+        return iter(())
 
     def plan(self, exactly: Callable[[int], bool]) -> None:
         sources, self._chosen = self.sources(), []
@@ -102,20 +106,25 @@ class Mover(Transfer, Generic[Place, Detail]):
         stored, (script, request) = self.stored, self.request(place, batch)
         request.update(run=stored.key, run_id=stored.id, record=stored.text, counter=self.counter)
         request.update(count=getattr(stored.counters, self.counter))
+        sent = len(request["jobs"])
+        if self._walk is None:
+            request.update(jobs=[], lowest=sent, up_to=batch[0][1][1])
         if self._rate:
-            request.update(next_at=repr(self.server.now() + len(request["jobs"]) / self._rate))
+            request.update(next_at=repr(self.server.now() + sent / self._rate))
         left = self.server.ask("EVAL", script, 0, json.dumps(request, ensure_ascii=False, separators=(",", ":")))
         if left is None:
             self.reload()
             return
-        reasons, sent = Counter(left), len(request["jobs"])
-        moved = sent - len(left)
+        reasons, moved = Counter(left), sent - len(left)
         del self._chosen[:sent]
         if self._walk:
             self._walk.removed(moved + reasons.pop("gone", 0))
+            self.counts.excluded += reasons
+        elif left:  # The walk will come to these.
+            self._unread += len(left) + len(self._chosen)
+            self._chosen, self._is_held_up = [], True
         stored.counters = stored.counters._replace(**{self.counter: request["count"] + moved})
         self.counts.moved += moved
-        self.counts.excluded += reasons
         self.counts.remaining = self._unread + len(self._chosen)
         self.count(moved)
 
@@ -140,6 +149,10 @@ class Mover(Transfer, Generic[Place, Detail]):
 
     def _read(self, sources: list[Source], for_a_count: bool = False) -> Iterator[list[tuple[Place, Entry, Detail]]]:
         for source in sources:
+            self._walk, self._is_held_up = None, for_a_count
+            for batch in takewhile(lambda batch: not (self._is_held_up or self._counting), self.head_start(source)):
+                self._unread = max(0, self._unread - len(batch))
+                yield batch
             self._walk = walk = Walk(self.server, *source)
             for page in walk:
                 if not self._seconds_left():

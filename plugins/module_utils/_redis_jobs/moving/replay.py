@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from hashlib import blake2b
 from typing import Any, Optional
@@ -23,7 +23,7 @@ from ..follow_up import Receipt, fates_of
 from ..frameworks.installation import FailedJob, FailureSet
 from ..server import Server, raw
 from ..storage import REPLAYS, ReplayedBatch, forget_old_replays
-from ..walk import Entry, Walk
+from ..walk import LARGEST_PAGE, Entry, Walk
 from . import scripts
 from .mover import Choice, Source
 from .run import StoredTransfer
@@ -31,6 +31,7 @@ from .run import StoredTransfer
 _Batch = list[tuple[FailureSet, Entry, Optional[FailedJob]]]  # A job is None if only the script will read it.
 _CLOCKS_DIFFER_BY = 60  # Seconds.
 _EDIT_SAMPLES = 3
+_ANY_JOB = Job(Message(b"", {}, {}))  # `SeenJobs` asks for one, and has no use for it here.
 
 
 class Replay(StoredTransfer[Optional[FailedJob]]):
@@ -53,6 +54,21 @@ class Replay(StoredTransfer[Optional[FailedJob]]):
                     raise RecoveryError(f"{name} cannot be used here, because {reason}.")
         return sources
 
+    def head_start(self, source: Source) -> Iterator[_Batch]:
+        """Where every job is wanted, the script takes the oldest itself, until one stays. That is twice as quick."""
+        place, options = self.places[source.key], self.options
+        bounds = (options.limit, options.canary, options.max_queue_depth, self.run.canary)
+        if not (self._needs_no_reading(place) and place.owner.score_is_failure_time) or any(
+            b is not None for b in bounds
+        ):
+            return
+        old = (self.record.started - _CLOCKS_DIFFER_BY) * place.owner.score_per_second
+        highest = repr(min(source.top, old))
+        while count := not self.obstacle(place, place.queue or "") and self.server.ask(
+            "ZCOUNT", source.key, "-inf", highest
+        ):
+            yield [(place, ("", highest), None)] * min(count, LARGEST_PAGE)
+
     def choose(
         self, source: str, page: Sequence[Entry], walk: Walk, for_a_count: bool
     ) -> list[Choice[FailureSet, FailedJob | None]]:
@@ -61,7 +77,7 @@ class Replay(StoredTransfer[Optional[FailedJob]]):
         is_old = owner.score_is_failure_time and float(page[-1][1]) / owner.score_per_second < recent
         if not is_old:
             self._note_replayed_jobs()
-        if owner.judges_in_lua and not (for_a_count or self.filters or self._edits):
+        if self._needs_no_reading(place) and not for_a_count:
             page = page if is_old else [entry for entry in page if not self._was_replayed(source, entry[0])]
             obstacle = self.obstacle(place, place.queue or "")
             return [obstacle or (place, entry, None) for entry in page]
@@ -73,15 +89,9 @@ class Replay(StoredTransfer[Optional[FailedJob]]):
 
     def request(self, place: FailureSet, batch: _Batch) -> tuple[str, dict[str, Any]]:
         owner, now = place.owner, self.server.now()
-        jobs: list[Sequence[Any]] = []
-        queues = set()
-        for dummy, entry, job in self._with_room(place, batch):
-            queue = self._destination(place, job)
-            queues.add(queue)
-            if job is None:
-                jobs.append(entry)
-            else:
-                jobs.append([*entry, job.id, *owner.replay_arguments(job, entry[0], self._changed(job, queue), queue)])
+        batch = self._with_room(place, batch)
+        queues = {self._destination(place, one[2]) for one in batch} if batch[0][2] else {place.queue or ""}
+        jobs = [entry if job is None else self._arguments(place, entry, job) for dummy, entry, job in batch]
         about = asdict(
             ReplayedBatch(self.task, owner.name, owner.prefix, place.key, sorted(queues), now, self.run.moved)
         )
@@ -111,12 +121,22 @@ class Replay(StoredTransfer[Optional[FailedJob]]):
         batches = (one for one in self.stored.batches() if one and first <= one.after < first + sent)
         return fates_of(self.server, batches, sent)
 
+    def _needs_no_reading(self, place: FailureSet) -> bool:
+        return place.owner.judges_in_lua and not (self.filters or self._edits)
+
+    def _arguments(self, place: FailureSet, entry: Entry, job: FailedJob) -> list[Any]:
+        queue = self._destination(place, job)
+        return [*entry, job.id, *place.owner.replay_arguments(job, self._changed(job, queue), queue)]
+
     def _destination(self, place: FailureSet, job: FailedJob | None) -> str:
         return self.options.destination or (job.queue if job else place.queue or "")
 
     def _reason(self, place: FailureSet, job: FailedJob) -> str | None:
         queue = self._destination(place, job)
         reason = self.obstacle(place, job.queue) or job.why_not_replayed or self.obstacle(place, queue)
+        owner, is_moved = place.owner, queue != job.queue
+        if is_moved and not reason and owner.lists_empty_queues and queue not in owner.queues:
+            return "no_queue"
         reason = reason or self._exclusions.reason(job)
         if not reason and self.options.patch is not None and len(self.edit_samples) < _EDIT_SAMPLES:
             before, after = (one.body.decode("utf-8", "replace") for one in (job.message, self._changed(job, queue)))
@@ -155,9 +175,6 @@ class Replay(StoredTransfer[Optional[FailedJob]]):
 
     def _was_replayed(self, source: str, job_id: str) -> bool:
         return self._batches_seen > 0 and self._replayed.has(_key(source, job_id), _ANY_JOB)
-
-
-_ANY_JOB = Job(Message(b"", {}, {}))
 
 
 def _key(source: str, job_id: str) -> int:

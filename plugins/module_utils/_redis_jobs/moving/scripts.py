@@ -13,6 +13,7 @@ local call, request = redis.call, cjson.decode(ARGV[1])
 local run = call('HMGET', request.run, 'record', request.counter)
 if (run[1] or '') ~= request.record or (tonumber(run[2]) or 0) ~= request.count then return false end
 local writes, removals, open, checked = {}, {}, {}, {}
+local steps = {}  -- Functions that make further writes, for which `check` has been called.
 
 -- Nil for a key of another type.
 local function read(...)
@@ -59,9 +60,13 @@ end
 -- Returns the jobs that `move` did not leave with a reason, and the answer for the client.
 local function each_job(move)
   local moved, members, left = {}, {}, {}
+  if request.lowest then
+    local lowest = call('ZRANGEBYSCORE', request.source, '-inf', request.up_to, 'LIMIT', 0, request.lowest)
+    for i = 1, request.lowest do request.jobs[i] = {lowest[i] or '', '', is_there = lowest[i]} end
+  end
   for i, job in ipairs(request.jobs) do
     local reason = 'gone'
-    if call('ZSCORE', request.source, job[1]) == job[2] then reason = move(job, #moved + 1) end
+    if job.is_there or call('ZSCORE', request.source, job[1]) == job[2] then reason = move(job, #moved + 1) end
     if reason then
       left[#left + 1] = reason
     else
@@ -81,6 +86,7 @@ local function commit(needs_memory)
   if #removals == 0 then return end
   if needs_memory then call('HINCRBY', request.run, request.counter, 0) else call('HDEL', request.run, '') end
   for i = 1, #writes do call(unpack(writes[i])) end
+  for i = 1, #steps do steps[i]() end
   for i = 1, #removals do call(unpack(removals[i])) end
 end
 

@@ -1,0 +1,24 @@
+"""Job frameworks on Redis or Valkey."""
+
+from __future__ import annotations
+
+from ...module_utils._jobs.options import JobServer, JobsFlush, JobsInfo, JobsReplay, JobsRestore, is_redis_url
+from .queue_driver import QueueDriver
+
+REDIS = QueueDriver(
+    name="redis",
+    variable="recovery_brokers",
+    shortcuts={"recovery_redis_url": "url"},
+    tags=("redis", "brokers", "jobs"),
+    column="DEAD",
+    section="brokers",
+    modules="jobs",
+    server=JobServer.spec(),
+    info=JobsInfo.spec(),
+    replay=JobsReplay.spec(),
+    flush=JobsFlush.spec(),
+    restore=JobsRestore.spec(),
+    secret_keys=("login_password",),
+    selects_by=("framework", "prefix"),
+    claims=lambda entry: is_redis_url(str(entry.get("url"))),
+)
