@@ -18,6 +18,7 @@ REDIS = QueueDriver(
     replay=JobsReplay.spec(),
     flush=JobsFlush.spec(),
     restore=JobsRestore.spec(),
+    survey_module="survey_redis",
     secret_keys=("login_password",),
     selects_by=("framework", "prefix"),
     claims=lambda entry: is_redis_url(str(entry.get("url"))),

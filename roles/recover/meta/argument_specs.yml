@@ -123,6 +123,7 @@ argument_specs:
           - RabbitMQ brokers, each with the options of M(outage.recovery.rabbitmq_replay) and C(run_on). One that many
             hosts list is handled once.
           - An entry without C(queues) or C(dead_letters) covers the whole virtual host.
+          - An entry with a Redis C(url) has the options of M(outage.recovery.jobs_replay) instead.
           - C(scan_limit), C(group_by) and C(stalled_after) are those of M(outage.recovery.rabbitmq_info).
         type: list
         elements: dict

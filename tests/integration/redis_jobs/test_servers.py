@@ -31,7 +31,7 @@ def login(redis_server):
 
 def documented_rules(purpose):
     page = (ROOT / "docs/job-frameworks.md").read_text(encoding="utf-8")
-    return next(line for line in page.splitlines() if line.startswith(f"| {purpose} |")).split("`")[1].split()
+    return next(line for line in page.splitlines() if line.startswith(f"| {purpose} |")).split("`")[1].replace("\\", "").split()
 
 
 def test_a_database_without_a_framework_is_not_clear(redis_server, task):
