@@ -11,7 +11,8 @@ author: The outage.recovery maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - outage.recovery.attributes
   - outage.recovery.long_run
-  - outage.recovery.pgmq.audit
+  - outage.recovery.queues.pace
+  - outage.recovery.queues.depth
   - outage.recovery.postgres
 description:
   - Enqueues a file that M(outage.recovery.pgmq_export) wrote, edited or not, in the file's order.
@@ -63,12 +64,6 @@ options:
     type: bool
     default: true
     version_added: 1.2.0
-  backlog_timeout:
-    description: On a queue that is partitioned by C(msg_id), the import waits for workers so that retention drops no
-      unread message. Stop with C(stopped=backlog) when they have made no room for this many seconds.
-    type: float
-    default: 30
-    version_added: 1.2.0
   delay:
     description: Seconds until workers can see an imported message.
     type: float
@@ -86,6 +81,7 @@ options:
     type: int
     default: 2000
 notes:
+  - On a queue that is partitioned by C(msg_id), it waits for workers so that retention drops no unread message.
   - O(limit) counts across all tasks and hosts of the run, and can be raised. O(rate) holds for each task.
 seealso:
   - module: outage.recovery.pgmq_export
@@ -154,30 +150,12 @@ run_id:
   sample: incident-4711-fixed
 """
 
-from ..module_utils._common.module import long_run_options
 from ..module_utils._pgmq.files.importing import import_file
-from ..module_utils._pgmq.module import run_pgmq_module
-from ..module_utils._pgmq.options import audit_options
+from ..module_utils._pgmq.options import PgmqImport, run_pgmq_module
 
 
 def main() -> None:
-    options = {
-        **audit_options(),
-        **long_run_options(),
-        "src": {"type": "path", "required": True},
-        "run_id": {"type": "str", "required": True},
-        "queue": {"type": "str"},
-        "originals": {"type": "str", "choices": ["keep", "replace"]},
-        "related_queues": {"type": "list", "elements": "str"},
-        "include_successes": {"type": "bool", "default": False},
-        "keep_order": {"type": "bool", "default": True},
-        "backlog_timeout": {"type": "float", "default": 30},
-        "delay": {"type": "float", "default": 0},
-        "reset_retries": {"type": "bool", "default": True},
-        "refresh_timestamp": {"type": "bool", "default": False},
-        "batch_size": {"type": "int", "default": 2000},
-    }
-    run_pgmq_module(import_file, options, ("src", "run_id", "queue", "originals", "related_queues"))
+    run_pgmq_module(import_file, PgmqImport)
 
 
 if __name__ == "__main__":

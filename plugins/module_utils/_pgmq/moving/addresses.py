@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from ..._postgres.connection import Database
 from ..server.queues import Queue
@@ -65,11 +64,17 @@ class Rows:
     def ids(self) -> list[int]:
         return list(map(int, self.msg_ids))
 
+    @cached_property
+    def is_range(self) -> bool:
+        """Whether the ids are in order and have no gap, as in a run of failures that each had one attempt."""
+        return self.ids == list(range(self.ids[0], self.ids[0] + len(self.ids)))
+
     @property
     def condition(self) -> str:
         """Takes `parameters`. The subquery and the coalesce spare the planner an estimate for each ctid and id."""
         bounds = _BOUNDS.get(self.queue.archive.partitioned_by or "", "")
-        same_row = "coalesce(msg_id = ANY(%(ids)s::bigint[]), false)"
+        among = "BETWEEN %(first_id)s AND %(last_id)s" if self.is_range else "= ANY(%(ids)s::bigint[])"
+        same_row = f"coalesce(msg_id {among}, false)"
         return f"ctid = ANY((SELECT %(ctids)s::tid[])::tid[]) AND {same_row}{bounds}"
 
     @property
@@ -77,11 +82,13 @@ class Rows:
         return f"DELETE FROM {self.queue.archive.sql} stored WHERE {self.condition}"
 
     @property
-    def parameters(self) -> dict[str, Any]:
+    def parameters(self) -> dict[str, object]:
         values = self.ids if self.queue.archive.partitioned_by == "msg_id" else list(map(int, set(self.seconds)))
         return {
             "ctids": '{"' + b'","'.join(self.ctids).decode() + '"}',
             "ids": "{" + b",".join(self.msg_ids).decode() + "}",
+            "first_id": self.ids[0],
+            "last_id": self.ids[-1],
             "low": min(values),
             "high": max(values),
         }
