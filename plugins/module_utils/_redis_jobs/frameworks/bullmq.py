@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from types import MappingProxyType
 from typing import Any
 
@@ -12,7 +13,7 @@ from ..._queues.frameworks.framework import Framework
 from ..._queues.jobs import json_text
 from ..._queues.jobs.job import TRACKING
 from ..._queues.jobs.message import Message
-from ..server import Command, pairs, raw, text_of
+from ..server import Command, Server, pairs, raw, text_of
 from .installation import (
     RETRYING,
     UNREADABLE,
@@ -48,12 +49,20 @@ local meta = call('HMGET', base .. 'meta', 'paused', 'concurrency', 'opts.maxLen
 local list = base .. ((meta[1] and not request.since_6) and 'paused' or 'wait')
 local wakes = not meta[1] and not (meta[2] and call('LLEN', base .. 'active') >= tonumber(meta[2]))
 local events, most_events = base .. 'events', meta[3] or '10000'
-local ids, counter = {}
+local ids, keys, counter, may_be_parents = {}, {}
+
+local function has_parents()
+  local signs = {}
+  for i, job in ipairs(request.jobs) do
+    signs[2 * i - 1], signs[2 * i] = base .. job[1] .. ':dependencies', base .. job[1] .. ':unsuccessful'
+  end
+  return call('EXISTS', unpack(signs)) > 0
+end
 
 local function clear_and_announce()
   for i, id in ipairs(ids) do
-    call('HDEL', base .. id, 'finishedOn', 'processedOn', 'failedReason')
-    if request.reset_retries then call('HDEL', base .. id, 'atm', 'ats') end
+    call('HDEL', keys[i], 'finishedOn', 'processedOn', 'failedReason')
+    if request.reset_retries then call('HDEL', keys[i], 'atm', 'ats') end
     call('XADD', events, 'MAXLEN', '~', most_events, '*', 'event', 'waiting', 'jobId', id, 'prev', 'failed')
   end
 end
@@ -63,14 +72,17 @@ local function replay(job)
   local key = base .. id
   local fields = read('HMGET', key, 'opts', 'priority', 'parentKey')
   if not (fields and fields[1]) then return 'unreadable' end
-  if call('EXISTS', key .. ':dependencies', key .. ':unsuccessful') > 0 then return 'waits_for_children' end
+  if may_be_parents == nil then may_be_parents = has_parents() end
+  if may_be_parents and call('EXISTS', key .. ':dependencies', key .. ':unsuccessful') > 0 then
+    return 'waits_for_children'
+  end
 
   if #ids == 0 then
     check(nil, {'HDEL', key, 'finishedOn'})
     check('stream', {'XADD', events, '*', 'event', 'waiting'})
     steps[1] = clear_and_announce
   end
-  ids[#ids + 1] = id
+  ids[#ids + 1], keys[#keys + 1] = id, key
   if job[4] then later(nil, 'HSET', key, unpack(job, 4)) end
   local priority = request.since_6 and fields[2] ~= '0' and tonumber(fields[2]) or 0
   if priority ~= 0 then
@@ -104,6 +116,10 @@ function why_not_flushed(keys)
   return parent and read('SISMEMBER', parent .. ':dependencies', keys[1]) == 1 and 'parent_waits'
 end
 """
+
+    def __init__(self, server: Server, prefix: str) -> None:
+        super().__init__(server, prefix)
+        self._version = lru_cache(maxsize=None)(self._find_version)
 
     def claim(self, key: str, queue: str | None) -> bool:
         base = self._base(queue or "")
@@ -206,7 +222,7 @@ end
     def _base(self, queue: str) -> str:
         return self.key(f"{queue}:")
 
-    def _version(self, queue: str) -> str | None:
+    def _find_version(self, queue: str) -> str | None:
         """5 or 6, or None for any other. A queue that only flows and workers use does not record one."""
         base = self._base(queue)
         has_meta, version, newest = self.server.ask_all(

@@ -47,26 +47,26 @@ local function last(kind, ...) removals[#removals + 1] = check(kind, {...}) end
 
 -- One command for all values that go to one key.
 local function together(kind, name, key, value)
-  open[name] = open[name] or {}
-  local command = open[name][key]
+  local command = open[key] and open[key][name]
   if command then
     command[#command + 1] = value
   else
     later(kind, name, key, value)
-    open[name][key] = writes[#writes]
+    open[key] = open[key] or {}
+    open[key][name] = writes[#writes]
   end
 end
 
 -- Returns the jobs that `move` did not leave with a reason, and the answer for the client.
 local function each_job(move)
   local moved, members, left = {}, {}, {}
-  if request.lowest then
+  if request.lowest then  -- The score `true` needs no checking.
     local lowest = call('ZRANGEBYSCORE', request.source, '-inf', request.up_to, 'LIMIT', 0, request.lowest)
-    for i = 1, request.lowest do request.jobs[i] = {lowest[i] or '', '', is_there = lowest[i]} end
+    for i = 1, request.lowest do request.jobs[i] = {lowest[i] or '', lowest[i] and true or ''} end
   end
   for i, job in ipairs(request.jobs) do
     local reason = 'gone'
-    if job.is_there or call('ZSCORE', request.source, job[1]) == job[2] then reason = move(job, #moved + 1) end
+    if job[2] == true or call('ZSCORE', request.source, job[1]) == job[2] then reason = move(job, #moved + 1) end
     if reason then
       left[#left + 1] = reason
     else

@@ -1,0 +1,28 @@
+"""Jobs on Redis in the playbooks."""
+
+from tests.contract.rig import Job, jobs
+from tests.support.redis_jobs import BullmqJobs, SidekiqJobs
+
+
+def test_from_the_gate_to_a_replay_by_cause_and_a_flush_that_is_undone(fleet, redis_server):
+    stores = [kind(redis_server.client) for kind in (SidekiqJobs, BullmqJobs)]
+    for store in stores:
+        store.declare("work")
+        store.add_failed([*jobs(2), Job(2, error="No such user 7")])
+    for host in ("app1", "app2"):
+        fleet.add(host, brokers=[{"url": redis_server.url, "stalled_after": "unlimited"}])
+
+    gate = fleet.run("gate", status=2)
+    assert (len(gate.report["brokers"]), gate.cause("Timeout")["count"]) == (1, 4)
+    assert "No such user &lt;n&gt;" in gate.html
+
+    recover = fleet.paste(*gate.cause("Timeout")["replays"][0]["commands"])
+    assert (recover.account, recover.report["totals"]["follow_up"]["waiting"]) == ({"found": 4, "delivered": 4}, 4)
+    assert [sorted(store.work("work", succeeds=True)) for store in stores] == [[0, 1], [0, 1]]
+
+    fleet.add("app1", brokers=[])
+    fleet.add("app2", brokers=[])
+    flush = fleet.run("flush", redis_url=redis_server.url, cause=gate.cause("No such user")["id"])
+    assert (flush.account, [store.failed("work") for store in stores]) == ({"found": 2, "flushed": 2}, [[], []])
+    fleet.paste(*flush.commands("Undo the flush"), report="restore")
+    assert [store.failed("work") for store in stores] == [[2], [2]]
