@@ -22,5 +22,5 @@ def few(names: Sequence[str], most: int = 3) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    plural = noun[:-1] + "ies" if noun.endswith("ry") else noun + "s"
+    plural = noun[:-1] + "ies" if noun.endswith("ry") else noun.removesuffix("s") + "s"
     return f"{count} {noun if count == 1 else plural}"
