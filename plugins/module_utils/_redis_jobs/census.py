@@ -26,7 +26,7 @@ class CensusTaker:
         self._filters, self._exclusions = Filters(options), Exclusions(options)
         self._stalled_after = seconds_of(options.stalled_after or 0, "stalled_after")
         self._layout = Layout(server, options, options.queues)
-        self._census = Census(instance=server.instance)
+        self._census = Census(instance=server.instance, is_instance_unique=True)
         self._obstacles: dict[str, str | None] = {}
 
     def take(self) -> Census:
@@ -59,6 +59,7 @@ class CensusTaker:
         (label, count), problems = self._count(owner, queue), self._census.problems
         count.active, count.delayed = activity.active, activity.delayed
         count.held, count.consumers = activity.held, activity.consumers
+        count.oldest_waiting = activity.waiting_since
         waited = self._server.now() - (activity.waiting_since or 0)
         is_late = self._stalled_after is not None and (not self._stalled_after or waited >= self._stalled_after)
         if (activity.consumers == 0 or activity.is_paused) and is_late and activity.active + activity.due:

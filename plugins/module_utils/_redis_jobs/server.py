@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import secrets
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -80,7 +81,8 @@ class Server:
 
     @property
     def instance(self) -> str:
-        return self._facts.get("run_id", "")
+        """Where the server does not say, it counts as another one for each host. `localhost` could be any."""
+        return f"{self._facts.get('run_id') or secrets.token_hex(8)}/{self.database}"
 
     @property
     def is_replica(self) -> bool:
@@ -213,7 +215,8 @@ def _connection_for(options: JobServer) -> tuple[Any, str]:
             raise ValueError
         settings: dict[str, Any] = dict(redis.connection.parse_url(url))  # type: ignore[no-untyped-call, unused-ignore]
         if scheme == "rediss":
-            settings.setdefault("ssl_check_hostname", True)
+            settings.update({"ssl_cert_reqs": "required"} if options.ca_cert else {})
+            settings.setdefault("ssl_check_hostname", settings.get("ssl_cert_reqs") != "none")
         settings.update(
             {name: value for name, value in given.items() if value},
             socket_timeout=options.timeout,

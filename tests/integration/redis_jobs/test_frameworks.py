@@ -13,8 +13,7 @@ JOBS = 8
 TIME_OR_ID = re.compile(rb'(?<="enqueued_at":)\d{10}\.\d+|^\d{4}-[\d-]+T[\d:.]+Z$|(?<="redis_message_id":")[^"]+')
 
 
-def fail_jobs(app, server, task, count):
-    server.client.set("test:broken", 1)
+def wait_for_failures(app, task, count):
     wait_for(lambda: task("info", framework=app.name)["failed_jobs"] == count)
 
 
@@ -61,7 +60,7 @@ def test_from_the_failures_of_a_real_worker_to_their_success(name, redis_server,
     assert pick(task("info")["queues"]["work"], "framework", "active", "stalled") == (name, JOBS, JOBS)
     client.set("test:broken", 1)
     with app.worker():
-        fail_jobs(app, redis_server, task, JOBS)
+        wait_for_failures(app, task, JOBS)
         wait_for(lambda: task("info")["queues"]["work"]["consumers"] != 0)
 
     found = task("info")
@@ -101,7 +100,7 @@ def test_bullmq_flows_and_a_paused_queue(redis_server, task):
     app.run("flows")
     redis_server.client.set("test:broken", 1)
     with app.worker():
-        fail_jobs(app, redis_server, task, 5)  # Three children, and the two parents that did not wait for them.
+        wait_for_failures(app, task, 5)  # Three children, and the two parents that did not wait for them.
     for check in (True, False):
         flushed = task("flush", run_id="f", check=check)
         assert pick(flushed, "flushed_dead", "excluded") == (4, {"parent_waits": 1})
@@ -122,10 +121,12 @@ def test_the_job_of_a_killed_worker_is_named(name, redis_server, task):
     with app.worker():
         wait_for(lambda: task("info")["queues"]["work"]["held"] == 1)
         assert pick(task("info")["queues"]["work"], "consumers", "orphaned") == (1, 0)
-    # As if 40 seconds had passed, or 60 for Dramatiq.
+    # As if a minute had nearly passed, or for RQ and Dramatiq fully.
     for process in client.smembers("processes"):
         client.expire(process, 20)
     client.delete("bull:work:1:lock")
+    for worker in client.smembers("rq:workers"):
+        client.hset(worker, "last_heartbeat", "2020-01-01T00:00:00.0Z")
     for worker in client.zrange("dramatiq:__heartbeats__", 0, -1):
         client.zincrby("dramatiq:__heartbeats__", -61000, worker)
     found = wait_for(lambda: (found := task("info"))["queues"]["work"]["consumers"] == 0 and found)

@@ -31,7 +31,12 @@ def login(redis_server):
 
 def documented_rules(purpose):
     page = (ROOT / "docs/job-frameworks.md").read_text(encoding="utf-8")
-    return next(line for line in page.splitlines() if line.startswith(f"| {purpose} |")).split("`")[1].replace("\\", "").split()
+    return (
+        next(line for line in page.splitlines() if line.startswith(f"| {purpose} |"))
+        .split("`")[1]
+        .replace("\\", "")
+        .split()
+    )
 
 
 def test_a_database_without_a_framework_is_not_clear(redis_server, task):
@@ -56,6 +61,9 @@ def test_tls_with_a_client_certificate_and_a_unix_socket(task, tmp_path):
         trusting = {"ca_cert": files["ca"], "client_cert": files["client"], "timeout": 2}
         assert task("replay", url=f"redis://localhost:{port}", limit=1, **trusting)["replayed"] == 1
         assert task("info", url=f"unix://{server.socket}?db=0")["failed_jobs"] == 2
+        unverified = f"rediss://127.0.0.1:{port}?ssl_cert_reqs=none"
+        assert task("info", url=unverified, client_cert=files["client"])["failed_jobs"] == 2
+        assert "CERTIFICATE_VERIFY_FAILED" in task.error("info", url=unverified, **trusting)
         assert "ca_cert" in task.error("info", url=f"rediss://localhost:{port}")
         assert "CERTIFICATE_VERIFY_FAILED" in task.error("info", url=f"rediss://127.0.0.1:{port}", **trusting)
         assert "not encrypted" in task.error("info", url=f"unix://{server.socket}", **trusting)

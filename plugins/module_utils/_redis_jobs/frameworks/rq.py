@@ -37,6 +37,7 @@ _FAILED = ("failed", "stopped")
 _FATES = {"finished": "succeeded", "scheduled": RETRYING, "canceled": "unknown"}
 _FATES |= dict.fromkeys(_FAILED, "failed_again")
 _MOST_INFLATED = 1_000_000
+_HEARTBEAT_SECONDS = 60  # A busy worker has one every 30.
 
 
 class RQ(Installation):
@@ -157,15 +158,18 @@ end
         return self.key(f"job:{job_id}")
 
     def _workers(self, queue: str) -> int:
-        """The key of a worker that was killed lasts for some minutes more, but its named connection does not."""
-        keys = self.server.members(self.key(f"workers:{queue}"))
-        states = self.server.ask_all([("HMGET", key, "birth", "death", "ip_address") for key in keys])
+        """The key of a killed worker lasts for minutes. A live one has a named connection, or a recent heartbeat."""
+        keys = list(self.server.members(self.key(f"workers:{queue}")))
+        states = self.server.ask_all([("HMGET", key, "birth", "death", "ip_address", "last_heartbeat") for key in keys])
         clients = self.server.clients() if keys else None
-        names = {self.key(f"worker:{client.get('name')}") for client in clients or ()}
-        return sum(
-            bool(birth and not death and (key in names or clients is None or address in (None, "", "unknown")))
-            for key, (birth, death, address) in zip(keys, (state or [None] * 3 for state in states))
-        )
+        connected = {self.key(f"worker:{client.get('name')}") for client in clients or ()}
+        count = 0
+        for key, state in zip(keys, states):
+            birth, death, address, heartbeat = state or [None] * 4
+            can_be_seen = clients is not None and address not in (None, "", "unknown")
+            is_recent = (seconds_of(heartbeat) or 0) > self.server.now() - _HEARTBEAT_SECONDS
+            count += bool(birth and not death and (key in connected or is_recent or not can_be_seen))
+        return count
 
     def _activity(self, queue: str) -> Activity:
         server, now, running = self.server, self.server.now(), self.key(f"wip:{queue}")

@@ -55,18 +55,16 @@ class Replay(StoredTransfer[Optional[FailedJob]]):
         return sources
 
     def head_start(self, source: Source) -> Iterator[_Batch]:
-        """Where every job is wanted, the script takes the oldest itself, until one stays. That is twice as quick."""
+        """Where every job is wanted, the script takes the oldest itself, until one stays."""
         place, options = self.places[source.key], self.options
-        bounds = (options.limit, options.canary, options.max_queue_depth, self.run.canary)
-        if not (self._needs_no_reading(place) and place.owner.score_is_failure_time) or any(
-            b is not None for b in bounds
-        ):
+        bounds = {options.limit, options.canary, options.max_queue_depth}
+        if bounds != {None} or self.run.canary or not self._needs_no_reading(place):
+            return
+        if not place.owner.score_is_failure_time or self.obstacle(place, place.queue or ""):
             return
         old = (self.record.started - _CLOCKS_DIFFER_BY) * place.owner.score_per_second
         highest = repr(min(source.top, old))
-        while count := not self.obstacle(place, place.queue or "") and self.server.ask(
-            "ZCOUNT", source.key, "-inf", highest
-        ):
+        while count := self.server.ask("ZCOUNT", source.key, "-inf", highest):
             yield [(place, ("", highest), None)] * min(count, LARGEST_PAGE)
 
     def choose(
@@ -107,6 +105,13 @@ class Replay(StoredTransfer[Optional[FailedJob]]):
             "batch": json.dumps(about),
             "at": repr(now),
         }
+
+    def reload(self) -> None:
+        """A score in whole seconds does not show that the other task has replayed a job, which has failed again."""
+        super().reload()
+        if self._chosen and not (place := self._chosen[0][0]).owner.score_is_failure_time:
+            self._note_replayed_jobs()
+            self._chosen = [one for one in self._chosen if not self._was_replayed(place.key, one[1][0])]
 
     def finish(self, stopped: str | None) -> None:
         super().finish(stopped)
