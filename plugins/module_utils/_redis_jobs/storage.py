@@ -77,6 +77,7 @@ class BackedUp:
     set_size: int
     copies: str  # With a number from 1, the name of the copy of each of the job's keys.
     kept: list[int]  # The numbers of the keys that the job had.
+    expiring: list[int]  # Those of them that had an expiry.
     queue: str | None = None
 
 

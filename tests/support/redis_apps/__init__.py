@@ -1,8 +1,8 @@
 """Small applications on the real frameworks. REDIS_JOBS names another installation of them.
 
 Each has the queue `work` and the commands `enqueue COUNT`, `work` and `retry`. While the key `test:broken` exists,
-a job fails, with one error for even numbers and another for odd ones. While `test:slow` does, it never ends. Otherwise it
-adds its number to the list `test:ran`.
+a job fails, with one error for even numbers and another for odd ones. While `test:slow` does, it never ends.
+Otherwise it adds its number to the list `test:ran`.
 """
 
 import os

@@ -74,7 +74,7 @@ function has_keys(keys)
   return status == 'failed' or status == 'stopped'
 end
 
-function after_restoring(key, score)
+function renew_expiry(key, score)
   if tonumber(score) > 0 and score ~= 'inf' then later(nil, 'EXPIREAT', key, string.format('%.0f', score)) end
 end
 """

@@ -124,8 +124,8 @@ class Restore(Mover[_Place, Optional[BackedUp]]):
         """What the script would say."""
         moves = _moves(place, kept)
         questions: list[Command] = [("ZCARD", place.key), ("ZSCORE", place.key, kept.member)]
-        questions += [place.owner.asking_if_in_use(kept.member, key) for key, copy in moves]
-        size, *found = self.server.ask_all([*questions, *(("EXISTS", copy) for key, copy in moves)])
+        questions += [place.owner.asking_if_in_use(kept.member, key) for key, copy, expires in moves]
+        size, *found = self.server.ask_all([*questions, *(("EXISTS", copy) for key, copy, expires in moves)])
         if any(found[: len(moves) + 1]):
             return "id_in_use"
         if not all(found[len(moves) + 1 :]):
@@ -148,7 +148,7 @@ def _copies(place: FailureSet, kept: BackedUp) -> list[str]:
     return [f"{kept.copies}{n + 1}" for n in range(len(place.owner.job_keys(place, kept.member)))]
 
 
-def _moves(place: FailureSet, kept: BackedUp) -> list[tuple[str, str]]:
-    """Each key that the job had, with its copy."""
+def _moves(place: FailureSet, kept: BackedUp) -> list[tuple[str, str, bool]]:
+    """Each key that the job had, with its copy and whether it had an expiry."""
     keys = place.owner.job_keys(place, kept.member)
-    return [(keys[n - 1], f"{kept.copies}{n}") for n in kept.kept]
+    return [(keys[n - 1], f"{kept.copies}{n}", n in kept.expiring) for n in kept.kept]

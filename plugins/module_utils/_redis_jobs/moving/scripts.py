@@ -110,14 +110,15 @@ return left
 _KEEPING = """
 local function has_keys(keys) return true end
 local function why_not_flushed(keys) end
-local function after_restoring(key, score) end
+local function renew_expiry(key, score) end
 local function is_in_use(member, key) return call('EXISTS', key) == 1 end
 
 local function take(member, keys, copies)
-  local kept = {}
+  local kept, expiring = {}, {}
   for i, key in ipairs(has_keys(keys) and keys or {}) do
-    if call('EXISTS', key) == 1 then
-      kept[#kept + 1] = i
+    local lifetime = call('PTTL', key)
+    if lifetime ~= -2 then
+      kept[#kept + 1], expiring[#expiring + 1] = i, lifetime >= 0 and i or nil
       if copies then
         last(nil, 'RENAME', key, copies .. i)
         last(nil, 'PERSIST', copies .. i)
@@ -126,7 +127,7 @@ local function take(member, keys, copies)
       end
     end
   end
-  return kept
+  return kept, expiring
 end
 
 local function give_back(member, key, copy) later(nil, 'RENAME', copy, key) end
@@ -138,10 +139,11 @@ local moved, left = each_job(function(job, number)
   if reason then return reason end
   local position = request.count + number
   local copies = request.backup and request.copies .. position .. ':'
-  local kept = take(job[1], job[3], copies)
+  local kept, expiring = take(job[1], job[3], copies)
   if copies then
-    later('zset', 'ZADD', request.backup, position, extended(request.entry, '"member":' .. cjson.encode(job[1]) ..
-      ',"score":"' .. job[2] .. '","copies":' .. cjson.encode(copies) .. ',"kept":[' .. table.concat(kept, ',') .. ']'))
+    local more = '"member":' .. cjson.encode(job[1]) .. ',"score":"' .. job[2] .. '","copies":' .. cjson.encode(copies)
+      .. ',"kept":[' .. table.concat(kept, ',') .. '],"expiring":[' .. table.concat(expiring or {}, ',') .. ']'
+    later('zset', 'ZADD', request.backup, position, extended(request.entry, more))
   end
 end)
 if #moved > 0 then
@@ -152,7 +154,8 @@ commit(request.backup)
 return left
 """
 
-# A job is: its member in the backup, that one's score, its own member and score, and each key with its copy.
+# A job is: its member in the backup, that one's score, its own member and score, and each of its keys
+# with its copy and whether it had an expiry.
 _RESTORE = """
 local size, in_this_batch = call('ZCARD', request.target), {}
 local moved, left = each_job(function(job, number)
@@ -167,7 +170,7 @@ local moved, left = each_job(function(job, number)
   later('zset', 'ZADD', request.target, score, member)
   for i, pair in ipairs(job[5]) do
     give_back(member, pair[1], pair[2])
-    after_restoring(pair[1], score)
+    if pair[3] then renew_expiry(pair[1], score) end
   end
 end)
 commit(true)
