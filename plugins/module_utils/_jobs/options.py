@@ -22,6 +22,7 @@ class JobServer(Options):
     framework: str | None = option("str", choices=[*ON_REDIS, *IN_POSTGRESQL], never_blank=True)
     prefix: str | None = option("str", never_blank=True)
     schema: str | None = option("str", never_blank=True)
+    session_role: str | None = option("str", never_blank=True)
     timeout: float = option("float", 60, least=1)
 
     @property
@@ -33,11 +34,12 @@ class JobServer(Options):
 class JobsInfo(JobServer, InfoOptions):
     scan_limit: int = option("int", 10000, least=0)
     stalled_after: object = option("raw", "15m")
+    include_superseded: bool = option("bool", False)
 
 
 @dataclass(frozen=True)
 class JobsReplay(JobServer, ReplayOptions):
-    pass
+    include_superseded: bool = option("bool", False)
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class JobsFlush(JobServer, FlushOptions):
 
 @dataclass(frozen=True)
 class JobsRestore(JobServer, RestoreOptions):
-    pass
+    include_expired: bool = option("bool", False)
 
 
 @dataclass(frozen=True)

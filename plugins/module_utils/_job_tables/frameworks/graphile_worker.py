@@ -1,0 +1,64 @@
+"""Graphile Worker 0.16 to 0.18. Workers choose jobs by their task, so each task counts as a queue."""
+
+from __future__ import annotations
+
+from .layout import Layout, Schema, TableFramework, UnknownVersion, require_columns
+
+_OLDEST, _NEWEST = 18, 20  # Its migrations.
+_COLUMNS = "id job_queue_id task_id payload run_at attempts max_attempts last_error updated_at key locked_at revision"
+_TASK = "(SELECT t.identifier FROM _private_tasks t WHERE t.id = j.task_id)"
+_QUEUE = "(SELECT n.queue_name FROM _private_job_queues n WHERE n.id = j.job_queue_id)"
+# A failure leaves no time but that of the next attempt, for which it adds this delay.
+_LAST_FAILURE = "j.run_at - exp(least(j.attempts, 10)) * interval '1 second'"
+_FAILED_BY_ITSELF = f"{_LAST_FAILURE} BETWEEN j.updated_at AND now()"
+
+
+def _layout(schema: Schema) -> Layout:
+    require_columns(schema, "_private_jobs", _COLUMNS, "Graphile Worker 0.16")
+    version = schema.ask("SELECT max(id) FROM migrations")
+    if not isinstance(version, int) or not _OLDEST <= version <= _NEWEST:
+        raise UnknownVersion(f"has migration {version}, and this release knows {_OLDEST} to {_NEWEST}")
+    is_plain = "(j.key IS NOT NULL OR j.updated_at = j.created_at)"
+    return Layout(
+        queue=f"coalesce({_TASK}, 'task ' || j.task_id)",
+        name=_TASK,
+        payload="payload",
+        details=f"jsonb_build_object('key', j.key, 'queue_name', {_QUEUE}, 'attempts', j.attempts, 'flags', j.flags)",
+        error="j.last_error",
+        failed_at=f"CASE WHEN {_FAILED_BY_ITSELF} THEN {_LAST_FAILURE} ELSE j.updated_at END",
+        dead="j.attempts >= j.max_attempts AND j.locked_at IS NULL",  # An attempt is counted when it starts.
+        waiting="j.attempts < j.max_attempts AND j.locked_at IS NULL",
+        running="j.locked_at IS NOT NULL",
+        succeeded="false",
+        due_at="j.run_at",
+        started_at="j.locked_at",
+        orphaned="j.locked_at < now() - interval '4 hours'",
+        retrying="j.attempts > 0",
+        rescue="A running worker unlocks such jobs, and so does the SQL function force_unlock_workers.",
+        retry="attempts = 0, run_at = now(), updated_at = now()",
+        known_queues="SELECT identifier FROM _private_tasks",
+        when_gone="succeeded",
+        # A new job takes the key of one that is dead or running, and stamps it with its own time of creation.
+        is_plain=is_plain,
+        obstacle=f"""CASE WHEN {is_plain} OR %(include_superseded)s THEN NULL
+            WHEN NOT {_FAILED_BY_ITSELF} OR j.revision > 0 OR keyed.at IS NOT NULL THEN 'superseded' END""",
+        obstacle_joins="""LEFT JOIN (SELECT DISTINCT created_at FROM _private_jobs WHERE key IS NOT NULL) keyed (at)
+            ON keyed.at = j.updated_at""",
+        # Its clean-up deletes the tasks and queues that no job has.
+        references=f"jsonb_build_object('task', {_TASK}, 'queue', {_QUEUE})",
+        before_restore=(
+            """INSERT INTO _private_tasks (identifier) SELECT b.refers ->> 'task' FROM batch b
+            WHERE b.refers ->> 'task' IS NOT NULL EXCEPT SELECT identifier FROM _private_tasks ON CONFLICT DO NOTHING""",
+            """INSERT INTO _private_job_queues (queue_name) SELECT b.refers ->> 'queue' FROM batch b
+            WHERE b.refers ->> 'queue' IS NOT NULL EXCEPT SELECT queue_name FROM _private_job_queues
+            ON CONFLICT DO NOTHING""",
+        ),
+        restored={
+            "task_id": """coalesce((SELECT id FROM _private_tasks WHERE identifier = b.refers ->> 'task'),
+                (b.content ->> 'task_id')::int)""",
+            "job_queue_id": "(SELECT id FROM _private_job_queues WHERE queue_name = b.refers ->> 'queue')",
+        },
+    )
+
+
+GRAPHILE_WORKER = TableFramework("graphile-worker", (("_private_jobs", "task_id"), ("jobs", "is_available")), _layout)

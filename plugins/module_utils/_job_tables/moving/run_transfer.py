@@ -1,0 +1,185 @@
+"""What a replay and a flush share: a run that is recorded in the transactions that do its work."""
+
+from __future__ import annotations
+
+import secrets
+from abc import abstractmethod
+from collections import Counter
+from copy import deepcopy
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from ..._common.errors import RecoveryError
+from ..._common.identity import default_operator
+from ..._jobs.options import JobsFlush, JobsReplay
+from ..._postgres.turns import turn
+from ..._queues.jobs.filters import Filters, resolve_times
+from ..._queues.runs.run import PENDING, Run, digest, identity_of, new_run_id, used_for_other_work
+from .. import storage
+from ..failures import Failure, Failures, Scope
+from ..tables import JobTable, Place
+from .rights import NO_RECORDS, check_rights
+from .selection import Batch
+from .transfer import Outcome, Session, TableTransfer
+
+
+class Planned(NamedTuple):
+    """A table when its jobs were selected."""
+
+    table: JobTable
+    latest_failure: datetime  # A job that has failed after this is not the failure that was selected.
+    newest: Any  # By the layout's order.
+
+
+class RunTransfer(TableTransfer):
+    kind: str
+    right: str  # The one that it needs on a job table.
+
+    def __init__(self, session: Session, options: JobsReplay | JobsFlush, check_mode: bool, more: list[object]) -> None:
+        """`more` is what else says which work the run is."""
+        super().__init__(session, Run(options.run_id), check_mode)
+        self._task_options = options
+        self._identity = digest([*identity_of(options), options.framework, options.schema, *more])
+        self._is_stored = False
+        self.is_recorded = True
+        self.task = secrets.token_hex(8)
+        self.planned: dict[Place, Planned] = {}
+        self.record: storage.Record
+
+    @abstractmethod
+    def needs_record(self) -> bool: ...
+
+    @abstractmethod
+    def select_in(self, table: JobTable, scope: Scope, filters: Filters) -> None: ...
+
+    @abstractmethod
+    def change(self, table: JobTable, batch: Batch, params: dict[str, Any]) -> tuple[list[str], Counter[str]]:
+        """The ids of the jobs that it has moved, and the reasons for those that stay."""
+
+    def select(self) -> None:
+        database, options = self.database, self._task_options
+        tables = self.found.all_readable()
+        with database.transaction():
+            stored = storage.read_run(database, self.run) if self.run.id and storage.exists(database) else None
+            self.record = stored or storage.Record(
+                self.kind,
+                self._identity,
+                resolve_times(options),
+                database.value("SELECT now()"),
+                options.operator or default_operator(),
+                options.reason,
+            )
+            self._require_same_work()
+            self.is_recorded = storage.may_write(database)
+        self._is_stored = stored is not None
+        filters = Filters(options, self.record.times)
+        scope = Scope(options.queues, run_id=stored and self.run.id, cutoff=self.record.cutoff)
+        to_change = []
+        for table in [] if filters.selects_nothing else tables:
+            before = self.selection.size
+            with database.transaction(snapshot=True):
+                self.select_in(table, scope, filters)
+                if self.selection.size > before:
+                    self._note(table)
+                    to_change.append(table)
+        if to_change or options.run_id:
+            lacks_record = not self.is_recorded and (options.run_id is not None or self.needs_record())
+            self.warnings += check_rights(database, to_change, self.right, lacks_record, self.check_mode)
+        if to_change and not self.is_recorded and not lacks_record:
+            self.warnings.append(f"This run is not recorded, so its jobs cannot be followed up. {NO_RECORDS}")
+        if to_change and self.is_recorded and not self.check_mode:
+            self.run.id = self.run.id or new_run_id(self.kind)
+
+    def add_selected(self, table: JobTable, failures: Failures, filters: Filters, reads_all: bool) -> None:
+        """Only the jobs that the engine has to judge are sent to this host."""
+        reads_all = reads_all or bool(filters)
+        for queue, ids in () if reads_all else failures.plain_ids():
+            self.selection.add(table.place, queue, ids.split(","))
+        with failures.read(with_plain=reads_all) as found:
+            for failure in found:
+                if not filters.accept(failure.job):
+                    continue
+                if reason := self.judge(failure):
+                    self.counts.excluded[reason] += 1
+                else:
+                    self.selection.add(table.place, failure.queue, [failure.job.id])
+
+    def judge(self, failure: Failure) -> str | None:
+        """Why the job stays."""
+        return None
+
+    def save_run(self) -> None:
+        if self.run.id is None:
+            return
+        mine = deepcopy(self.run.canary)
+        with turn(self.database):
+            stored = storage.read_run(self.database, self.run) if storage.exists(self.database) else None
+            if stored is None:
+                storage.add_run(self.database, self.run, self.record)
+            elif not self._is_stored:  # Another host was first, and its start is the run's.
+                self.record = stored
+                self._require_same_work()
+                for place, planned in self.planned.items():
+                    self.planned[place] = planned._replace(latest_failure=stored.cutoff)
+            canary = self.run.canary = self.run.canary or mine
+            if canary and mine and mine.verdict != PENDING:
+                canary.verdict, canary.detail = mine.verdict, mine.detail
+            elif canary and mine and canary.verdict == PENDING:
+                canary.detail = mine.detail
+            storage.write_run(self.database, self.run)
+        self._is_stored = True
+
+    def refresh(self) -> None:
+        if self._is_stored and not storage.read_run(self.database, self.run):
+            raise RecoveryError(f"Run {self.run.id!r} was deleted from outage_recovery.job_runs. Run the task again.")
+
+    def apply(self, batch: Batch) -> Outcome:
+        planned = self.planned[batch.place]
+        params = {**batch.params, "run_id": self.run.id, "latest": planned.latest_failure, "newest": planned.newest}
+        moved, excluded = self.change(planned.table, batch, params)
+        if moved and self._is_stored:
+            self.database.execute(
+                """INSERT INTO outage_recovery.job_batches
+                    (run_id, moved_before, task, framework, schema, queue, is_canary, ids)
+                VALUES (%(run_id)s, %(before)s, %(task)s, %(framework)s, %(schema)s, %(queue)s, %(canary)s,
+                    %(ids)s::text[])""",
+                {
+                    **batch._replace(ids=moved).params,
+                    **{"run_id": self.run.id, "before": self.run.moved, "task": self.task},
+                    "canary": self.run.canary is not None and self.run.canary.verdict == PENDING,
+                },
+            )
+            after = deepcopy(self.run)
+            _count(after, len(moved))
+            storage.write_run(self.database, after)
+        return Outcome(len(moved), excluded)
+
+    def on_moved(self, batch: Batch, count: int) -> None:
+        _count(self.run, count)
+
+    def _note(self, table: JobTable) -> None:
+        """Some frameworks stamp a failure by the worker's clock, which can be ahead of the server's."""
+        layout = table.layout
+        latest = f"(SELECT max({layout.failed_at}) FROM {table.sql} j WHERE {layout.dead})"
+        newest = f"(SELECT max({layout.order}) FROM {table.sql} j)" if layout.unique_key else "NULL"
+        row = self.database.row(f"SELECT greatest(now(), {latest if layout.has_workers_clock else 'NULL'}), {newest}")
+        self.planned[table.place] = Planned(table, *row)
+
+    def _require_same_work(self) -> None:
+        if self.record.identity != self._identity:
+            raise used_for_other_work(self.run.id, self.record.operator)
+
+
+def is_as_selected(table: JobTable) -> str:
+    """The rows `j` of a batch that are still the failures that were selected.
+
+    Hidden in coalesce, the state cannot tempt the planner away from the primary key, however old its statistics are.
+    """
+    layout = table.layout
+    return f"{table.in_batch} AND coalesce({layout.dead}, false) AND coalesce({layout.failed_at} <= %(latest)s, true)"
+
+
+def _count(run: Run, moved: int) -> None:
+    run.moved += moved
+    if run.canary and run.canary.verdict == PENDING:
+        run.canary.sent += moved
