@@ -3,10 +3,12 @@
 import pytest
 
 from tests.contract.rig import Refused
+from tests.contract.rigs.job_tables import JobTablesRig
 from tests.contract.rigs.memory import MemoryRig
 from tests.contract.rigs.rabbitmq import RabbitmqRig
 
 RIGS = {
+    "job_tables": JobTablesRig,
     "memory": MemoryRig,
     "rabbitmq": RabbitmqRig,
 }

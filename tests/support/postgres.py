@@ -138,10 +138,10 @@ class Cluster:
         self.stop(mode)
         self.start()
 
-    def create_database(self, name=None, pgmq=True, partman=False):
+    def create_database(self, name=None, pgmq=True, partman=False, template="template0"):
         name = name or f"db{next(self._names)}"
         admin = Database(self, "postgres")
-        template = self._template(partman) if pgmq else "template0"
+        template = self._template(partman) if pgmq else template
         admin.sql(f'CREATE DATABASE "{name}" TEMPLATE {template}')
         return Database(self, name)
 

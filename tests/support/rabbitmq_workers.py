@@ -36,7 +36,9 @@ class App:
 
     @contextmanager
     def running(self, *options, output=None):
-        with subprocess.Popen([*self._command, *options], stdin=subprocess.DEVNULL, stdout=output, stderr=output) as app:
+        with subprocess.Popen(
+            [*self._command, *options], stdin=subprocess.DEVNULL, stdout=output, stderr=output
+        ) as app:
             try:
                 yield
             finally:

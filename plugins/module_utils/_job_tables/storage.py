@@ -94,7 +94,9 @@ def is_readable(database: Database) -> bool:
 def may_write(database: Database) -> bool:
     if is_hidden(database):
         return False
-    return bool(database.value(_MAY_WRITE, {"tables": list(TABLES[1:])}) if exists(database) else database.value(_MAY_CREATE))
+    return bool(
+        database.value(_MAY_WRITE, {"tables": list(TABLES[1:])}) if exists(database) else database.value(_MAY_CREATE)
+    )
 
 
 def backups(database: Database) -> list[str]:

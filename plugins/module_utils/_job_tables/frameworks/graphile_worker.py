@@ -48,7 +48,8 @@ def _layout(schema: Schema) -> Layout:
         references=f"jsonb_build_object('task', {_TASK}, 'queue', {_QUEUE})",
         before_restore=(
             """INSERT INTO _private_tasks (identifier) SELECT b.refers ->> 'task' FROM batch b
-            WHERE b.refers ->> 'task' IS NOT NULL EXCEPT SELECT identifier FROM _private_tasks ON CONFLICT DO NOTHING""",
+            WHERE b.refers ->> 'task' IS NOT NULL EXCEPT SELECT identifier FROM _private_tasks
+            ON CONFLICT DO NOTHING""",
             """INSERT INTO _private_job_queues (queue_name) SELECT b.refers ->> 'queue' FROM batch b
             WHERE b.refers ->> 'queue' IS NOT NULL EXCEPT SELECT queue_name FROM _private_job_queues
             ON CONFLICT DO NOTHING""",

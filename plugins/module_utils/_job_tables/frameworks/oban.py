@@ -22,7 +22,7 @@ def _layout(schema: Schema) -> Layout:
         queue="j.queue",
         name="j.worker",
         payload="args",
-        details="jsonb_build_object('meta', j.meta, 'tags', j.tags, 'attempt', j.attempt)",
+        details="coalesce(j.meta, '{}') || jsonb_build_object('tags', j.tags, 'attempt', j.attempt)",
         # Elixir's errors end with a stack trace, which would tell equal causes apart.
         error=r"split_part(to_jsonb(j.errors) -> -1 ->> 'error', E'\n    (', 1)",
         failed_at="timezone('UTC', j.discarded_at)",

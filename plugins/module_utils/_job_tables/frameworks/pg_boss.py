@@ -32,7 +32,9 @@ def _layout(schema: Schema) -> Layout:
         waiting="j.state < 'active'",
         running="j.state = 'active'",
         succeeded="j.state = 'completed'",
-        due_at="CASE WHEN j.blocked THEN 'infinity' ELSE j.start_after END" if "blocked" in columns else "j.start_after",
+        due_at="CASE WHEN j.blocked THEN 'infinity' ELSE j.start_after END"
+        if "blocked" in columns
+        else "j.start_after",
         started_at="j.started_on",
         orphaned=f"j.started_on + {limit} < now(){silent}",
         retrying="j.started_on > replayed_at",

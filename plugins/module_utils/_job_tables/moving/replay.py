@@ -44,7 +44,9 @@ class Replay(RunTransfer):
         scope = scope._replace(
             for_replay=True, include_superseded=options.include_superseded, counts_replays=counts_replays
         )
-        self.add_selected(table, Failures(self.database, table, scope), filters, counts_replays or options.patch is not None)
+        self.add_selected(
+            table, Failures(self.database, table, scope), filters, counts_replays or options.patch is not None
+        )
 
     def judge(self, failure: Failure) -> str | None:
         job = failure.job

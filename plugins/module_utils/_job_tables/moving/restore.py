@@ -73,7 +73,9 @@ class Restore(TableTransfer):
         restored = self._put_back(table, params) if table else None
         removed = self.database.execute(f"DELETE FROM {_IN_BATCH}", params)
         if restored not in (None, removed):
-            raise RecoveryError(f"A trigger or rule on {table} drops the jobs that are restored. They stay in the backup.")
+            raise RecoveryError(
+                f"A trigger or rule on {table} drops the jobs that are restored. They stay in the backup."
+            )
         return Outcome(removed, Counter())
 
     def _put_back(self, table: JobTable, params: dict[str, str]) -> int:

@@ -8,7 +8,9 @@ from ..._postgres.connection import Database
 from ..._postgres.rights import missing_rights, require_rights
 from ..tables import JobTable
 
-NO_RECORDS = "The role needs CREATE on the schema outage_recovery or on the database, or to write the tables job_* there."
+NO_RECORDS = (
+    "The role needs CREATE on the schema outage_recovery or on the database, or to write the tables job_* there."
+)
 
 
 def check_rights(

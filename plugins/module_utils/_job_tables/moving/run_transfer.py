@@ -145,7 +145,9 @@ class RunTransfer(TableTransfer):
                     %(ids)s::text[])""",
                 {
                     **batch._replace(ids=moved).params,
-                    **{"run_id": self.run.id, "before": self.run.moved, "task": self.task},
+                    "run_id": self.run.id,
+                    "before": self.run.moved,
+                    "task": self.task,
                     "canary": self.run.canary is not None and self.run.canary.verdict == PENDING,
                 },
             )
