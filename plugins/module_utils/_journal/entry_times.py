@@ -7,26 +7,32 @@ from typing import Any
 
 from .._common.timeline import Tally
 from .formats.entry import Entry, stamp_seconds
-from .formats.scan import Minutes, Stack
+from .formats.scan import LineGroup, Minutes
 
 
 class EntryTimes:
-    def __init__(self) -> None:
+    def __init__(self, most_kept: int = 0) -> None:
+        """It keeps up to `most_kept` of the waiting entries, and as many records of the quarantine."""
+        self.kept_waiting: list[Entry] = []
+        self.kept_set_aside: list[tuple[str, dict[str, Any]]] = []
+        self.most_kept = most_kept
         self.waiting = Tally()
         self.repeats: defaultdict[str, Minutes] = defaultdict(lambda: defaultdict(int))  # Of one file, by time zone.
         self.waiting_sample: Entry | None = None
         self.set_aside: defaultdict[str, Tally] = defaultdict(Tally)  # By cause.
         self.set_aside_samples: dict[str, dict[str, Any]] = {}
 
-    def add_waiting(self, stack: Stack, file_time: float) -> None:
-        """Only the stack's last line is counted here. `scan` counts the others, in `repeats`."""
-        if len(stack.offsets) == 1:
-            self.waiting.add(stack.oldest or file_time)
+    def add_waiting(self, line_group: LineGroup, file_time: float) -> None:
+        """Only the line group's last line is counted here. `scan` counts the others, in `repeats`."""
+        if len(line_group.offsets) == 1:
+            self.waiting.add(line_group.oldest or file_time)
         else:
-            self.waiting.add(stack.entry.time or file_time)
-            self.waiting.reach(stack.oldest or file_time)
-            self.waiting.reach(stack.newest or file_time)
-        self.waiting_sample = stack.entry
+            self.waiting.add(line_group.entry.time or file_time)
+            self.waiting.reach(line_group.oldest or file_time)
+            self.waiting.reach(line_group.newest or file_time)
+        self.waiting_sample = line_group.entry
+        if len(self.kept_waiting) < self.most_kept:
+            self.kept_waiting.append(line_group.entry)
 
     def end_file(self, file_time: float) -> None:
         while self.repeats:
@@ -39,3 +45,5 @@ class EntryTimes:
         if seconds:
             tally.add(seconds)
         self.set_aside_samples[cause] = record
+        if len(self.kept_set_aside) < self.most_kept:
+            self.kept_set_aside.append((cause, record))
