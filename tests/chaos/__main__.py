@@ -15,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.chaos.hookd import HookdTrial
+from tests.chaos.job_tables import JobTablesTrial
 from tests.chaos.journal import JournalTrial
 from tests.chaos.ledger import LedgerTrial
 from tests.chaos.pgmq import PgmqTrial
@@ -30,6 +31,7 @@ TRIALS = {
     "hookd": HookdTrial,
     "webhooks": WebhookTrial,
     "pgmq": PgmqTrial,
+    "job_tables": JobTablesTrial,
     "rabbitmq": RabbitmqTrial,
     "set-ups": SetUpTrial,
     "cluster": ClusterTrial,
