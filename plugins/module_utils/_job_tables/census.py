@@ -20,6 +20,7 @@ from .failed_job import seconds
 from .failures import Failures, Scope
 from .tables import Found, JobTable
 
+_STALLED_AFTER = "15m"
 _ORPHANS_NAMED = 5
 _PRUNING_SECONDS = 600  # A failure that has outlived a default by more than this shows that it does not apply.
 _INSTANCE = """SELECT oid::bigint, date_part('epoch', pg_postmaster_start_time())
@@ -84,7 +85,9 @@ def _add_absent(census: Census, name: str, counters: list[_TableCensus], options
 class _TableCensus:
     def __init__(self, database: Database, table: JobTable, options: JobsInfo, look: Look) -> None:
         self._database, self._options, self._look = database, options, look
-        self._patience = seconds_of(options.stalled_after, "stalled_after")
+        self._patience = seconds_of(
+            _STALLED_AFTER if options.stalled_after is None else options.stalled_after, "stalled_after"
+        )
         self._orphans: dict[str, list[str]] = {}
         self.table = table
         self.queues: dict[str, QueueCount] = {}
@@ -96,7 +99,7 @@ class _TableCensus:
     def count(self, failures: Failures, filters: Filters) -> None:
         options, layout = self._options, self.table.layout
         counted = self._counts()
-        workers = dict(
+        workers: dict[str, int | None] = dict(
             self._database.rows(
                 f"SELECT name, {layout.workers} FROM unnest(%(names)s::text[]) q (name)", {"names": list(counted)}
             )
@@ -137,7 +140,9 @@ class _TableCensus:
 
     def _examine(self, failures: Failures, filters: Filters) -> None:
         exclusions = Exclusions(self._options)
-        with failures.read(most_in_a_queue=self._options.scan_limit) as found:
+        most = self._options.scan_limit
+        has_more = any(queue.dead > most for queue in self.queues.values())
+        with failures.read(most_in_a_queue=most if has_more else None) as found:
             for name, job, obstacle in found:
                 queue = self.queues[name]
                 if not filters.accept(job):
@@ -182,7 +187,9 @@ class _TableCensus:
     def _moving(self, names: list[str]) -> set[str]:
         """Those of these queues of which a worker has lately started a job."""
         layout = self.table.layout
-        statement = f"""SELECT name FROM unnest(%(names)s::text[]) q (name) WHERE (SELECT true FROM {self.table.sql} j
-            WHERE {layout.queue} = q.name AND {layout.started_at} > now() - make_interval(secs => %(patience)s::float8)
-            LIMIT 1)"""
-        return {name for (name,) in self._database.rows(statement, {"names": names, "patience": self._patience})}
+        statement = f"""SELECT DISTINCT {layout.queue} FROM {self.table.sql} j
+            WHERE {layout.queue} = ANY(%(names)s::text[]) AND {layout.started_lately}"""
+        if not names:
+            return set()
+        since = self._database.value("SELECT now() - make_interval(secs => %(s)s::float8)", {"s": self._patience})
+        return {name for (name,) in self._database.rows(statement, {"names": names, "since": since})}

@@ -24,7 +24,7 @@ from .moving.flush import Flush
 from .moving.replay import Replay
 from .moving.restore import Restore
 from .moving.selection import Selection
-from .moving.transfer import Session
+from .moving.transfer import Session, until_deadline
 from .tables import Found, find_tables
 
 _LOCK_SECONDS = 5.0
@@ -63,7 +63,7 @@ class JobTablesDriver:
         database, tables = self._database, self._session().found.all_readable()
         self._require_current()
         for table in tables:
-            with database.transaction(snapshot=True):
+            with until_deadline(database, self._seconds_left()), database.transaction(snapshot=True):
                 scope = Scope(options.queues, counts_replays=storage.is_readable(database))
                 with Failures(database, table, scope).read() as found:
                     yield from (Exported(one.job, one.queue, str(table)) for one in found)

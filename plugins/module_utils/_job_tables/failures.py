@@ -66,7 +66,8 @@ class Failures:
         where = self._where if with_plain else f"{self._where} AND NOT ({self._is_plain})"
         if most_in_a_queue is not None:
             place = f"row_number() OVER (PARTITION BY {layout.queue} ORDER BY {layout.order})"
-            source, where = f"(SELECT j.*, {place} AS place FROM {source} WHERE {where}) j", "j.place <= %(most)s"
+            numbered = f"SELECT {layout.queue} AS queue, j.id, {place} AS place FROM {source} WHERE {where}"
+            where += f" AND EXISTS (SELECT FROM ({numbered}) early WHERE place <= %(most)s AND {self._is('early')})"
         (obstacle, joins), replays = self._obstacle(), "0"
         if self._scope.counts_replays:
             runs = "r.run_id IN (SELECT run_id FROM outage_recovery.job_runs WHERE kind = 'replay')"

@@ -38,7 +38,8 @@ def follow_up(database: Database, found: Found, receipt: Receipt) -> Fates:
                     error = error or sample or ""
     counts["failed_again"] += counts["retrying"]
     counts["unknown"] += max(0, receipt.jobs - sum(counts[fate] for fate in FATES))
-    fates = Fates(why_failed=printable(gist(error), 200), why_unknown="were cancelled, or deleted with their outcome")
+    why_unknown = "were cancelled, or deleted with their outcome" if receipt.run_id else "were not recorded"
+    fates = Fates(why_failed=printable(gist(error), 200), why_unknown=why_unknown)
     for fate, count in counts.items():
         setattr(fates, fate, count)
     return fates

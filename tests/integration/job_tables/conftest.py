@@ -1,6 +1,9 @@
+import uuid
+
 import pytest
 
 from tests.support.job_tables import TABLES, App
+from tests.support.postgres import Database
 
 
 @pytest.fixture
@@ -39,3 +42,10 @@ def graphile(new_app):
 @pytest.fixture
 def procrastinate(new_app):
     return new_app("procrastinate")
+
+
+@pytest.fixture
+def role(cluster):
+    name = f"role_{uuid.uuid4().hex}"
+    Database(cluster, "postgres").sql(f"CREATE ROLE {name} LOGIN")
+    return name

@@ -6,7 +6,7 @@ from .layout import Layout, Schema, TableFramework, UnknownVersion, require_colu
 
 _OLDEST, _NEWEST = 18, 20  # Its migrations.
 _COLUMNS = "id job_queue_id task_id payload run_at attempts max_attempts last_error updated_at key locked_at revision"
-_TASK = "(SELECT t.identifier FROM _private_tasks t WHERE t.id = j.task_id)"
+_TASK = "((SELECT jsonb_object_agg(id, identifier) FROM _private_tasks) ->> j.task_id::text)"  # Read once for all rows.
 _QUEUE = "(SELECT n.queue_name FROM _private_job_queues n WHERE n.id = j.job_queue_id)"
 # A failure leaves no time but that of the next attempt, for which it adds this delay.
 _LAST_FAILURE = "j.run_at - exp(least(j.attempts, 10)) * interval '1 second'"
@@ -31,7 +31,7 @@ def _layout(schema: Schema) -> Layout:
         running="j.locked_at IS NOT NULL",
         succeeded="false",
         due_at="j.run_at",
-        started_at="j.locked_at",
+        started_lately="j.locked_at > %(since)s",
         orphaned="j.locked_at < now() - interval '4 hours'",
         retrying="j.attempts > 0",
         rescue="A running worker unlocks such jobs, and so does the SQL function force_unlock_workers.",

@@ -49,7 +49,7 @@ class Layout(NamedTuple):
     running: str
     succeeded: str
     due_at: str  # Of a waiting job.
-    started_at: str  # Its last attempt.
+    started_lately: str  # An attempt has begun after the parameter `since`.
     orphaned: str  # Of a running job: its worker has died.
     retrying: str  # Of a waiting job: it has failed since `replayed_at`.
     rescue: str  # A sentence on what becomes of orphaned jobs.

@@ -31,7 +31,7 @@ def _layout(schema: Schema) -> Layout:
         running="j.state = 'executing'",
         succeeded="j.state = 'completed'",
         due_at="CASE WHEN j.state::text = 'suspended' THEN 'infinity' ELSE timezone('UTC', j.scheduled_at) END",
-        started_at="timezone('UTC', j.attempted_at)",
+        started_lately="timezone('UTC', j.attempted_at) > %(since)s",
         orphaned=f"j.attempted_at < {_NOW} - interval '1 hour'",
         retrying="j.state = 'retryable'",
         rescue="Oban's Lifeline puts such jobs back, if it is enabled and a node runs.",

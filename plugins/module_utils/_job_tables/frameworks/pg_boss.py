@@ -35,7 +35,7 @@ def _layout(schema: Schema) -> Layout:
         due_at="CASE WHEN j.blocked THEN 'infinity' ELSE j.start_after END"
         if "blocked" in columns
         else "j.start_after",
-        started_at="j.started_on",
+        started_lately="j.started_on > %(since)s",
         orphaned=f"j.started_on + {limit} < now(){silent}",
         retrying="j.started_on > replayed_at",
         rescue="A running pg-boss with `supervise` retries or fails such jobs.",

@@ -29,7 +29,7 @@ def _layout(schema: Schema) -> Layout:
         running="j.status IN ('doing', 'aborting')",
         succeeded="j.status = 'succeeded'",
         due_at=f"coalesce(j.scheduled_at, {_last('deferred')}, '-infinity')",
-        started_at=_last("started"),
+        started_lately="j.id IN (SELECT job_id FROM procrastinate_events WHERE type = 'started' AND at > %(since)s)",
         orphaned=f"NOT EXISTS (SELECT {_LIVE_WORKERS} AND w.id = j.worker_id)",
         retrying=f"{_last('deferred_for_retry')} > replayed_at",
         rescue="Procrastinate leaves such jobs until the application retries what get_stalled_jobs() returns.",

@@ -10,7 +10,7 @@ from ..._jobs.options import JobsFlush
 from ..._queues.jobs.filters import Filters
 from .. import storage
 from ..failed_job import job_columns
-from ..failures import Failures, Scope
+from ..failures import PLAN_FOR_MANY_ROWS, Failures, Scope
 from ..tables import JobTable
 from .rows_as_text import packed
 from .run_transfer import RunTransfer, is_as_selected
@@ -62,6 +62,7 @@ class Flush(RunTransfer):
             belongings = f"SELECT j.id::text AS id, {content} AS content FROM {dependants.table} d, {table.sql} j"
             belongings += f" WHERE {table.in_batch} AND {dependants.link}"
             if dependants.are_copies:  # So that no worker takes one between the backup and the deletion.
+                database.execute(PLAN_FOR_MANY_ROWS)
                 database.execute(f"SELECT FROM ({belongings} FOR UPDATE OF d) copies", params)
         if self._options.backup:
             self._back_up(table, belongings, params)

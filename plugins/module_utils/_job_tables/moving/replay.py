@@ -15,7 +15,7 @@ from ..._queues.runs.follow_up import Fates
 from ..._queues.runs.transfer import NoRoom
 from .. import storage
 from ..failed_job import FailedJob, job_columns
-from ..failures import Failure, Failures, Scope, is_plain
+from ..failures import PLAN_FOR_MANY_ROWS, Failure, Failures, Scope, is_plain
 from ..follow_up import Receipt, follow_up
 from ..tables import JobTable
 from .run_transfer import RunTransfer, is_as_selected
@@ -36,7 +36,7 @@ class Replay(RunTransfer):
         self._changes = Changes(options, None)
 
     def needs_record(self) -> bool:
-        return bool(self._options.canary or self._options.max_replays or self._options.track)
+        return bool(self._options.canary or self._options.max_replays)
 
     def select_in(self, table: JobTable, scope: Scope, filters: Filters) -> None:
         options = self._options
@@ -117,6 +117,8 @@ class Replay(RunTransfer):
         database, layout = self.database, table.layout
         jobs = f"{table.sql} j WHERE {is_as_selected(table)}"
         locked = {one for (one,) in database.rows(f"SELECT j.id::text FROM {jobs} FOR UPDATE SKIP LOCKED", params)}
+        if layout.obstacle_joins:
+            database.execute(PLAN_FOR_MANY_ROWS)
         if (copies := layout.dependants) and copies.are_copies:
             database.execute(f"SELECT FROM {copies.table} d, {jobs} AND {copies.link} FOR UPDATE OF d", params)
         has_new_twin = "false"

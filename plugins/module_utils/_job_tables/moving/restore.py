@@ -24,6 +24,8 @@ _DEPENDANTS = "batch b, jsonb_array_elements(b.dependants) d"
 class Restore(TableTransfer):
     """It is no run of its own: what is left in the backup is what remains to do."""
 
+    conflict = "key_in_use"
+
     def __init__(self, session: Session, options: JobsRestore, check_mode: bool) -> None:
         super().__init__(session, Run(None), check_mode)
         self._options, self._filters = options, Filters(options)
@@ -53,7 +55,7 @@ class Restore(TableTransfer):
                             continue
                         tables[place] = table
                         if is_expired and not options.include_expired:
-                            self.counts.excluded["past_retention"] += 1
+                            self.counts.excluded["would_be_pruned"] += 1
                             continue
                     self.selection.add(place, queue, [number])
             lacks_record = not storage.may_write(database)

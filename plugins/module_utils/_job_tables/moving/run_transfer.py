@@ -14,6 +14,7 @@ from ..._common.identity import default_operator
 from ..._jobs.options import JobsFlush, JobsReplay
 from ..._postgres.turns import turn
 from ..._queues.jobs.filters import Filters, resolve_times
+from ..._queues.runs.canary import reconciled
 from ..._queues.runs.run import PENDING, Run, digest, identity_of, new_run_id, used_for_other_work
 from .. import storage
 from ..failures import Failure, Failures, Scope
@@ -69,11 +70,12 @@ class RunTransfer(TableTransfer):
                 options.operator or default_operator(),
                 options.reason,
             )
-            self._require_same_work()
+            if self.record.identity != self._identity:
+                raise used_for_other_work(self.run.id, self.record.operator)
             self.is_recorded = storage.may_write(database)
         self._is_stored = stored is not None
         filters = Filters(options, self.record.times)
-        scope = Scope(options.queues, run_id=stored and self.run.id, cutoff=self.record.cutoff)
+        scope = Scope(options.queues, run_id=self.run.id if stored else None, cutoff=self.record.cutoff)
         to_change = []
         for table in [] if filters.selects_nothing else tables:
             before = self.selection.size
@@ -82,9 +84,8 @@ class RunTransfer(TableTransfer):
                 if self.selection.size > before:
                     self._note(table)
                     to_change.append(table)
-        if to_change or options.run_id:
-            lacks_record = not self.is_recorded and (options.run_id is not None or self.needs_record())
-            self.warnings += check_rights(database, to_change, self.right, lacks_record, self.check_mode)
+        lacks_record = not self.is_recorded and bool(options.run_id or (to_change and self.needs_record()))
+        self.warnings = check_rights(database, to_change, self.right, lacks_record, self.check_mode)
         if to_change and not self.is_recorded and not lacks_record:
             self.warnings.append(f"This run is not recorded, so its jobs cannot be followed up. {NO_RECORDS}")
         if to_change and self.is_recorded and not self.check_mode:
@@ -108,26 +109,25 @@ class RunTransfer(TableTransfer):
         """Why the job stays."""
         return None
 
-    def save_run(self) -> None:
-        if self.run.id is None:
-            return
-        mine = deepcopy(self.run.canary)
+    def start(self) -> bool:
+        if self.run.id is None or self._is_stored:
+            self.save_run()
+            return True
         with turn(self.database):
-            stored = storage.read_run(self.database, self.run) if storage.exists(self.database) else None
-            if stored is None:
-                storage.add_run(self.database, self.run, self.record)
-            elif not self._is_stored:  # Another host was first, and its start is the run's.
-                self.record = stored
-                self._require_same_work()
-                for place, planned in self.planned.items():
-                    self.planned[place] = planned._replace(latest_failure=stored.cutoff)
-            canary = self.run.canary = self.run.canary or mine
-            if canary and mine and mine.verdict != PENDING:
-                canary.verdict, canary.detail = mine.verdict, mine.detail
-            elif canary and mine and canary.verdict == PENDING:
-                canary.detail = mine.detail
+            if storage.exists(self.database) and storage.read_run(self.database, self.run):
+                return False
+            storage.add_run(self.database, self.run, self.record)
             storage.write_run(self.database, self.run)
         self._is_stored = True
+        return True
+
+    def save_run(self) -> None:
+        if self._is_stored:
+            ours = self.run.canary
+            with turn(self.database):
+                self.refresh()
+                self.run.canary = reconciled(self.run.canary, ours)
+                storage.write_run(self.database, self.run)
 
     def refresh(self) -> None:
         if self._is_stored and not storage.read_run(self.database, self.run):
@@ -166,10 +166,6 @@ class RunTransfer(TableTransfer):
         newest = f"(SELECT max({layout.order}) FROM {table.sql} j)" if layout.unique_key else "NULL"
         row = self.database.row(f"SELECT greatest(now(), {latest if layout.has_workers_clock else 'NULL'}), {newest}")
         self.planned[table.place] = Planned(table, *row)
-
-    def _require_same_work(self) -> None:
-        if self.record.identity != self._identity:
-            raise used_for_other_work(self.run.id, self.record.operator)
 
 
 def is_as_selected(table: JobTable) -> str:

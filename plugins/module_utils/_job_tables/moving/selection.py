@@ -28,6 +28,11 @@ class Batch(NamedTuple):
 class Selection:
     def __init__(self) -> None:
         self._file = tempfile.SpooledTemporaryFile(4 << 20, "w+", encoding="ascii")  # noqa: SIM115
+        self.clear()
+
+    def clear(self) -> None:
+        self._file.seek(0)
+        self._file.truncate()
         self._unwritten: dict[tuple[Place, str], list[str]] = {}
         self._in_memory = 0
         self._head: Batch | None = None

@@ -11,17 +11,19 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from ..._postgres.connection import Database
-from ..._postgres.errors import LOCK_NOT_AVAILABLE, DatabaseError, OutOfTime
+from ..._postgres.errors import LOCK_NOT_AVAILABLE, DatabaseError
 from ..._postgres.turns import turn
 from ..._queues.runs.run import Run
-from ..._queues.runs.transfer import Stopped, Transfer
+from ..._queues.runs.transfer import Counts, Transfer
 from ..tables import Found, JobTable
 from .selection import Batch, Selection
 
 _ROW_WAIT = 0.1  # Seconds. While a batch waits for one row, a producer may be waiting for another of its rows.
+_LARGEST_BATCH = 1 << 20
+_MOST_WAITS = 50  # So many in a row mean that more than some rows is locked.
+_UNIQUE_VIOLATION = "23505"
 # By SQLSTATE, or by its class: the reason for a job that the server refuses.
 _REFUSALS = {
-    "23505": "twin_waiting",
     "22": "refused",
     "23": "refused",
     "P0": "refused",
@@ -44,13 +46,26 @@ class Outcome(NamedTuple):
     excluded: Counter[str]
 
 
+@contextmanager
+def until_deadline(database: Database, seconds: float) -> Iterator[None]:
+    """Afterwards the connection works again, to record a canary's verdict."""
+    database.stop_after(seconds)
+    try:
+        yield
+    finally:
+        database.stop_after(math.inf)
+
+
 class TableTransfer(Transfer):
+    conflict = "twin_waiting"  # The reason for a job that a unique index refuses.
+
     def __init__(self, session: Session, run: Run, check_mode: bool) -> None:
         super().__init__(run)
         self.database, self.found, self.selection, self._seconds_left = session
         self.check_mode = check_mode
         self.was_refused = False
-        self._most = math.inf
+        self._most = _LARGEST_BATCH
+        self._waits = 0
 
     @abstractmethod
     def select(self) -> None:
@@ -72,7 +87,9 @@ class TableTransfer(Transfer):
         self.run.moved += count
 
     def plan(self, exactly: Callable[[int], bool]) -> None:
-        with self.until_deadline():
+        self.selection.clear()
+        self.counts, self.edit_samples = Counts(), []
+        with until_deadline(self.database, self._seconds_left()):
             self.select()
         self.selection.seal()
         self.counts.remaining = self.selection.size
@@ -95,9 +112,9 @@ class TableTransfer(Transfer):
     def move(self, allowed: Callable[[], int]) -> None:
         batch = None
         try:
-            with self.until_deadline(), turn(self.database):
+            with until_deadline(self.database, self._seconds_left()), turn(self.database):
                 self.refresh()
-                if not (most := int(min(allowed(), self._most))):
+                if not (most := min(allowed(), self._most)):
                     return
                 head = self.selection.peek(most)
                 head = head._replace(ids=head.ids[: self.room_for(head)])
@@ -105,11 +122,13 @@ class TableTransfer(Transfer):
                     self._prepare(table)
                 batch = head
                 outcome = self.apply(batch)
-            self._most *= 2
+            self._most, self._waits = min(2 * self._most, _LARGEST_BATCH), 0
             self.on_moved(batch, outcome.moved)
         except DatabaseError as error:
             reason = _REFUSALS.get(error.sqlstate) or _REFUSALS.get(error.sqlstate[:2])
-            if batch is None or reason is None:
+            reason = self.conflict if error.sqlstate == _UNIQUE_VIOLATION else reason
+            self._waits += reason == "locked"
+            if batch is None or reason is None or self._waits > _MOST_WAITS:
                 raise
             # The batch is halved until the job is alone. Savepoints would slow every other session's reads.
             self.was_refused, self._most = True, max(1, len(batch.ids) // 2)
@@ -125,16 +144,6 @@ class TableTransfer(Transfer):
 
     def table_of(self, batch: Batch) -> JobTable | None:
         return self.found.at(batch.place)
-
-    @contextmanager
-    def until_deadline(self) -> Iterator[None]:
-        self.database.stop_after(self._seconds_left())
-        try:
-            yield
-        except OutOfTime:
-            raise Stopped("deadline") from None
-        finally:
-            self.database.stop_after(math.inf)
 
     def _prepare(self, table: JobTable) -> None:
         """A migration's lock on the table is waited for as long as usual, and is not blamed on a job."""
