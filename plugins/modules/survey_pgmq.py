@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: survey_pgmq
-short_description: Read PGMQ databases for the roles
+short_description: Read PGMQ and the job tables of PostgreSQL databases for the roles
 version_added: 1.2.0
 author: The outage.recovery maintainers (!UNKNOWN)
 extends_documentation_fragment:
@@ -34,7 +34,7 @@ from ..module_utils._common.module import run_module
 from ..module_utils._survey.answer import REQUEST, answer
 
 if TYPE_CHECKING:  # Ansible sends a host the files that it sees imported.
-    from ..module_utils._survey import database  # noqa: F401  # pylint: disable=unused-import
+    from ..module_utils._survey import database, job_tables  # noqa: F401  # pylint: disable=unused-import
 
 
 def main() -> None:

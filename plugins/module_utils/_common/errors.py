@@ -36,6 +36,10 @@ class Stopped(Exception):
     """The task ends early without a fault. The argument is the result's `stopped`."""
 
 
+class NotInstalled(RecoveryError):
+    """The server answers, and has no store of this kind. It may have one of another."""
+
+
 def explain(error: OSError | RecoveryError, path: str) -> str:
     """The message for a fault in the directory `path`."""
     if isinstance(error, RecoveryError):

@@ -38,7 +38,7 @@ class _Counted(NamedTuple):
     deleted_at: float | None = None
 
 
-def take_census(database: Database, found: Found, options: JobsInfo, look: Look) -> Census:
+def take_census(database: Database, found: Found, options: JobsInfo, look: Look, full_names: bool) -> Census:
     census, filters = Census(unknown=list(found.unreadable.values())), Filters(options)
     with database.transaction():
         census.instance = "{}-{:.6f}".format(*database.row(_INSTANCE))
@@ -63,8 +63,8 @@ def take_census(database: Database, found: Found, options: JobsInfo, look: Look)
     for counter in counters:
         framework, schema = counter.table.place
         for name in counter.queues:
-            start = f"{framework}:{schema}:" if in_full[framework, name] > 1 else f"{framework}:" * (in_short[name] > 1)
-            counter.report(census, name, start + name)
+            start = [framework] * (full_names or in_short[name] > 1) + [schema] * (in_full[framework, name] > 1)
+            counter.report(census, name, ":".join([*start, name]))
         census.unseen += counter.notes
     if not census.unknown:
         seen = {name for one in counters for name in options.queues or () if one.has(name)}

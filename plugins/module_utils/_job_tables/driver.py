@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Generator, Mapping
-from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
@@ -25,7 +24,7 @@ from .moving.replay import Replay
 from .moving.restore import Restore
 from .moving.selection import Selection
 from .moving.transfer import Session, until_deadline
-from .tables import Found, find_tables
+from .tables import find_tables
 
 _LOCK_SECONDS = 5.0
 
@@ -42,22 +41,28 @@ class JobTablesDriver:
         }
     )
 
-    def __init__(self, server: JobServer, seconds_left: Callable[[], float]) -> None:
+    def __init__(self, server: JobServer, seconds_left: Callable[[], float], full_names: bool = False) -> None:
+        """With `full_names`, a census gives each queue's framework before its name, also where no other has it."""
         if server.framework not in (None, *IN_POSTGRESQL):
             raise RecoveryError(f"{server.framework} keeps its jobs in Redis, and `url` does not start with redis://.")
-        self._server, self._seconds_left = server, seconds_left
-        self._selection = Selection()
+        self._server, self._seconds_left, self._full_names = server, seconds_left, full_names
         self._database = _connect(server)
+        try:
+            self._found = find_tables(self._database, server.framework, server.schema)
+        except RecoveryError:
+            self._database.close()
+            raise
+        self._selection = Selection()
 
     def close(self) -> None:
         self._selection.close()
         self._database.close()
 
     def census(self, options: JobsInfo, look: Look) -> Census:
-        if not (self._found.tables or self._found.unreadable):
-            return Census(unknown=[self._nothing_found])
+        if self.why_empty:
+            return Census(unknown=[self.why_empty])
         self._require_current()
-        return take_census(self._database, self._found, options, look)
+        return take_census(self._database, self._found, options, look, self._full_names)
 
     def failures(self, options: JobsExport) -> Generator[Exported, None, None]:
         database, tables = self._database, self._session().found.all_readable()
@@ -81,20 +86,19 @@ class JobTablesDriver:
         self._require_current()
         return follow_up(self._database, self._found, Receipt(**receipt))
 
-    @cached_property
-    def _found(self) -> Found:
-        return find_tables(self._database, self._server.framework, self._server.schema)
-
     @property
-    def _nothing_found(self) -> str:
+    def why_empty(self) -> str | None:
+        """None if there is a job table."""
+        if self._found.tables or self._found.unreadable:
+            return None
         server = self._server
         where = f" in the schema {server.schema!r}" if server.schema else ""
         names = server.framework or ", ".join(IN_POSTGRESQL)
         return f"{self._database.where} has no job table of {names}{where}. Check that it is the right database."
 
     def _session(self) -> Session:
-        if not (self._found.tables or self._found.unreadable):
-            raise RecoveryError(self._nothing_found)
+        if self.why_empty:
+            raise RecoveryError(self.why_empty)
         return Session(self._database, self._found, self._selection, self._seconds_left)
 
     def _require_current(self) -> None:
@@ -104,12 +108,17 @@ class JobTablesDriver:
             )
 
 
-def _connect(server: JobServer) -> Database:
-    options = {
+def connection_options(server: JobServer) -> dict[str, str | None]:
+    """In the words of `_postgres`."""
+    return {
         "dsn": server.url,
         **{name: getattr(server, name) for name in ("login_user", "login_password", "ca_cert", "session_role")},
         "ssl_cert": server.client_cert,
         "ssl_key": server.client_key,
     }
+
+
+def _connect(server: JobServer) -> Database:
+    options = connection_options(server)
     has_own_timeout = "connect_timeout" in connection_string(options) or "PGCONNECT_TIMEOUT" in os.environ
     return connect(options, min(_LOCK_SECONDS, server.timeout), None if has_own_timeout else server.timeout)

@@ -208,6 +208,15 @@ def connection_string(options: Mapping[str, Any], connect_timeout: float | None 
         raise RecoveryError(f"connect_params: {reason_of(error)}. Use libpq's parameter names.") from None
 
 
+def address_of(conninfo: str) -> str:
+    """For people, without a secret."""
+    from psycopg.conninfo import conninfo_to_dict
+
+    parts = conninfo_to_dict(conninfo)
+    server = ":".join(str(parts[name]) for name in ("host", "port") if parts.get(name))
+    return "/".join(str(part) for part in (server or parts.get("service"), parts.get("dbname")) if part)
+
+
 def _refuse_blanks(values: Mapping[str, Any], names: Iterable[str], label: str) -> None:
     for name in names:
         if values.get(name) is not None and not str(values[name]).strip():
@@ -255,7 +264,7 @@ def _require_psycopg() -> None:
             return
         problem = f"has psycopg {psycopg.__version__}"
     raise RecoveryError(
-        f"The Python at {sys.executable} on {socket.gethostname()} {problem}. PGMQ needs psycopg 3.1 or newer: "
+        f"The Python at {sys.executable} on {socket.gethostname()} {problem}. PostgreSQL needs psycopg 3.1 or newer: "
         f"run `{sys.executable} -m pip install 'psycopg[binary]'`. The task can also run on the controller, "
         "with `delegate_to: localhost` in a task or `run_on: controller` in an inventory's entry."
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from .._common.errors import RecoveryError
+from .._common.errors import NotInstalled, RecoveryError
 from .._queues.census import Census, Look, QueueCount
 from .._queues.jobs.job import stamp
 from .._queues.jobs.labels import cause_id
@@ -37,7 +37,7 @@ def read_queues(connect: Connect, options: InfoOptions, entry: Entry, address: s
             else:
                 _fill(reading, driver.census(options, look), entry)
     except RecoveryError as error:
-        return [QueuesReading(error=str(error), address=address)]
+        return [QueuesReading(error=str(error), address=address, absent=isinstance(error, NotInstalled))]
     return [reading]
 
 

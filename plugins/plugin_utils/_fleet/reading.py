@@ -79,21 +79,21 @@ def _listed(playbook: Playbook, places: Places, where: str) -> list[Listed]:
 
 
 def _without_absent_drivers(stores: list[Store[Reading]]) -> list[Store[Reading]]:
-    """Of the drivers that read one entry, those count that have found their queues. If none has, the first does."""
+    """Of the drivers that read one entry, those count that have found their queues. If none has, one does."""
     by_entry: dict[str, list[Store[Reading]]] = {}
     for store in stores:
         if isinstance(store, QueueStore):
             by_entry.setdefault(store.origin, []).append(store)
     dropped = set()
     for group in by_entry.values():
-        absent = [id(store) for store in group if store.before.absent]
-        dropped.update(absent[1:] if len(absent) == len(group) else absent)
+        kept = [store for store in group if not store.before.absent]
+        if not kept:  # One that is installed and empty, or else the first one's error.
+            kept = [min(group, key=lambda store: bool(store.before.error))]
+            kept[0].before.absent = False
+        elif all(store.before.error for store in kept):  # Such as a server that is down.
+            kept = kept[:1]
+        dropped.update({id(store) for store in group}.difference(map(id, kept)))
     return [store for store in stores if id(store) not in dropped]
-
-
-def _request(listed: Listed) -> Request:
-    kind, dummy, entry = listed
-    return Request(kind.name, entry, kind.survey_module)
 
 
 def _store(playbook: Playbook, listed: Listed, reading: Reading) -> Store[Reading]:

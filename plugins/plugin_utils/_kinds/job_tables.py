@@ -21,7 +21,11 @@ def _translate(entry: Entry) -> Entry:
     if not isinstance(more, Mapping):
         raise RecoveryError("connect_params must be a mapping of libpq's parameters.")
     given = {name: entry[key] for key, name in _IN_THE_URL.items() if entry.get(key) is not None}
-    values = {name: str(int(one) if isinstance(one, bool) else one) for name, one in {**given, **more}.items() if one is not None}
+    values = {
+        name: str(int(one) if isinstance(one, bool) else one)
+        for name, one in {**given, **more}.items()
+        if one is not None
+    }
     url = str(entry.get("url", entry.get("dsn", "postgresql://"))).strip()
     for name, value in values.items():
         if url.startswith(("postgresql://", "postgres://")):

@@ -10,6 +10,8 @@ from .._run.settings import Settings, as_list
 from .queue_driver import QueueDriver
 
 QUEUES = "recovery_queues"
+# Keys about the layout of the messages that an entry was written for.
+_FOR_ITS_OWN_DRIVER = ("dead_letters", "destination", "unwrap", "patch", "header_patch", "reset_retries", "group_by")
 
 
 class Listed(NamedTuple):
@@ -42,7 +44,7 @@ def list_entries(
         if _owner(entry, rivals) is driver:
             listed[index] = Listed(entry, origin, sources, False)
         elif driver.also_counts and driver.also_counts(entry):
-            known = only(entry, *(key for key in known_keys if key != "dead_letters"))
+            known = only(entry, *(key for key in known_keys if key not in _FOR_ITS_OWN_DRIVER))
             listed[index] = Listed(known, origin, sources, True)
     return listed
 

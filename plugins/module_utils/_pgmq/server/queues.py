@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from ..._common.errors import RecoveryError
+from ..._common.errors import NotInstalled, RecoveryError
 from ..._common.text import some
 from ..._postgres.connection import Database, identifier
 
@@ -99,7 +99,7 @@ class Catalog:
     def __init__(self, database: Database) -> None:
         self._where = database.where
         if not database.value("SELECT to_regclass('pgmq.meta') IS NOT NULL"):
-            raise RecoveryError(
+            raise NotInstalled(
                 f"{database.where} has no PGMQ: there is no table pgmq.meta. Check the name in login_db or dsn."
             )
         tables = {
