@@ -3,6 +3,7 @@ VENV ?= .venv
 LINK := .collections/ansible_collections/outage/recovery
 REMOULADE := .cache/remoulade
 OLDEST_ANSIBLE := .cache/oldest-ansible
+REDIS_JOBS := .cache/redis-jobs
 RABBITMQ := .cache/rabbitmq-4/.ready .cache/workers/.ready
 
 export PATH := $(abspath $(VENV))/bin:$(PATH)
@@ -11,10 +12,10 @@ export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.collections
 # The tests start the modules and hookd thousands of times. Without cached bytecode, each start compiles them.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: matrix chaos fuzz demo hookd setup test quick lint lint-python pytest-quick sanity pytest pytest-oldest bench molecule sandbox system-packages remoulade rabbitmq
+.PHONY: matrix chaos fuzz demo hookd setup test quick lint lint-python pytest-quick sanity pytest pytest-oldest bench molecule sandbox system-packages remoulade rabbitmq redis-jobs
 
 # Molecule leaves a core idle, so the others run beside it, one after another.
-test: system-packages setup remoulade rabbitmq $(OLDEST_ANSIBLE)/.ready
+test: system-packages setup remoulade rabbitmq redis-jobs $(OLDEST_ANSIBLE)/.ready
 	@echo "Running molecule beside lint, sanity and pytest. Each prints its output when it ends."
 	$(MAKE) --no-print-directory --jobs=2 --output-sync molecule lint sanity pytest pytest-oldest
 
@@ -47,7 +48,7 @@ lint: lint-python
 sanity: setup
 	scripts/sanity
 
-pytest: setup remoulade rabbitmq
+pytest: setup remoulade rabbitmq redis-jobs
 	pytest -n 3 --dist worksteal
 
 # The tests that depend most on Ansible's version, once more on the oldest that the collection supports.
@@ -68,10 +69,10 @@ hookd: $(VENV)/.demo $(LINK)
 	$(if $(CONFIG),,$(error Name the configuration: make hookd CONFIG=file))
 	exec python -m ansible_collections.outage.recovery.hookd --config "$$CONFIG" $(if $(CHECK),--check)
 
-matrix: setup rabbitmq
+matrix: setup rabbitmq redis-jobs
 	scripts/matrix $(ONLY)
 
-chaos: setup rabbitmq
+chaos: setup rabbitmq redis-jobs
 	python -m tests.chaos $(ARGS)
 
 fuzz: setup $(VENV)/.fuzz
@@ -79,7 +80,7 @@ fuzz: setup $(VENV)/.fuzz
 		python -m tests.fuzz $$reader -max_total_time=$(or $(SECONDS_EACH),120); \
 	done
 
-bench: setup rabbitmq
+bench: setup rabbitmq redis-jobs
 	scripts/install-system-packages postgresql-15 postgresql-15-partman strace wrk
 	python -m benchmarks $(if $(RECORD),--record) $(ONLY)
 
@@ -108,6 +109,13 @@ rabbitmq: $(RABBITMQ)
 .cache/workers/.ready: scripts/make-remoulade-venv requirements.txt
 	scripts/make-remoulade-venv $(@D) 'remoulade[rabbitmq,limits]>=7.1,<7.2' 'dramatiq[rabbitmq]>=2,<3' 'celery>=5.5,<6' \
 		'redis>=5'
+	touch $@
+
+redis-jobs: $(REDIS_JOBS)/.ready
+	scripts/install-system-packages redis-server ruby-sidekiq
+
+$(REDIS_JOBS)/.ready: scripts/install-redis-jobs
+	PYTHON=$(PYTHON) scripts/install-redis-jobs $(@D)
 	touch $@
 
 $(OLDEST_ANSIBLE)/.ready: requirements.txt
