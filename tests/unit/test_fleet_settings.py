@@ -12,7 +12,6 @@ from ansible import context
 from ansible.parsing.splitter import parse_kv
 
 from ansible_collections.outage.recovery.plugins.module_utils._common.errors import RecoveryError
-from ansible_collections.outage.recovery.plugins.module_utils._survey.database_entries import DatabaseReading
 from ansible_collections.outage.recovery.plugins.module_utils._survey.queues import QueueReading, QueuesReading
 from ansible_collections.outage.recovery.plugins.module_utils._survey.reading import Reading
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet import waits
@@ -20,6 +19,7 @@ from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.flush impor
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.gate import Gate
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.notifying import notify
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.playbook import Playbook
+from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.reading import read_into
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.recover import Recover
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.summary import summarise
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.variables import refuse_idle_shortcuts
@@ -180,6 +180,12 @@ def test_a_bad_recovery_notify_is_only_a_warning(playbook, tmp_path, given, said
     assert (said in warning, "SECRET" in warning) == (True, False)
 
 
+def test_a_second_reading_on_the_controller_does_not_vouch_for_a_lost_host(playbook):
+    recover, state = playbook(), HostState("web1", unknown="lost", unreachable=True)
+    read_into(recover, state, first=False)
+    assert (state.unknown, state.unreachable) == ("lost", True)
+
+
 def judged(recover, store):
     report = summarise(recover, [HostState("web1", stores=[store])])
     recover.judge(report)
@@ -191,7 +197,7 @@ def test_jobs_that_cannot_be_followed_are_not_done(playbook):
         raise RecoveryError("The connection was lost.")
 
     recover = playbook({"recovery_databases": [ENTRY]})
-    store = QueueStore("database", "app", 0, DatabaseReading(backlog=2), after=DatabaseReading(), receipts=["receipt"])
+    store = QueueStore("database", "app", 0, QueuesReading(backlog=2), after=QueuesReading(), receipts=["receipt"])
     store.done.delivered, recover.step.state.stores, recover.step.modules.call = 2, [store], lose_connection
     waits.follow_up(recover)
     report = judged(recover, store)
