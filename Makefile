@@ -4,6 +4,7 @@ LINK := .collections/ansible_collections/outage/recovery
 REMOULADE := .cache/remoulade
 OLDEST_ANSIBLE := .cache/oldest-ansible
 REDIS_JOBS := .cache/redis-jobs
+TABLE_FRAMEWORKS := .cache/table-frameworks
 RABBITMQ := .cache/rabbitmq-4/.ready .cache/workers/.ready
 
 export PATH := $(abspath $(VENV))/bin:$(PATH)
@@ -12,10 +13,10 @@ export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.collections
 # The tests start the modules and hookd thousands of times. Without cached bytecode, each start compiles them.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: matrix chaos fuzz demo hookd setup test quick lint lint-python pytest-quick sanity pytest pytest-oldest bench molecule sandbox system-packages remoulade rabbitmq redis-jobs
+.PHONY: matrix chaos fuzz demo hookd setup test quick lint lint-python pytest-quick sanity pytest pytest-oldest bench molecule sandbox system-packages remoulade rabbitmq redis-jobs table-frameworks
 
 # Molecule leaves a core idle, so the others run beside it, one after another.
-test: system-packages setup remoulade rabbitmq redis-jobs $(OLDEST_ANSIBLE)/.ready
+test: system-packages setup remoulade rabbitmq redis-jobs table-frameworks $(OLDEST_ANSIBLE)/.ready
 	@echo "Running molecule beside lint, sanity and pytest. Each prints its output when it ends."
 	$(MAKE) --no-print-directory --jobs=2 --output-sync molecule lint sanity pytest pytest-oldest
 
@@ -48,7 +49,7 @@ lint: lint-python
 sanity: setup
 	scripts/sanity
 
-pytest: setup remoulade rabbitmq redis-jobs
+pytest: setup remoulade rabbitmq redis-jobs table-frameworks
 	pytest -n 3 --dist worksteal
 
 # The tests that depend most on Ansible's version, once more on the oldest that the collection supports.
@@ -69,10 +70,10 @@ hookd: $(VENV)/.demo $(LINK)
 	$(if $(CONFIG),,$(error Name the configuration: make hookd CONFIG=file))
 	exec python -m ansible_collections.outage.recovery.hookd --config "$$CONFIG" $(if $(CHECK),--check)
 
-matrix: setup rabbitmq redis-jobs
+matrix: setup rabbitmq redis-jobs table-frameworks
 	scripts/matrix $(ONLY)
 
-chaos: setup rabbitmq redis-jobs
+chaos: setup rabbitmq redis-jobs table-frameworks
 	python -m tests.chaos $(ARGS)
 
 fuzz: setup $(VENV)/.fuzz
@@ -80,7 +81,7 @@ fuzz: setup $(VENV)/.fuzz
 		python -m tests.fuzz $$reader -max_total_time=$(or $(SECONDS_EACH),120); \
 	done
 
-bench: setup rabbitmq redis-jobs
+bench: setup rabbitmq redis-jobs table-frameworks
 	scripts/install-system-packages postgresql-15 postgresql-15-partman strace wrk
 	python -m benchmarks $(if $(RECORD),--record) $(ONLY)
 
@@ -116,6 +117,12 @@ redis-jobs: $(REDIS_JOBS)/.ready
 
 $(REDIS_JOBS)/.ready: scripts/install-redis-jobs
 	PYTHON=$(PYTHON) scripts/install-redis-jobs $(@D)
+	touch $@
+
+table-frameworks: $(TABLE_FRAMEWORKS)/.ready
+
+$(TABLE_FRAMEWORKS)/.ready: scripts/install-table-frameworks
+	scripts/install-table-frameworks $(@D)
 	touch $@
 
 $(OLDEST_ANSIBLE)/.ready: requirements.txt

@@ -41,6 +41,9 @@ options:
   schema:
     description: In PostgreSQL, work only on the job tables of this schema.
     type: str
+  session_role:
+    description: In PostgreSQL, a role to switch to after logging in.
+    type: str
   timeout:
     description: Seconds to wait for the server.
     type: float

@@ -32,6 +32,10 @@ options:
       - On Redis a queue is stalled if it is paused or has no live worker, and the default is V(0). In PostgreSQL the
         default is V(15m).
     type: raw
+  include_superseded:
+    description: As in M(outage.recovery.jobs_replay).
+    type: bool
+    default: false
 seealso:
   - module: outage.recovery.jobs_replay
 """

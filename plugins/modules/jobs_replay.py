@@ -41,6 +41,12 @@ options:
         its next task starts anew, without the run's count and canary.
     type: bool
     default: false
+  include_superseded:
+    description:
+      - In PostgreSQL, also replay a job whose unique key a newer job has had, or whose copy has left pg-boss's
+        dead-letter queue. Its work may have been done, or be out of date.
+    type: bool
+    default: false
 seealso:
   - module: outage.recovery.jobs_info
   - module: outage.recovery.jobs_flush

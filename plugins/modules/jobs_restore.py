@@ -20,6 +20,11 @@ description:
   - Makes the jobs in the backup of M(outage.recovery.jobs_flush) failed jobs again. It runs none of them.
   - A job stays in the backup if its id is in use again, or if it would push another out of Sidekiq's dead set.
     The task then fails, after it has restored the others.
+options:
+  include_expired:
+    description: In PostgreSQL, also restore jobs that are now old enough for their framework to delete them.
+    type: bool
+    default: false
 seealso:
   - module: outage.recovery.jobs_flush
 """

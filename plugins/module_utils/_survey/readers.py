@@ -10,4 +10,5 @@ __all__ = ["read_entry"]
 
 if TYPE_CHECKING:
     # Ansible sends a host only the files that it sees imported, so each kind's reader must be named here.
-    from . import broker, database, journal, ledger, redis, route  # noqa: F401  # pylint: disable=unused-import
+    # pylint: disable-next=unused-import
+    from . import broker, database, job_tables, journal, ledger, redis, route  # noqa: F401

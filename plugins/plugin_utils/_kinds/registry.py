@@ -8,6 +8,7 @@ from .._run.scope import Scope
 from .._run.step import Step
 from .broker import RABBITMQ
 from .database import PGMQ
+from .job_tables import JOB_TABLES
 from .journal import JournalKind
 from .kind import StoreKind
 from .ledger import LedgerKind
@@ -16,7 +17,7 @@ from .redis_jobs import REDIS
 from .route import RouteKind
 
 FILE_KINDS = (JournalKind, LedgerKind, RouteKind)
-DRIVERS = (PGMQ, RABBITMQ, REDIS)
+DRIVERS = (PGMQ, JOB_TABLES, RABBITMQ, REDIS)
 
 
 def all_kinds(step: Step, scope: Scope) -> list[StoreKind[Any]]:

@@ -14,10 +14,11 @@ _RETRY = f"""state = 'available', max_attempts = greatest(j.max_attempts, j.atte
 
 def _layout(schema: Schema) -> Layout:
     require_columns(schema, "oban_jobs", _COLUMNS, "Oban")
-    version = schema.ask("SELECT obj_description('oban_jobs'::regclass, 'pg_class')")
-    if version is not None and version not in _VERSIONS:
-        raise UnknownVersion(f"has version {str(version)[:40]!r}, and this release knows {', '.join(_VERSIONS)}")
     is_python = schema.tables["oban_jobs"]["errors"].type == "jsonb"
+    version = schema.ask("SELECT obj_description('oban_jobs'::regclass, 'pg_class')")
+    known = [*["1"] * is_python, *_VERSIONS]  # Python's has 1, or none.
+    if version is not None and version not in known:
+        raise UnknownVersion(f"has version {str(version)[:40]!r}, and this release knows {', '.join(known)}")
     layout = Layout(
         queue="j.queue",
         name="j.worker",
