@@ -137,7 +137,7 @@ def read_run(database: Database, run: Run) -> Record | None:
 
 
 def add_run(database: Database, run: Run, record: Record) -> None:
-    """In a turn. A schema that was made beforehand spares the role the CREATE right on the database."""
+    """In an exclusive transaction. A schema made beforehand spares the role the CREATE right on the database."""
     if not exists(database):
         if not database.value("SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'outage_recovery')"):
             database.execute("CREATE SCHEMA outage_recovery")
@@ -151,7 +151,7 @@ def add_run(database: Database, run: Run, record: Record) -> None:
 
 
 def write_run(database: Database, run: Run) -> None:
-    """In the turn that has read it."""
+    """In the transaction that has read it."""
     database.execute(
         "UPDATE outage_recovery.job_runs SET moved = %(moved)s, canary = %(canary)s::jsonb WHERE run_id = %(id)s",
         {"id": run.id, "moved": run.moved, "canary": run.canary and json.dumps(asdict(run.canary))},

@@ -24,6 +24,7 @@ _UNSUPPORTED = {
     "header_match": "jobs on Redis have no headers",
     "header_patch": "jobs on Redis have no headers",
     "unwrap": "the frameworks on Redis keep a failed job without a wrapper",
+    "session_role": "Redis has no roles. `login_user` names its user",
     "schema": "Redis has no schemas. `prefix` names the start of a framework's keys",
 }
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from .._pgmq.driver import PgmqDriver
 from .._pgmq.options import PgmqInfo
-from .._postgres.connection import connection_string
+from .._postgres.connection import address_of, connection_string
 from .census import options_of, read_queues
 from .entries import Entry
 from .queues import QueuesReading
@@ -26,8 +26,9 @@ def read(entry: Entry) -> list[Reading]:
         options = replace(
             options, connect_params={**(options.connect_params or {}), "connect_timeout": _CONNECT_SECONDS}
         )
-    readings = read_queues(PgmqDriver, options, entry, _address(conninfo))
+    readings = read_queues(PgmqDriver, options, entry, address_of(conninfo))
     for reading in readings:
+        reading.absent &= not options.dead_letters  # They must not go uncounted, whatever else the database has.
         if isinstance(reading, QueuesReading):
             _lower_names(reading)
     return readings
@@ -39,11 +40,3 @@ def _lower_names(reading: QueuesReading) -> None:
     reading.dead_letter_queues = {name.lower(): length for name, length in reading.dead_letter_queues.items()}
     for queue in reading.queues.values():
         queue.unmapped = [name.lower() for name in queue.unmapped]
-
-
-def _address(conninfo: str) -> str:
-    from psycopg.conninfo import conninfo_to_dict
-
-    parts = conninfo_to_dict(conninfo)
-    server = ":".join(str(parts[name]) for name in ("host", "port") if parts.get(name))
-    return "/".join(str(part) for part in (server or parts.get("service"), parts.get("dbname")) if part)

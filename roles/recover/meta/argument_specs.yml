@@ -45,6 +45,8 @@ argument_specs:
             archive without statuses is then left alone.
           - C(dead_letters) maps dead-letter queues to the queues that their messages are moved back to. A queue with
             a name such as C(<listed queue>_dlq) is counted even if it is not mapped.
+          - An entry without C(queues) also counts the database's job tables. One with C(framework) or C(schema) is
+            about those alone, recovers them, and has the options of M(outage.recovery.jobs_replay).
           - C(only_queues) narrows an entry to some of its queues and dead-letter queues.
           - C(stalled_after), C(reread_threshold) and C(group_by) are those of M(outage.recovery.pgmq_info).
           - C(track) defaults to V(true).
@@ -142,7 +144,7 @@ argument_specs:
         type: raw
         version_added: 1.2.0
       recovery_dsn:
-        description: One more PGMQ database, which is read from the controller. It needs no inventory.
+        description: One more database with PGMQ or job tables, which is read from the controller. It needs no inventory.
         type: raw
         version_added: 1.1.0
       recovery_queues:

@@ -51,7 +51,7 @@ argument_specs:
         type: raw
         version_added: 1.2.0
       recovery_dsn:
-        description: One more PGMQ database, which is read from the controller. It needs no inventory.
+        description: One more database with PGMQ or job tables, which is read from the controller. It needs no inventory.
         type: raw
         version_added: 1.1.0
       recovery_queues:

@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from ansible_collections.outage.recovery.plugins.module_utils._postgres.turns import TURN_LOCK
+from ansible_collections.outage.recovery.plugins.module_utils._postgres.exclusive import LOCK
 from tests.contract.rig import pick
 from tests.support.ansible import ROOT
 from tests.support.job_tables import FAILED, TABLES, App
@@ -16,7 +16,7 @@ OUTCOME = ("replayed", "excluded", "remaining")
 def replay_after(app, statement):
     """The statement comes between the replay's selection and its first batch."""
     with ThreadPoolExecutor(1) as pool, app.database.connect() as holder:
-        holder.execute(f"SELECT pg_advisory_lock({TURN_LOCK})")
+        holder.execute(f"SELECT pg_advisory_lock({LOCK})")
         result = pool.submit(app.ok, "replay")
         wait_for(lambda: holder.execute("SELECT FROM pg_locks WHERE locktype = 'advisory' AND NOT granted").rowcount)
         holder.execute(statement)

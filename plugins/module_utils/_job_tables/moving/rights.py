@@ -1,4 +1,4 @@
-"""Find out before the first batch whether a task may write, and name all that is missing at once."""
+"""The rights that a task needs on job tables."""
 
 from __future__ import annotations
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from ..._common.errors import RecoveryError
 from ..._common.identity import default_operator
 from ..._jobs.options import JobsFlush, JobsReplay
-from ..._postgres.turns import turn
+from ..._postgres.exclusive import exclusive_transaction
 from ..._queues.jobs.filters import Filters, resolve_times
 from ..._queues.runs.canary import reconciled
 from ..._queues.runs.run import PENDING, Run, digest, identity_of, new_run_id, used_for_other_work
@@ -113,7 +113,7 @@ class RunTransfer(TableTransfer):
         if self.run.id is None or self._is_stored:
             self.save_run()
             return True
-        with turn(self.database):
+        with exclusive_transaction(self.database):
             if storage.exists(self.database) and storage.read_run(self.database, self.run):
                 return False
             storage.add_run(self.database, self.run, self.record)
@@ -124,7 +124,7 @@ class RunTransfer(TableTransfer):
     def save_run(self) -> None:
         if self._is_stored:
             ours = self.run.canary
-            with turn(self.database):
+            with exclusive_transaction(self.database):
                 self.refresh()
                 self.run.canary = reconciled(self.run.canary, ours)
                 storage.write_run(self.database, self.run)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ..._postgres.connection import Database
 from ..._postgres.errors import LOCK_NOT_AVAILABLE, DatabaseError
-from ..._postgres.turns import turn
+from ..._postgres.exclusive import exclusive_transaction
 from ..._queues.runs.run import Run
 from ..._queues.runs.transfer import Counts, Transfer
 from ..tables import Found, JobTable
@@ -73,10 +73,10 @@ class TableTransfer(Transfer):
 
     @abstractmethod
     def apply(self, batch: Batch) -> Outcome:
-        """In a turn."""
+        """In an exclusive transaction."""
 
     def refresh(self) -> None:
-        """First thing in a turn: learn what other tasks have done."""
+        """First thing in an exclusive transaction: learn what other tasks have done."""
 
     def room_for(self, batch: Batch) -> int:
         """Raises NoRoom."""
@@ -112,7 +112,7 @@ class TableTransfer(Transfer):
     def move(self, allowed: Callable[[], int]) -> None:
         batch = None
         try:
-            with until_deadline(self.database, self._seconds_left()), turn(self.database):
+            with until_deadline(self.database, self._seconds_left()), exclusive_transaction(self.database):
                 self.refresh()
                 if not (most := min(allowed(), self._most)):
                     return

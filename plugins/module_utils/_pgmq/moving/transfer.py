@@ -11,6 +11,7 @@ from typing import ClassVar
 
 from ..._postgres.connection import Database
 from ..._postgres.errors import OutOfTime
+from ..._postgres.exclusive import exclusive_transaction
 from ..._queues.runs import canary
 from ..._queues.runs.run import Run
 from ..._queues.runs.transfer import Transfer
@@ -19,7 +20,6 @@ from ..jobs.scope import Scope, resolve_scope
 from ..options import PgmqFlush, PgmqReplay
 from ..server.queues import Catalog
 from ..storage.runs import StoredRun
-from ..storage.schema import exclusive_transaction
 from ..upkeep.partition_capacity import NoCapacity
 from .source import Source, StaleBatch
 

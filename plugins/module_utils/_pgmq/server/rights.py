@@ -1,11 +1,11 @@
-"""Find out before the first batch whether a run may write, and name all that is missing at once."""
+"""The rights that a run needs on PGMQ's tables."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ..._common.errors import RecoveryError
 from ..._postgres.connection import Database
+from ..._postgres.rights import missing_rights, require_rights
 from .queues import Table
 
 # PGMQ's notify trigger runs with the rights of whoever inserts.
@@ -20,33 +20,12 @@ SELECT EXISTS (
 
 def check_rights(database: Database, needs: Iterable[tuple[str, Table]], check_mode: bool) -> list[str]:
     """Raises for a real run. A dry run needs none of these rights, so it gets the same words as warnings."""
-    role, replica, read_only = database.row(
-        "SELECT current_user::text, pg_is_in_recovery(), current_setting('default_transaction_read_only')::boolean"
-    )
     needs = list(needs)
-    missing = [
-        f"{right} on {table}"
-        for right, table in dict.fromkeys(needs)
-        if not database.value(
-            "SELECT has_table_privilege(%(oid)s::oid, %(right)s::text)", {"oid": table.oid, "right": right}
-        )
-    ]
+    missing = missing_rights(database, [(right, table.oid, str(table)) for right, table in needs])
     filled = [table.oid for right, table in needs if right == "INSERT"]
     missing += [
         f"{right} on pgmq.notify_insert_throttle"
         for right in (("SELECT", "UPDATE") if filled else ())
         if database.value(_THROTTLE_DENIED, {"oids": filled, "right": right})
     ]
-    if replica:
-        problem = "is a read-only replica. Connect to the primary."
-    elif read_only:
-        problem = f"is read-only for the role {role!r} (default_transaction_read_only is on). Use one that may write."
-    elif missing:
-        problem = (
-            f"does not give the role {role!r} these rights: {', '.join(missing)}. Grant them, or use another role."
-        )
-    else:
-        return []
-    if not check_mode:
-        raise RecoveryError(f"{database.where} {problem}")
-    return [f"The real run would fail. {database.where} {problem}"]
+    return require_rights(database, missing, check_mode)

@@ -11,12 +11,13 @@ from ..._common.errors import RecoveryError
 from ..._common.identity import default_operator
 from ..._common.times import format_time
 from ..._postgres.connection import Database
+from ..._postgres.exclusive import exclusive_transaction
 from ..._queues.options import PaceOptions
 from ..._queues.runs.canary import reconciled
 from ..._queues.runs.run import Canary, Run, used_for_other_work
 from ..jobs.request import Request, Resolved
 from .receipt import Sent
-from .schema import create_schema, exclusive_transaction, may_read, schema_exists
+from .schema import create_schema, may_read, schema_exists
 
 _FIELDS = "run_id, kind, request, resolved, cutoff, operator, reason, counts, canary, backup, finished_at"
 _MOST_LISTED_VALUES = 20

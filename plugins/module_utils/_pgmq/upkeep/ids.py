@@ -13,8 +13,9 @@ from typing import NamedTuple
 from ..._common.errors import RecoveryError
 from ..._postgres.connection import Database
 from ..._postgres.errors import DatabaseError
+from ..._postgres.exclusive import exclusive_transaction
 from ..server.queues import Queue
-from ..storage.schema import exclusive_transaction, may_read
+from ..storage.schema import may_read
 
 _UNIQUE_VIOLATION = "23505"
 # setval could move the sequence back, if producers passed the value first. They cannot draw this many within the

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from ..._common.errors import RecoveryError
 from ..._delivery.pacing import Budget
 from ..._postgres.connection import Database
+from ..._postgres.exclusive import exclusive_transaction
 from ..options import PgmqRepair
 from ..server.queues import Catalog, Queue
 from ..server.rights import check_rights
-from ..storage.schema import exclusive_transaction
 from . import bloat, ids
 from .problems import (
     BLOAT,

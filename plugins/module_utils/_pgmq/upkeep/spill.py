@@ -15,9 +15,9 @@ from ..._common.errors import RecoveryError
 from ..._delivery.pacing import Budget
 from ..._postgres.connection import Database, identifier
 from ..._postgres.errors import LOCK_NOT_AVAILABLE, TIMED_OUT, DatabaseError
+from ..._postgres.exclusive import exclusive_transaction
 from ..jobs.remoulade import JOB
 from ..server.queues import Queue, Table
-from ..storage.schema import exclusive_transaction
 from .partitions import Partitions, Settings, Span
 
 ROWS_A_SECOND = 25_000  # What a step may attempt. It is several times below what a small server moves.
