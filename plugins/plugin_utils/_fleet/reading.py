@@ -97,6 +97,11 @@ def _without_absent_drivers(stores: list[Store[Reading]]) -> list[Store[Reading]
     return [store for store in stores if id(store) not in dropped]
 
 
+def _request(listed: Listed) -> Request:
+    kind, dummy, entry = listed
+    return Request(kind.name, entry, kind.survey_module)
+
+
 def _store(playbook: Playbook, listed: Listed, reading: Reading) -> Store[Reading]:
     kind, index, dummy = listed
     return playbook.identify(kind, index, kind.reading_type(**vars(reading)))
