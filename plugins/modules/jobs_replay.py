@@ -31,6 +31,8 @@ options:
       - Give each job of Sidekiq, BullMQ or Dramatiq all of its retries again. Otherwise it gets the attempts that its
         framework's own retry gives it, which is usually one.
     default: false
+  batch_size:
+    default: 5000
   canary_settle:
     description: Seconds to keep watching a Sidekiq canary that has left its queue. A running job shows only after 10.
     type: float

@@ -46,6 +46,7 @@ class JobsInfo(JobServer, InfoOptions):
 @dataclass(frozen=True)
 class JobsReplay(JobServer, ReplayOptions):
     reset_retries: bool = option("bool", False)
+    batch_size: int = option("int", 5000, least=1, most=10000)
     canary_settle: float = option("float", 12, least=0)
     accept_eviction: bool = option("bool", False)
     include_superseded: bool = option("bool", False)

@@ -22,6 +22,7 @@ from .run_transfer import RunTransfer, is_as_selected
 from .selection import Batch
 from .transfer import Session
 
+_MOST_PATCHED = 500  # In one batch, as their payloads are in memory.
 _DIFF_SAMPLES = 3
 _MOST_OF_A_SAMPLE = 1 << 15
 
@@ -59,8 +60,9 @@ class Replay(RunTransfer):
 
     def room_for(self, batch: Batch) -> int:
         most, table = self._options.max_queue_depth, self.planned[batch.place].table
+        fits = len(batch.ids) if self._options.patch is None else _MOST_PATCHED
         if most is None:
-            return len(batch.ids)
+            return fits
         layout = table.layout
         table.enter(self.database)
         depth: int = self.database.value(
@@ -70,7 +72,7 @@ class Replay(RunTransfer):
         )
         if depth >= most:
             raise NoRoom
-        return most - depth
+        return min(fits, most - depth)
 
     def change(self, table: JobTable, batch: Batch, params: dict[str, Any]) -> tuple[list[str], Counter[str]]:
         """One statement does for plain jobs. The others are locked and judged once more."""
