@@ -53,7 +53,7 @@ class Run:
     @property
     def rows(self):
         sections = ["hosts", *filter(None, (kind["section"] for kind in self.report["kinds"]))]
-        return [row for section in sections for row in self.report[section]]
+        return [row for section in dict.fromkeys(sections) for row in self.report[section]]
 
     @property
     def stores(self):

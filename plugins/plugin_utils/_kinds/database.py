@@ -27,11 +27,13 @@ def _translate(entry: Entry) -> Entry:
             _name(dead): list(map(_name, served)) if isinstance(served, list) else served and _name(served)
             for dead, served in entry["dead_letters"].items()
         }
+    if "queues" not in entry:  # Even with `dead_letters`, it covers the whole database.
+        entry.setdefault("all_queues", True)
     if "only_queues" not in entry:
         return entry
-    names = entry["only_queues"]
+    names: list[str] = entry["only_queues"]
     mapping = only(entry.get("dead_letters", {}), *names)
-    queues = sorted(set(names).intersection([*mapping, *entry.get("queues", names)]))
+    queues = sorted(set(names).intersection([*mapping, *as_list(entry.get("queues", names))]))
     return {**without(entry, "all_queues", "only_queues"), "queues": queues, "dead_letters": mapping}
 
 
