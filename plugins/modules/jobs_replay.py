@@ -31,6 +31,8 @@ options:
       - Give each job of Sidekiq, BullMQ or Dramatiq all of its retries again. Otherwise it gets the attempts that its
         framework's own retry gives it, which is usually one.
     default: false
+  batch_size:
+    default: 5000
   canary_settle:
     description: Seconds to keep watching a Sidekiq canary that has left its queue. A running job shows only after 10.
     type: float
@@ -39,6 +41,12 @@ options:
     description:
       - Use O(run_id) on a Redis server whose C(maxmemory-policy) can evict any key. If the run's record is evicted,
         its next task starts anew, without the run's count and canary.
+    type: bool
+    default: false
+  include_superseded:
+    description:
+      - In PostgreSQL, also replay a job whose unique key a newer job has had, or whose copy has left pg-boss's
+        dead-letter queue. Its work may have been done, or be out of date.
     type: bool
     default: false
 seealso:

@@ -3,12 +3,14 @@
 import pytest
 
 from tests.contract.rig import Refused
+from tests.contract.rigs.job_tables import JobTablesRig
 from tests.contract.rigs.memory import MemoryRig
 from tests.contract.rigs.pgmq import PgmqRig
 from tests.contract.rigs.rabbitmq import RabbitmqRig
 from tests.contract.rigs.redis_jobs import BullmqRig, DramatiqRig, RqRig, SidekiqRig
 
 RIGS = {
+    "job_tables": JobTablesRig,
     "memory": MemoryRig,
     "pgmq": PgmqRig,
     "rabbitmq": RabbitmqRig,

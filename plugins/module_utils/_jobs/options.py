@@ -28,6 +28,7 @@ class JobServer(Options):
     framework: str | None = option("str", choices=[*ON_REDIS, *IN_POSTGRESQL], never_blank=True)
     prefix: str | None = option("str", never_blank=True)
     schema: str | None = option("str", never_blank=True)
+    session_role: str | None = option("str", never_blank=True)
     timeout: float = option("float", 60, least=1)
 
     @property
@@ -39,13 +40,16 @@ class JobServer(Options):
 class JobsInfo(JobServer, InfoOptions):
     scan_limit: int = option("int", 10000, least=0)
     stalled_after: object = option("raw")  # Each driver has its own default.
+    include_superseded: bool = option("bool", False)
 
 
 @dataclass(frozen=True)
 class JobsReplay(JobServer, ReplayOptions):
     reset_retries: bool = option("bool", False)
+    batch_size: int = option("int", 5000, least=1, most=10000)
     canary_settle: float = option("float", 12, least=0)
     accept_eviction: bool = option("bool", False)
+    include_superseded: bool = option("bool", False)
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,7 @@ class JobsFlush(JobServer, FlushOptions):
 
 @dataclass(frozen=True)
 class JobsRestore(JobServer, RestoreOptions):
-    pass
+    include_expired: bool = option("bool", False)
 
 
 @dataclass(frozen=True)
