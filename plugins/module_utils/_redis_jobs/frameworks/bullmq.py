@@ -188,10 +188,9 @@ end
         for at in range(0, len(ids), 500):
             some = ids[at : at + 500]
             # A job's hash is read first, so one that ends meanwhile is still seen.
-            questions: list[list[Command]] = [
-                [("EXISTS", base + one) for one in some],
-                *([("ZSCORE", base + name, one) for one in some] for name in ("delayed", "failed", "completed")),
-            ]
+            questions: list[list[Command]] = [[("EXISTS", base + one) for one in some]]
+            for name in ("delayed", "failed", "completed"):
+                questions.append([("ZSCORE", base + name, one) for one in some])
             for one, exists, is_delayed, has_failed, has_completed in zip(some, *map(self.server.ask_all, questions)):
                 if has_completed or has_failed:
                     found[one] = "succeeded" if has_completed else "failed_again"
