@@ -23,7 +23,7 @@ from .tables import Found, JobTable
 _STALLED_AFTER = "15m"
 _ORPHANS_NAMED = 5
 _PRUNING_SECONDS = 600  # A failure that has outlived a default by more than this shows that it does not apply.
-_INSTANCE = """SELECT oid::bigint, date_part('epoch', pg_postmaster_start_time())
+_INSTANCE = """SELECT oid::bigint, date_part('epoch', pg_postmaster_start_time()), date_part('epoch', now())
 FROM pg_database WHERE datname = current_database()"""
 
 
@@ -36,14 +36,17 @@ class _Counted(NamedTuple):
     orphans: list[str] | None = None
     dead: int = 0
     deleted_at: float | None = None
+    oldest_due: float | None = None
 
 
 def take_census(database: Database, found: Found, options: JobsInfo, look: Look, full_names: bool) -> Census:
     census, filters = Census(unknown=list(found.unreadable.values())), Filters(options)
     with database.transaction():
-        census.instance = "{}-{:.6f}".format(*database.row(_INSTANCE))
+        oid, started, census.time = database.row(_INSTANCE)
+        census.instance, census.is_instance_unique = f"{oid}-{started:.6f}", True
         if has_runs := storage.is_readable(database):
             census.backups = dict.fromkeys(storage.backups(database))
+            census.runs = storage.latest_runs(database)
         elif storage.is_hidden(database):
             census.unseen.append("The backups of jobs are not listed: this role may not read outage_recovery.job_*.")
     counts_replays = has_runs and bool(options.max_replays or options.samples)
@@ -115,6 +118,7 @@ class _TableCensus:
                 held=one.running,
                 consumers=workers[name],
                 stalled=one.due if one.overdue and name not in moving else 0,
+                oldest_waiting=one.oldest_due,
                 dead=one.dead,
                 failed_jobs=0 if filters.selects_nothing else one.dead,
                 flushable=one.dead,
@@ -167,7 +171,8 @@ class _TableCensus:
                 count(*) FILTER (WHERE due_at <= now() - make_interval(secs => %(patience)s::float8)),
                 count(*) FILTER (WHERE running), count(*) FILTER (WHERE orphaned),
                 (array_agg(id::text ORDER BY id) FILTER (WHERE orphaned))[:{_ORPHANS_NAMED}],
-                count(*) FILTER (WHERE dead), {seconds("min(deleted_at)")}
+                count(*) FILTER (WHERE dead), {seconds("min(deleted_at)")},
+                {seconds("min(due_at) FILTER (WHERE due_at <= now() AND isfinite(due_at))")}
             FROM (
                 SELECT {layout.queue} AS queue, j.id, {layout.running} AS running, {layout.dead} AS dead,
                     CASE WHEN {layout.waiting} THEN {layout.due_at} END AS due_at,

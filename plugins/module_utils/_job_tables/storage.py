@@ -7,7 +7,9 @@ from dataclasses import asdict, dataclass
 from datetime import datetime
 
 from .._common.errors import RecoveryError
+from .._common.times import format_time
 from .._postgres.connection import Database
+from .._queues.census import PastRun
 from .._queues.runs.run import Canary, Run
 from .tables import JobTable
 
@@ -66,7 +68,8 @@ FROM unnest(%(tables)s::text[]) name, unnest('{INSERT,UPDATE,DELETE}'::text[]) k
 # One look into the index for each run, however large the backups are.
 _BACKUPS = """SELECT run_id FROM outage_recovery.job_runs r WHERE kind = 'flush'
     AND (SELECT true FROM outage_recovery.job_backups b WHERE b.run_id = r.run_id LIMIT 1) ORDER BY cutoff DESC"""
-KEPT_DAYS = 30
+_RUNS_LISTED = 20
+_KEPT_DAYS = 30
 
 
 def exists(database: Database) -> bool:
@@ -102,6 +105,14 @@ def may_write(database: Database) -> bool:
 def backups(database: Database) -> list[str]:
     """The ids of the runs that have one."""
     return [run_id for (run_id,) in database.rows(_BACKUPS)]
+
+
+def latest_runs(database: Database) -> list[PastRun]:
+    rows = database.rows(
+        f"""SELECT run_id, kind, cutoff, operator, coalesce(reason, '') FROM outage_recovery.job_runs
+        ORDER BY cutoff DESC LIMIT {_RUNS_LISTED}"""
+    )
+    return [PastRun(run_id, kind, format_time(started), who, why) for run_id, kind, started, who, why in rows]
 
 
 def ids_in_runs(table: JobTable, condition: str) -> str:
@@ -142,7 +153,7 @@ def add_run(database: Database, run: Run, record: Record) -> None:
         if not database.value("SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'outage_recovery')"):
             database.execute("CREATE SCHEMA outage_recovery")
         database.execute(_CREATE)
-    database.execute(f"DELETE FROM outage_recovery.job_batches WHERE moved_at < now() - interval '{KEPT_DAYS} days'")
+    database.execute(f"DELETE FROM outage_recovery.job_batches WHERE moved_at < now() - interval '{_KEPT_DAYS} days'")
     database.execute(
         """INSERT INTO outage_recovery.job_runs (run_id, kind, identity, times, cutoff, operator, reason)
         VALUES (%(id)s, %(kind)s, %(identity)s, %(times)s::jsonb, %(cutoff)s, %(operator)s, %(reason)s)""",

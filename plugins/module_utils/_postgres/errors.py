@@ -29,7 +29,7 @@ _ADVICE = {
     "40": f"{_AGAIN}.",
     "42501": (
         "Grant that right, or use another role; the collection's docs/database-rights.md lists what is needed. "
-        "If the table belongs to a queue that you did not name, `related_queues` keeps the search away from it."
+        "If the table belongs to a PGMQ queue that you did not name, `related_queues` keeps the search away from it."
     ),
     "42P01": "Check that the queue exists.",
     "53": f"The server is out of a resource. {_AGAIN} when it has room.",

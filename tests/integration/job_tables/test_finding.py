@@ -2,6 +2,7 @@
 
 import pytest
 
+from ansible_collections.outage.recovery.plugins.module_utils._survey.job_tables import read
 from tests.contract.rig import pick
 from tests.support.job_tables import FAILED, App
 
@@ -91,6 +92,14 @@ def test_the_table_of_oban_for_elixir(oban):
 def test_a_default_retention_that_a_failure_has_outlived_is_not_assumed(oban):
     oban.sql("UPDATE oban_jobs SET discarded_at = discarded_at - interval '3 days' WHERE id = 1")
     assert oban.queue()["expires_at"] is None
+
+
+def test_the_survey_gets_full_names_the_oldest_waiting_job_and_past_runs(oban):
+    oban.ok("replay", limit=1, run_id="r", operator="ann", reason="mended")
+    oban.sql("UPDATE oban_jobs SET scheduled_at = '2020-01-02'")
+    (reading,) = read({"url": oban.dsn})
+    assert (list(reading.queues), reading.backlog, reading.oldest_waiting[:10]) == (["oban:work"], 5, "2020-01-02")
+    assert [(one.who, one.why) for one in reading.decisions] == [("ann", "mended")]
 
 
 @pytest.mark.parametrize("limit", [0, 2])
