@@ -39,6 +39,7 @@ class Failures:
         self._database, self._table, self._scope = database, table, scope
         layout = self._layout = table.layout
         self._params = {**scope._asdict(), **table.place._asdict(), "queues": table.queues_among(scope.queues)}
+        self.has_others = False
         self._where = layout.dead
         if scope.queues is not None:
             self._where += f" AND {layout.queue} = ANY(%(queues)s::text[])"
@@ -48,22 +49,29 @@ class Failures:
         table.enter(database)
         database.execute(PLAN_FOR_MANY_ROWS)
 
-    def plain_ids(self) -> Iterator[tuple[str, str]]:
-        """Those that need no closer look: a queue, and many ids with commas between them. Oldest first."""
+    def plain_ids(self) -> Iterator[tuple[str, list[str]]]:
+        """Those that need no closer look: a queue and many ids at a time, oldest first. It sets `has_others`."""
         layout = self._layout
+        by_id = layout.order == "j.id"  # Then the server need not sort the jobs.
+        place = "j.id" if by_id else f"row_number() OVER (ORDER BY {layout.order})"
         statement = f"""
-            SELECT queue, string_agg(id::text, ',' ORDER BY place) FROM (
-                SELECT {layout.queue} AS queue, j.id, row_number() OVER (ORDER BY {layout.order}) - 1 AS place
-                FROM {self._table.sql} j WHERE {self._where} AND {self._is_plain}
+            SELECT queue, string_agg(id::text, ',' {"" if by_id else "ORDER BY place"}) FILTER (WHERE is_plain),
+                bool_and(is_plain)
+            FROM (
+                SELECT {layout.queue} AS queue, j.id, {place} AS place, coalesce({self._is_plain}, false) AS is_plain
+                FROM {self._table.sql} j WHERE {self._where} OFFSET 0
             ) j GROUP BY place / {_IDS_IN_A_ROW}, queue ORDER BY place / {_IDS_IN_A_ROW}, queue"""
         with self._database.stream(statement, self._params) as rows:
-            yield from rows
+            for queue, ids, are_all_plain in rows:
+                self.has_others |= not are_all_plain
+                if ids:
+                    yield queue, sorted(ids.split(","), key=int) if by_id else ids.split(",")
 
     @contextmanager
     def read(self, with_plain: bool = True, most_in_a_queue: int | None = None) -> Iterator[Iterator[Failure]]:
         """Oldest first."""
         layout, source = self._layout, f"{self._table.sql} j"
-        where = self._where if with_plain else f"{self._where} AND NOT ({self._is_plain})"
+        where = self._where if with_plain else f"{self._where} AND NOT coalesce({self._is_plain}, false)"
         if most_in_a_queue is not None:
             place = f"row_number() OVER (PARTITION BY {layout.queue} ORDER BY {layout.order})"
             numbered = f"SELECT {layout.queue} AS queue, j.id, {place} AS place FROM {source} WHERE {where}"

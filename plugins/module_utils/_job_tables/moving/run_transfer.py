@@ -95,7 +95,9 @@ class RunTransfer(TableTransfer):
         """Only the jobs that the engine has to judge are sent to this host."""
         reads_all = reads_all or bool(filters)
         for queue, ids in () if reads_all else failures.plain_ids():
-            self.selection.add(table.place, queue, ids.split(","))
+            self.selection.add(table.place, queue, ids)
+        if not (reads_all or failures.has_others):
+            return
         with failures.read(with_plain=reads_all) as found:
             for failure in found:
                 if not filters.accept(failure.job):
