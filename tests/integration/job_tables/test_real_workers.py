@@ -29,7 +29,9 @@ def boss_version(app):
 def test_failures_are_shown_by_cause_with_their_times(app):
     queue = app.queue()
     assert pick(queue, "framework", "dead", "replayable", "active", "held") == (app.framework, FAILED, FAILED, 0, 0)
-    assert {cause["cause"]: cause["count"] for cause in queue["causes"]} == CAUSES[app.framework]
+    # Before 0.7, Oban stored an error's repr.
+    causes = {one["cause"] and re.sub(r"\('(.*)'\)", r": \1", one["cause"]): one["count"] for one in queue["causes"]}
+    assert causes == CAUSES[app.framework]
     failed = parse_stamp(queue["oldest_dead"]).timestamp()
     assert time.time() - HOUR < failed <= time.time()
     kept = queue["expires_at"] and round((parse_stamp(queue["expires_at"]).timestamp() - failed) / HOUR)
