@@ -13,12 +13,7 @@ from tests.support.job_tables import FAILED, App, copy_of, enqueue
 from tests.support.waiting import wait_for
 
 HOUR = 3600
-CAUSES = {
-    "oban": {"RuntimeError: Timeout after <n> s": 4, "RuntimeError: Card declined": 2},
-    "pg-boss": {"Timeout after <n> s": 4, "Card declined": 2},
-    "graphile-worker": {"Timeout after <n> s": 4, "Card declined": 2},
-    "procrastinate": {None: 6},
-}
+MESSAGE = re.compile("Timeout after <n> s|Card declined")  # Oban's versions put different words round it.
 STAMP = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+(\+00:00)?")
 
 
@@ -29,9 +24,8 @@ def boss_version(app):
 def test_failures_are_shown_by_cause_with_their_times(app):
     queue = app.queue()
     assert pick(queue, "framework", "dead", "replayable", "active", "held") == (app.framework, FAILED, FAILED, 0, 0)
-    # Before 0.7, Oban stored an error's repr.
-    causes = {one["cause"] and re.sub(r"\('(.*)'\)", r": \1", one["cause"]): one["count"] for one in queue["causes"]}
-    assert causes == CAUSES[app.framework]
+    causes = {one["cause"] and MESSAGE.search(one["cause"])[0]: one["count"] for one in queue["causes"]}
+    assert causes == ({None: 6} if app.framework == "procrastinate" else {"Timeout after <n> s": 4, "Card declined": 2})
     failed = parse_stamp(queue["oldest_dead"]).timestamp()
     assert time.time() - HOUR < failed <= time.time()
     kept = queue["expires_at"] and round((parse_stamp(queue["expires_at"]).timestamp() - failed) / HOUR)
