@@ -134,9 +134,8 @@ def test_an_execution_environment_gets_what_it_needs(elsewhere):
 
 def test_no_module_is_missing_from_its_action_group():
     groups = yaml.safe_load((ROOT / "meta/runtime.yml").read_text())["action_groups"]
-    assert groups == {
-        name: sorted(path.stem for path in ROOT.glob(f"plugins/modules/{name}_*.py")) for name in ("pgmq", "rabbitmq")
-    }
+    names = ("jobs", "pgmq", "rabbitmq")
+    assert groups == {name: sorted(path.stem for path in ROOT.glob(f"plugins/modules/{name}_*.py")) for name in names}
 
 
 def test_every_module_has_a_page(elsewhere, checkout):

@@ -10,12 +10,15 @@ import re
 import pytest
 import yaml
 
+from tests.contract.rig import Job
 from tests.support.ansible import ROOT, run_module
 from tests.support.hookd import Hookd
+from tests.support.job_tables import FAILED, App
 from tests.support.queues import Queue, job
 from tests.support.rabbitmq import job as broker_job
 from tests.support.rabbitmq import on
 from tests.support.rabbitmq_node import PASSWORD
+from tests.support.redis_jobs import SidekiqJobs
 from tests.support.stores import Recorder, append, copy_sample
 from tests.support.waiting import wait_for
 
@@ -50,6 +53,11 @@ class Stage:
         vhost.dead_letters([b"an order"], "orders", "orders.dlq")
         self._places.update(dict.fromkeys(["http://mq:15672", "http://mq.staging:15672"], vhost.node.management_url))
         self._places.update({"amqp://ops@mq/": vhost.url, "mq.staging": "127.0.0.1"})
+
+    def add_job_servers(self, redis_url, dsn):
+        self._places.update(dict.fromkeys(["redis://cache/0", "rediss://ops@cache/0"], redis_url))
+        self._places.update({"rediss://ops@cache:6379/0": redis_url, "or redis://, or unix://": ""})
+        self._places.update({f"postgresql://ops@db/{name}": dsn for name in ("app", "shop")})
 
     def use_inventory(self, page):
         self.fleet.hosts = {"web2": {**self.localised(BLOCKS[page][0])["all"]["vars"], "ansible_become": False}}
@@ -87,7 +95,7 @@ def test_no_example_goes_untested():
     receivers.md by test_guide.py."""
     counts = {name.removesuffix(".md"): len(blocks) for name, blocks in BLOCKS.items() if blocks}
     here = {"README": 1, "runbook": 2, "hookd": 3, "journal": 1, "pgmq": 1, "pgmq-editing": 2, "rabbitmq": 1}
-    assert counts == {**here, "pipelines": 2, "webhooks": 2, "ledger": 2, "receivers": 1}
+    assert counts == {**here, "job-frameworks": 2, "pipelines": 2, "webhooks": 2, "ledger": 2, "receivers": 1}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -145,6 +153,31 @@ def test_rabbitmqs_entry_and_examples(stage, fleet, vhost):
     assert vhost.depths("billing", "billing.XQ") == [1, 0]
 
 
+def test_the_entries_and_examples_of_job_frameworks(stage, fleet, redis_server, cluster):
+    stage.add_job_servers(redis_server.url, App.after_outage(cluster, "oban").dsn)
+    sidekiq = SidekiqJobs(redis_server.client)
+    for queue in ("default", "mail"):
+        sidekiq.declare(queue)
+    sidekiq.add_failed([Job(1, "ChargeJob", queue="mail")])
+    on_redis, in_postgresql = map(stage.localised, BLOCKS["job-frameworks.md"])
+    fleet.hosts = {"web2": {**on_redis, **in_postgresql, "vault_redis_password": ""}}
+    assert fleet.run("survey").report["totals"]["now"]["backlog"] == 1 + FAILED
+
+    def run(task, **more):
+        ((module, options),) = [(key.rpartition(".")[2], value) for key, value in task.items() if key != "name"]
+        result = run_module(module, **{**options, "login_password": None, **more})
+        assert not result["failed"], result
+        return result
+
+    info, export, flush, restore, replay = (
+        stage.examples(f"jobs_{name}") for name in ("info", "export", "flush", "restore", "replay")
+    )
+    assert ([run(task)["unknown"] for task in info], run(*export)["exported"]) == ([[], []], 1)
+    assert (run(*flush)["flushed_dead"], run(restore[1], check=True)["discarded"]) == (1, 1)
+    assert run(restore[0])["restored"] == 1
+    assert [run(task, check=True)["replayed"] for task in replay] == [0, 1]  # A canary would wait for a worker.
+
+
 def test_hookds_variables_and_configuration(stage, tmp_path, receiver):
     variables, configuration = (stage.localised(block) for block in BLOCKS["hookd.md"][:2])
     from_role = {key.removeprefix("hook_daemon_"): value for key, value in variables.items() if key != "recovery_hookd"}
@@ -173,7 +206,7 @@ def test_the_modules_examples(stage, fleet, billing, receiver):
     billing.attempt(job("j1"), status="Success")
     # `fleet` is only for the roles. The service is stopped for the ledger's examples, and its own starts it again.
     last = ["ledger_dispatch", "ledger_service"]
-    names = [name for name in MODULES if name not in ("fleet", *last) and not name.startswith("rabbitmq")]
+    names = [name for name in MODULES if name not in ("fleet", *last) and not name.startswith(("rabbitmq", "jobs"))]
     tasks = [task for name in [*names, *last] for task in examples(name)]
     stage.dead_letters.send({"order": 1}, {"error": "KeyError"})
     tasks.insert(0, examples("ledger_service")[0]["block"][0])
