@@ -28,7 +28,7 @@ FAIL_AGAIN = """
 UPDATE oban_jobs SET state = 'discarded', discarded_at = timezone('UTC', now())
 WHERE state = 'available' AND random() < 0.3;
 UPDATE pgboss.job SET state = 'failed', completed_on = now() WHERE state = 'retry' AND random() < 0.3;
-UPDATE graphile_worker._private_jobs SET attempts = 1, run_at = now() + exp(1) * interval '1 s'
+UPDATE graphile_worker._private_jobs SET attempts = 1, run_at = greatest(now(), run_at) + exp(1) * interval '1 s'
 WHERE attempts = 0 AND random() < 0.3;
 UPDATE procrastinate_jobs SET status = 'doing' WHERE status = 'todo' AND random() < 0.3;
 UPDATE procrastinate_jobs SET status = 'failed' WHERE status = 'doing';"""
@@ -78,7 +78,8 @@ class JobTablesTrial(PgmqTrial):
             self.until_done("jobs_restore", url=self.database.dsn, run_id=run_id, batch_size=2)
 
     def finish(self):
-        self.module("jobs_replay", **self.failed)
+        if left_out := self.module("jobs_replay", **self.failed)["excluded"]:
+            print("The last replay left:", left_out)
         self.database.sql(WORK)
         owed, ran, left = (
             [number for (number,) in self.database.sql(query)] for query in ("TABLE owed", "TABLE ran", UNFINISHED)
