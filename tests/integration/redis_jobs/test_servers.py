@@ -123,7 +123,7 @@ def test_a_replica_is_read_and_never_written(redis_server, task):
         for operation in ("replay", "flush", "restore"):
             assert "is a replica" in task.error(operation, url=replica.url, run_id="r")
         replica.client.config_set("masterauth", "wrong")
-        redis_server.client.client_kill_filter(_type="replica")
+        redis_server.client.client_kill_filter(_type="slave")
         assert "not known to be current" in wait_for(lambda: task("info", url=replica.url)["unknown"])[0]
 
 
