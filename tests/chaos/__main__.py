@@ -15,12 +15,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.chaos.hookd import HookdTrial
+from tests.chaos.job_tables import JobTablesTrial
 from tests.chaos.journal import JournalTrial
 from tests.chaos.ledger import LedgerTrial
 from tests.chaos.pgmq import PgmqTrial
 from tests.chaos.rabbitmq import RabbitmqTrial
 from tests.chaos.rabbitmq_set_ups import ClusterTrial, SetUpTrial
 from tests.chaos.recover import RecoverTrial
+from tests.chaos.redis_jobs import RedisJobsTrial
 from tests.chaos.safeguards import SAFEGUARDS, collection_without
 from tests.chaos.webhooks import WebhookTrial
 
@@ -30,9 +32,11 @@ TRIALS = {
     "hookd": HookdTrial,
     "webhooks": WebhookTrial,
     "pgmq": PgmqTrial,
+    "job_tables": JobTablesTrial,
     "rabbitmq": RabbitmqTrial,
     "set-ups": SetUpTrial,
     "cluster": ClusterTrial,
+    "redis": RedisJobsTrial,
     "recover": RecoverTrial,
 }
 COLUMNS = ("items", "lost", "stranded", "repeated", "may_repeat")

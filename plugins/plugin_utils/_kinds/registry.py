@@ -8,14 +8,16 @@ from .._run.scope import Scope
 from .._run.step import Step
 from .broker import RABBITMQ
 from .database import PGMQ
+from .job_tables import JOB_TABLES
 from .journal import JournalKind
 from .kind import StoreKind
 from .ledger import LedgerKind
 from .queues import QueueKind
+from .redis_jobs import REDIS
 from .route import RouteKind
 
 FILE_KINDS = (JournalKind, LedgerKind, RouteKind)
-DRIVERS = (PGMQ, RABBITMQ)
+DRIVERS = (PGMQ, JOB_TABLES, RABBITMQ, REDIS)
 
 
 def all_kinds(step: Step, scope: Scope) -> list[StoreKind[Any]]:

@@ -15,6 +15,15 @@ _SECONDS_TO_REACH_A_WORKER = 60
 # Each completes the sentence "These jobs stay, because ...".
 REASONS = {
     "expired": "their worker would discard them as too old. `refresh_timestamp: true` renews and replays them",
+    "unreadable": "they are damaged, or a part of them is gone. Export them to look at them, or flush them",
+    "wrong_type": "a key of their queue has another type than their framework gives it. Rename or delete that key",
+    "unknown_layout": "their framework's version or layout is not one that is known. Use its own tools",
+    "queued_again": "a job with their id has been enqueued since. A flush removes only the old entry",
+    "waits_for_children": "their child jobs have not all succeeded. Replay those, and run again once they have",
+    "parent_waits": "a parent job waits for them. Replay them, or remove the whole flow with the framework's tools",
+    "id_in_use": "another job has their id now. Restore them once that is gone, or discard them",
+    "incomplete": "a part of their backup was deleted or evicted. They can only be discarded",
+    "dead_set_full": "they would push other jobs out of Sidekiq's dead set. Replay or flush some, and restore again",
     "max_replays": "they have been replayed max_replays times. Mend or flush them",
     "side_effects": "a replay would repeat or cancel other work. `include_side_effects: true` replays them",
     "succeeded": (
@@ -38,6 +47,17 @@ REASONS = {
     "not_wrapped": "there is no payload in their wrapper, or at the path `unwrap`",
     "not_patchable": "their payload is not a JSON object that `patch` fits",
     "needs_application": "only the application's own retry command can replay them safely",
+    "twin_waiting": "another job has their unique key, and is waiting or running. Flush them if it does their work",
+    "superseded": "a newer job has taken their place, or they were given up. `include_superseded: true` replays them",
+    "dead_letter_taken": "their copy has left the dead-letter queue, so it may have run. `include_superseded: true` "
+    "replays them",
+    "redriven": "their dead letter has been redriven as a new job, so they would run twice. Flush them",
+    "aborted": "the application has asked for them to be aborted. Flush them",
+    "locked": "another session has locked their rows. Run the task again",
+    "refused": "a constraint or a trigger of their table refuses the change",
+    "key_in_use": "another job has their id or unique key now. Restore them once that is gone, or discard them",
+    "no_table": "their job table is gone. Run the framework's migrations",
+    "would_be_pruned": "their framework would delete them at once. Stop its pruning, and pass `include_expired: true`",
     "other_queue": "they failed in a queue that was not named. Add it to `queues` or `dead_letters`",
     "no_origin": "nothing says in which queue they failed. Give a `destination`",
     "no_queue": "their queue does not exist. Start its workers, which declare it",
