@@ -26,7 +26,7 @@ def option(
     """`never_blank` makes null an error, for an option whose absence would select or change more."""
     entry = {"type": kind, **({} if default is None else {"default": default}), **spec}
     metadata = {"spec": entry, "least": least, "most": most, "never_blank": never_blank}
-    return field(default_factory=lambda: default, metadata=metadata)
+    return field(default_factory=lambda: default, metadata=metadata)  # pylint: disable=invalid-field-call
 
 
 def names(*, never_blank: bool = True, **spec: Any) -> Any:

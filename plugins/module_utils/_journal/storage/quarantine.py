@@ -185,7 +185,7 @@ def undo_putting_back(journal: Directory) -> None:
             for name in quarantine.names():
                 if name.startswith(_WITHOUT):
                     spelled = name.removeprefix(_WITHOUT)
-                    for copy in {spelled, spelled.replace(_SLASH, "/")}:
+                    for copy in dict.fromkeys((spelled, spelled.replace(_SLASH, "/"))):
                         journal.remove(copy)
                         journal.sync(os.path.dirname(copy))
                     quarantine.remove(name)

@@ -33,11 +33,11 @@ class Message:
     def at(self, path: Path) -> Any:
         """A replay asks this a dozen times for each message, so the usual case is spelled out."""
         value = self._payload if path[0] is BODY and self._payload is not _UNREAD else getattr(self, path[0])
-        if type(value) is dict and len(path) > 1:
+        if isinstance(value, dict) and len(path) > 1:
             value = value.get(path[1])
             if value is None or len(path) == 2:
                 return value
-            return value.get(path[2]) if len(path) == 3 and type(value) is dict else value_at(value, path[2:])
+            return value.get(path[2]) if len(path) == 3 and isinstance(value, dict) else value_at(value, path[2:])
         return value_at(value, path[1:])
 
     def text_at(self, paths: tuple[Path, ...]) -> str | None:

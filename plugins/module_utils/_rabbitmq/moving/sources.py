@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 from ..._common.errors import RecoveryError
 from ..protocol.delivery import Delivery
@@ -61,12 +61,10 @@ def tidy(session: Session, notes: Notes, new_reader: NewReader, request: str, on
         session.stop_at_deadline()
 
 
-@contextmanager
-def looking(session: Session, queue: str, rules: Rules) -> Iterator[Scan]:
+def looking(session: Session, queue: str, rules: Rules) -> AbstractContextManager[Scan]:
     """A scan after which the queue is as it was. The caller has its lock, or may not take any."""
     notes, reader = _prepare_look(session, queue)
-    with scanning(session, notes, reader, rules._replace(only_looks=True, request="")) as scan:
-        yield scan
+    return scanning(session, notes, reader, rules._replace(only_looks=True, request=""))
 
 
 def look(session: Session, queue: str, most: int) -> Generator[Delivery, None, None]:
