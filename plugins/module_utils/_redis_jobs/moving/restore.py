@@ -110,7 +110,8 @@ class Restore(Mover[_Place, Optional[BackedUp]]):
         self, place: FailureSet, items: list[tuple[Entry, BackedUp]], walk: Walk, for_a_count: bool
     ) -> Iterator[Choice[_Place, BackedUp | None]]:
         owner, options = place.owner, self._options
-        if options.framework not in (None, owner.name) or (options.prefix or owner.prefix).rstrip(":") != owner.prefix:
+        is_other_prefix = options.prefix and options.prefix.removesuffix(":") != owner.prefix.removesuffix(":")
+        if options.framework not in (None, owner.name) or is_other_prefix:
             return
         if self._filters:
             jobs = owner.read(place, [Failure(kept.member, kept.score, _copies(place, kept)) for entry, kept in items])
