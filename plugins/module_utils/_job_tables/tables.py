@@ -99,7 +99,8 @@ def find_tables(database: Database, framework: str | None, schema: str | None) -
     found = Found([], {})
     for home, tables in schemas.items():
         for one in frameworks:
-            if name := next((table for table, column in one.marks if column in tables.get(table, ())), None):
+            marked = (table for table, columns in one.marks if {*columns.split()} <= {*tables.get(table, ())})
+            if name := next(marked, None):
                 _add(found, database, one, home, name, dict(tables))
     return found
 

@@ -54,6 +54,17 @@ def test_a_database_without_a_job_table_is_not_clear(cluster, tmp_path):
     assert "keeps its jobs in Redis" in app.task("info", framework="sidekiq")["msg"]
 
 
+def test_an_applications_own_table_of_jobs_is_not_taken_for_graphile_workers(oban):
+    oban.sql("CREATE TABLE jobs (id int, title text, is_available boolean)")
+    assert (oban.ok("info")["unknown"], oban.ok("replay")["replayed"]) == ([], FAILED)
+
+
+@pytest.mark.parametrize("columns", ["queue_name text, task_identifier text", "task_id int, is_available boolean"])
+def test_graphile_worker_before_0_16_is_unknown(oban, columns):
+    oban.sql(f"CREATE TABLE jobs (id bigint, run_at timestamptz, max_attempts int, locked_by text, {columns})")
+    assert "as Graphile Worker 0.16 has" in oban.ok("info")["unknown"][0]
+
+
 def test_a_misspelt_queue_is_pointed_out(oban, boss):
     assert "'wrok'" in boss.ok("info", queues=["wrok"])["unknown"][0]
     assert "'wrok'" in oban.ok("info", queues=["wrok"])["warnings"][0]

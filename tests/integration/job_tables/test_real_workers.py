@@ -115,6 +115,18 @@ def test_a_job_with_a_waiting_or_newer_twin_stays_and_the_others_go_on(app):
     assert app.ran() == [*range(FAILED), 11, 12, 20, 21]
 
 
+@pytest.mark.parametrize(("start", "replayed"), [("greatest({}, run_at)", FAILED), ("{}", 0)])
+def test_graphile_workers_failure_can_begin_before_the_replay_that_it_follows(graphile, start, replayed):
+    """Its worker has the first form. Without greatest(), the row is that of a job whose key was taken."""
+    graphile.ok("replay")
+    at = start.format("updated_at - interval '5 ms'")
+    graphile.sql(
+        f"""UPDATE graphile_worker._private_jobs
+        SET attempts = max_attempts, run_at = {at} + exp(least(max_attempts, 10)) * interval '1 second'"""
+    )
+    assert graphile.ok("replay")["replayed"] == replayed
+
+
 def test_a_dead_lettered_failure_counts_once_and_runs_once(boss):
     boss.fail(enqueue(10, queue="lettered"), enqueue(11, queue="lettered"), "work")
     copies = "SELECT (data ->> 'n')::int FROM pgboss.job WHERE name = 'dead' ORDER BY 1"

@@ -62,4 +62,10 @@ def _layout(schema: Schema) -> Layout:
     )
 
 
-GRAPHILE_WORKER = TableFramework("graphile-worker", (("_private_jobs", "task_id"), ("jobs", "is_available")), _layout)
+# Before 0.16 its table was `jobs`, as many an application's own is.
+_MARKS = (
+    ("_private_jobs", "task_id"),
+    ("jobs", "run_at max_attempts locked_by task_id is_available"),
+    ("jobs", "run_at max_attempts locked_by task_identifier queue_name"),
+)
+GRAPHILE_WORKER = TableFramework("graphile-worker", _MARKS, _layout)

@@ -84,7 +84,7 @@ class Layout(NamedTuple):
 
 class TableFramework(NamedTuple):
     name: str
-    # The job table's name in any version, with a column that tells it from other tables of that name.
+    # The job table's name in any version, with the columns that together tell it from other tables of that name.
     marks: tuple[tuple[str, str], ...]
     layout: Callable[[Schema], Layout]  # Raises UnknownVersion.
     other_tables: tuple[str, ...] = ()
