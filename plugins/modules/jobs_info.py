@@ -29,8 +29,8 @@ options:
     description:
       - How long a job must have waited before its queue counts as C(stalled). Seconds, a span such as V(1h), or
         V(unlimited).
-      - On Redis a queue is stalled if it is paused or has no live worker, and the default is V(0). In PostgreSQL the
-        default is V(15m).
+      - On Redis a queue is stalled if it is paused or has no live worker, and the default is V(0). Delayed jobs of RQ
+        and Dramatiq that nothing enqueues get at least a minute. In PostgreSQL the default is V(15m).
     type: raw
   include_superseded:
     description: As in M(outage.recovery.jobs_replay).

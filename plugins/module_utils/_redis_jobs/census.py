@@ -14,6 +14,7 @@ from .layout import Layout
 from .server import Server
 from .storage import BACKUPS, StoredRun
 
+_ENQUEUED_WITHIN = 60  # Seconds after its time, for a delayed job.
 _UNKNOWN = {
     "wrong_type": "One of the keys of the {framework} queue {queue!r} has another type than {framework} gives it.",
     "unknown_layout": "The queue {queue!r} belongs to Bull, or to a version of BullMQ other than 5 and 6.",
@@ -60,17 +61,25 @@ class CensusTaker:
         count.active, count.delayed = activity.active, activity.delayed
         count.held, count.consumers = activity.held, activity.consumers
         count.oldest_waiting = activity.waiting_since
-        waited = self._server.now() - (activity.waiting_since or 0)
+        now = self._server.now()
+        waited = now - (activity.waiting_since or 0)
         is_late = self._stalled_after is not None and (not self._stalled_after or waited >= self._stalled_after)
         if (activity.consumers == 0 or activity.is_paused) and is_late and activity.active + activity.due:
             count.stalled = activity.active + activity.due
             kind, why = ("paused", "it is paused") if activity.is_paused else ("no_consumer", "it has no live worker")
             problems.append(Problem(label, kind, f"{count.stalled} jobs wait in the queue {label!r}, and {why}."))
+        elif self._is_overdue(now - (activity.due_since or now)):
+            count.stalled = activity.due
+            detail = f"{activity.due} delayed jobs of the queue {label!r} are due, and nothing enqueues them. "
+            problems.append(Problem(label, "overdue", detail + owner.about_overdue))
         if orphans := activity.orphans:
             count.own["orphaned"] = len(orphans)
             detail = f"A dead worker left {len(orphans)} jobs of the queue {label!r}: {some(orphans)}. "
             is_stuck = owner.hides_running_jobs or not activity.consumers
             problems.append(Problem(label, "orphans", detail + owner.about_orphans, closes_gate=is_stuck))
+
+    def _is_overdue(self, seconds: float) -> bool:
+        return self._stalled_after is not None and seconds >= max(self._stalled_after, _ENQUEUED_WITHIN)
 
     def _add_failures(self, place: FailureSet) -> None:
         """A set that all queues share is read to its end, since only its jobs say whose they are."""

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from ansible_collections.outage.recovery.plugins.module_utils._survey.redis import read
 from tests.contract.rig import pick
 from tests.support.ansible import start_module
 from tests.support.redis_apps import App
@@ -142,3 +143,16 @@ def test_celery_is_counted_and_said_to_keep_no_failures(redis_server, task):
     assert pick(found["queues"]["work"], "framework", "active", "stalled", "dead") == ("celery", 3, 3, 0)
     assert "keeps no failed message" in found["unseen"][0]
     assert not task("replay")["changed"]
+
+
+def test_what_celerys_dead_workers_hold_closes_the_gate(redis_server, task):
+    app = App("celery", redis_server)
+    app.run("enqueue", 1)
+    held = app.run("take_and_die")
+    (reading,) = read({"url": redis_server.url})
+    assert (reading.queues["work"].active, len(reading.faults)) == (0, 1)
+    assert held.strip() in reading.faults[0]
+    with redis_server.client.pubsub() as worker:  # A live one listens for commands.
+        worker.psubscribe("/0.celery.pidbox")
+        worker.get_message(timeout=5)
+        assert not task("info")["problems"]

@@ -201,3 +201,33 @@ def test_a_walk_gives_each_member_once_while_others_change_the_set(redis_server)
         client.zadd("set", {f"passing-{n}": -1 for n in range(luck.choice([1, 30, 1500]))})
     server.close()
     assert sorted(seen) == sorted(staying)
+
+
+def test_a_prefix_that_ends_with_a_colon_is_restored(redis_server, task):
+    store_of(BullmqJobs, redis_server, jobs(2))
+    for key in redis_server.client.keys("bull:*"):
+        redis_server.client.rename(key, b"shop:" + key.removeprefix(b"bull"))
+    before = redis_server.contents()
+    for run_id, named in (("f", {}), ("g", {"prefix": "shop:"})):
+        assert task("flush", run_id=run_id, **named)["flushed_dead"] == 2
+        assert task("restore", run_id=run_id, **named)["restored"] == 2
+        assert redis_server.contents() == before
+
+
+@pytest.mark.parametrize("kind", [RqJobs, DramatiqJobs])
+def test_delayed_jobs_that_nothing_enqueues_are_stalled_although_something_is_alive(redis_server, task, kind):
+    """RQ's worker has no scheduler unless it is asked to. Dramatiq's heartbeat can be that of another queue's."""
+    store, client, now = store_of(kind, redis_server), redis_server.client, time.time()
+
+    def stalled_with(job, due_at, **options):
+        if kind is RqJobs:
+            client.sadd("rq:workers:work", "rq:worker:a")
+            client.hset("rq:worker:a", "birth", "2020-01-01T00:00:00Z")
+            client.zadd("rq:scheduled:work", {f"job-{job}": due_at})
+        else:
+            client.zadd("dramatiq:__heartbeats__", {"other": now * 1000})
+            client.hset("dramatiq:work.DQ.msgs", job, store.text(Job(job), str(job), eta=int(due_at * 1000)))
+        return task("info", **options)["queues"]["work"]["stalled"]
+
+    assert [stalled_with(0, now + 600), stalled_with(1, now - 5), stalled_with(2, now - 600)] == [0, 0, 2]
+    assert [stalled_with(2, now - 600, stalled_after=span) for span in ("5m", "1h", "unlimited")] == [2, 0, 0]

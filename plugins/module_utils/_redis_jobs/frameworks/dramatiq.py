@@ -9,6 +9,7 @@ import re
 import time
 import uuid
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Any
 
 from ..._queues.frameworks.dramatiq import DRAMATIQ
@@ -31,6 +32,7 @@ from .installation import (
 from .json_fields import with_field
 
 _HEARTBEAT_SECONDS = 60
+_DELAYED_PAGES = 50
 _LONGEST_POLL = 1.5  # An idle worker asks for a message at least once a second.
 
 
@@ -135,10 +137,9 @@ end
             ]
             one.orphans = [str(json_object(text).get("message_id")) for text in server.ask_all(left) if text]
             one.consumers = sum(bool(ids) and is_alive[key] for key, ids in holders.items()) or (None if alive else 0)
-            if one.delayed and not alive:
-                delayed = next(server.scan("HSCAN", self.key(f"{queue}.DQ.msgs")))[1::2]
-                times = (number(value_at(json_object(text), ("options", "eta"))) or 0 for text in delayed)
-                one.due = sum(eta <= server.now() * 1000 for eta in times)
+            if one.delayed:
+                due = self._due_times(queue)
+                one.due, one.due_since = len(due), min(due, default=None)
             if head := server.ask("LINDEX", self.key(queue), 0):
                 message = json_object(server.ask("HGET", self.key(f"{queue}.msgs"), head))
                 one.waiting_since = (moment := number(message.get("message_timestamp"))) and moment / 1000
@@ -163,6 +164,12 @@ end
     def fate_without_trace(self, replayed: Replayed) -> str:
         """A client that empties a queue has a heartbeat too, so this is no proof of success."""
         return "consumed" if self._heartbeats_since(replayed.since - 1) else "unknown"
+
+    def _due_times(self, queue: str) -> list[float]:
+        """Of the delayed messages whose time has come. Of very many, a sample is read."""
+        pages, now = islice(self.server.scan("HSCAN", self.key(f"{queue}.DQ.msgs")), _DELAYED_PAGES), self.server.now()
+        times = (number(value_at(json_object(text), ("options", "eta"))) or 0 for page in pages for text in page[1::2])
+        return [eta / 1000 for eta in times if eta / 1000 <= now]
 
     def _heartbeats_since(self, moment: float) -> list[str]:
         return self.server.ask("ZRANGEBYSCORE", self.key("__heartbeats__"), int(moment * 1000), "+inf") or []

@@ -62,6 +62,7 @@ class Activity:
     active: int = 0
     delayed: int = 0
     due: int = 0  # The part of `delayed` whose time has come.
+    due_since: float | None = None  # Of the first of those, where even busy workers would enqueue it at once.
     held: int | None = 0
     consumers: int | None = None
     waiting_since: float | None = None  # Of the job that is next.
@@ -97,6 +98,7 @@ class Installation(ABC):
     retention: float | None = None  # The seconds after a job's score at which the framework deletes it, by default.
     most_failures = math.inf
     about_orphans = "Its other workers put them back."
+    about_overdue = "Start a worker for it."
 
     def __init__(self, server: Server, prefix: str) -> None:
         self.server, self.prefix = server, prefix
@@ -129,6 +131,7 @@ class Installation(ABC):
         return None if all(kind in ("none", one) for kind, one in zip(found, wanted.values())) else "wrong_type"
 
     def job_keys(self, place: FailureSet, member: str) -> Sequence[str]:
+        """A backup numbers its copies by this order, so it is part of the stored format. Only add at the end."""
         return ()
 
     def asking_if_in_use(self, member: str, key: str) -> Command:

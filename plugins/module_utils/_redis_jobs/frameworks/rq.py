@@ -49,6 +49,7 @@ class RQ(Installation):
     score_is_failure_time = False
     retention = 0
     about_orphans = "Its other workers retry them, or mark them as failed."
+    about_overdue = "Start one of its workers with --with-scheduler."
     replay_lua = """
 local function replay(job)
   local key, queue = request.prefix .. 'job:' .. job[1], job[4] or request.queue
@@ -178,6 +179,8 @@ end
             [("ZCARD", self.key(f"{name}:{queue}")) for name in ("scheduled", "deferred", "ready")]
         )
         one.due = server.ask("ZCOUNT", self.key(f"scheduled:{queue}"), 0, now) or 0
+        if one.due and (first := server.ask("ZRANGE", self.key(f"scheduled:{queue}"), 0, 0, "WITHSCORES")):
+            one.due_since = float(first[1])
         one.is_paused = bool(server.ask("EXISTS", self.key("suspended")))
         orphans = server.ask("ZRANGEBYSCORE", running, 0, now if one.consumers else "+inf", "LIMIT", 0, 10000) or []
         one.held = max(0, server.total([("ZCARD", running)]) - len(orphans))
