@@ -98,8 +98,8 @@ backups:
 from functools import partial
 
 from ..module_utils._common.typed_options import run_typed_module
-from ..module_utils._jobs.connect import connect
-from ..module_utils._jobs.options import JobsInfo
+from ..module_utils._jobs_connect import connect
+from ..module_utils._jobs_options import JobsInfo
 from ..module_utils._queues.operations import info
 
 

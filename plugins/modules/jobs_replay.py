@@ -130,8 +130,8 @@ receipt:
 from functools import partial
 
 from ..module_utils._common.typed_options import run_typed_module
-from ..module_utils._jobs.connect import connect
-from ..module_utils._jobs.options import JobsReplay
+from ..module_utils._jobs_connect import connect
+from ..module_utils._jobs_options import JobsReplay
 from ..module_utils._queues.operations import replay
 
 

@@ -11,9 +11,9 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
+from ansible_collections.outage.recovery.plugins.module_utils import _jobs_options as records
 from ansible_collections.outage.recovery.plugins.module_utils._common.errors import RecoveryError
-from ansible_collections.outage.recovery.plugins.module_utils._jobs import options as records
-from ansible_collections.outage.recovery.plugins.module_utils._jobs.connect import connect
+from ansible_collections.outage.recovery.plugins.module_utils._jobs_connect import connect
 from ansible_collections.outage.recovery.plugins.module_utils._queues import operations
 from tests.support.ansible import ROOT
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from .._common.errors import RecoveryError
 from .._common.text import printable
-from .._jobs.options import JobsInfo
+from .._jobs_options import JobsInfo
 from .._postgres.connection import Database
 from .._queues.census import Census, Look, Problem, QueueCount
 from .._queues.jobs.exclusions import Exclusions

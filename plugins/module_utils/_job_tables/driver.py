@@ -8,7 +8,7 @@ from types import MappingProxyType
 from typing import Any
 
 from .._common.errors import RecoveryError
-from .._jobs.options import IN_POSTGRESQL, JobServer, JobsExport, JobsFlush, JobsInfo, JobsReplay, JobsRestore
+from .._jobs_options import IN_POSTGRESQL, JobServer, JobsExport, JobsFlush, JobsInfo, JobsReplay, JobsRestore
 from .._postgres.connection import Database, connect, connection_string
 from .._postgres.standby import why_not_current
 from .._queues.census import Census, Look

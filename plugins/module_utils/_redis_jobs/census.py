@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._common.text import printable, some
-from .._jobs.options import JobsInfo
+from .._jobs_options import JobsInfo
 from .._queues.census import Census, Look, Problem, QueueCount
 from .._queues.jobs.exclusions import Exclusions
 from .._queues.jobs.filters import Filters

@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Mapping
 from typing import Any
 
 from .._common.text import printable
-from .._jobs.options import JobServer, JobsExport, JobsFlush, JobsInfo, JobsReplay, JobsRestore
+from .._jobs_options import JobServer, JobsExport, JobsFlush, JobsInfo, JobsReplay, JobsRestore
 from .._queues.census import Census, Look
 from .._queues.export import Exported
 from .._queues.runs.follow_up import Fates

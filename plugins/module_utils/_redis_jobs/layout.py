@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from .._common.errors import RecoveryError
 from .._common.text import printable, some
-from .._jobs.options import JobServer
+from .._jobs_options import JobServer
 from .frameworks.bullmq import BullMQ
 from .frameworks.celery import Celery
 from .frameworks.dramatiq import Dramatiq

@@ -14,7 +14,7 @@ from ansible.module_utils.basic import missing_required_lib
 
 from .._common.errors import RecoveryError
 from .._common.text import printable
-from .._jobs.options import JobServer
+from .._jobs_options import JobServer
 
 Command = Sequence[Union[str, int, float, bytes]]
 _KEYS_IN_A_SCAN = 2000

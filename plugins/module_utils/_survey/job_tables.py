@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from .._common.errors import NotInstalled
 from .._job_tables.driver import JobTablesDriver, connection_options
-from .._jobs.options import JobServer, JobsInfo
+from .._jobs_options import JobServer, JobsInfo
 from .._postgres.connection import address_of, connection_string
 from .census import options_of, read_queues
 from .entries import Entry

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._jobs.options import JobServer, JobsInfo
+from .._jobs_options import JobServer, JobsInfo
 from .._redis_jobs.driver import RedisDriver
 from .._redis_jobs.server import address_of
 from .census import options_of, read_queues

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from urllib.parse import quote
 
 from ...module_utils._common.errors import RecoveryError
-from ...module_utils._jobs.options import JobServer, JobsFlush, JobsInfo, JobsReplay, JobsRestore
+from ...module_utils._jobs_options import JobServer, JobsFlush, JobsInfo, JobsReplay, JobsRestore
 from ...module_utils._postgres.options import LIBPQ_NAMES, SECRET_KEYWORDS
 from ...module_utils._survey.entries import Entry, only, without
 from .queue_driver import QueueDriver

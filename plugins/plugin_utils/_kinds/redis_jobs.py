@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...module_utils._jobs.options import JobServer, JobsFlush, JobsInfo, JobsReplay, JobsRestore, is_redis_url
+from ...module_utils._jobs_options import JobServer, JobsFlush, JobsInfo, JobsReplay, JobsRestore, is_redis_url
 from .queue_driver import QueueDriver
 
 REDIS = QueueDriver(

@@ -5,8 +5,8 @@ import json
 from contextlib import contextmanager
 from functools import cache
 
+from ansible_collections.outage.recovery.plugins.module_utils import _jobs_options as records
 from ansible_collections.outage.recovery.plugins.module_utils._job_tables import driver
-from ansible_collections.outage.recovery.plugins.module_utils._jobs import options as records
 from tests.contract.rig import WORK, Rig
 from tests.support.job_tables import App
 

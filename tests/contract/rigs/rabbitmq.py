@@ -38,7 +38,7 @@ class RabbitmqRig(Rig):
         for queue in (WORK, "other"):
             self._vhost.work_queue(queue)
         # The test node renews its statistics ten times as often as a default one.
-        request.getfixturevalue("monkeypatch").setattr(follow_up, "_STATISTICS_AGE", 1)
+        request.getfixturevalue("monkeypatch").setattr(follow_up, "STATISTICS_AGE", 1)
 
     def connect(self, options, seconds_left):
         return RabbitmqDriver(options, seconds_left)

@@ -4,7 +4,7 @@ import pytest
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from ansible_collections.outage.recovery.plugins.module_utils._common.errors import RecoveryError
-from ansible_collections.outage.recovery.plugins.module_utils._jobs.connect import connect
+from ansible_collections.outage.recovery.plugins.module_utils._jobs_connect import connect
 from ansible_collections.outage.recovery.plugins.module_utils._queues import operations
 from tests.contract.rigs.redis_jobs import RedisRig
 

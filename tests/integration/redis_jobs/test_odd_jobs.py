@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from ansible_collections.outage.recovery.plugins.module_utils._jobs.options import JobServer
+from ansible_collections.outage.recovery.plugins.module_utils._jobs_options import JobServer
 from ansible_collections.outage.recovery.plugins.module_utils._redis_jobs.frameworks.json_fields import (
     with_present_field,
 )

@@ -6,7 +6,7 @@ from collections import Counter
 from typing import Any
 
 from ..._common.errors import RecoveryError
-from ..._jobs.options import JobsFlush
+from ..._jobs_options import JobsFlush
 from ..._queues.jobs.filters import Filters
 from .. import storage
 from ..failed_job import job_columns

@@ -6,7 +6,7 @@ from collections import Counter
 from typing import Any
 
 from ..._common.errors import RecoveryError
-from ..._jobs.options import JobsReplay
+from ..._jobs_options import JobsReplay
 from ..._queues.jobs import json_text
 from ..._queues.jobs.changes import Changes
 from ..._queues.jobs.exclusions import Exclusions

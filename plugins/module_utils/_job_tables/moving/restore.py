@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from ..._common.errors import RecoveryError
-from ..._jobs.options import JobsRestore
+from ..._jobs_options import JobsRestore
 from ..._queues.jobs.filters import Filters
 from ..._queues.runs.run import Run
 from .. import storage

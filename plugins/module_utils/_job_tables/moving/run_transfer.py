@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from ..._common.errors import RecoveryError
 from ..._common.identity import default_operator
-from ..._jobs.options import JobsFlush, JobsReplay
+from ..._jobs_options import JobsFlush, JobsReplay
 from ..._postgres.exclusive import exclusive_transaction
 from ..._queues.jobs.filters import Filters, resolve_times
 from ..._queues.runs.canary import reconciled

@@ -11,7 +11,7 @@ from typing import Any, Optional
 
 from ..._common.errors import RecoveryError
 from ..._common.text import printable
-from ..._jobs.options import JobsReplay
+from ..._jobs_options import JobsReplay
 from ..._queues.jobs.changes import Changes
 from ..._queues.jobs.exclusions import Exclusions
 from ..._queues.jobs.job import TRACKING, Job

@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import Any, Optional
 
 from ..._common.errors import RecoveryError
-from ..._jobs.options import JobsRestore
+from ..._jobs_options import JobsRestore
 from ..._queues.jobs.filters import Filters
 from ..frameworks.installation import UNREADABLE, Failure, FailureSet, Installation
 from ..layout import FRAMEWORKS

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from ..._common.errors import RecoveryError
 from ..._common.identity import default_operator
-from ..._jobs.options import JobsFlush, JobsReplay
+from ..._jobs_options import JobsFlush, JobsReplay
 from ..._queues.jobs.filters import Filters, resolve_times
 from ..._queues.runs.canary import reconciled
 from ..._queues.runs.run import digest, identity_of, new_run_id, used_for_other_work

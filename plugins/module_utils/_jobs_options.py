@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from .._common.typed_options import Options, option
-from .._queues.options import ExportOptions, FlushOptions, InfoOptions, ReplayOptions, RestoreOptions
+from ._common.typed_options import Options, option
+from ._queues.options import ExportOptions, FlushOptions, InfoOptions, ReplayOptions, RestoreOptions
 
 ON_REDIS = ("sidekiq", "bullmq", "rq", "dramatiq")
 IN_POSTGRESQL = ("oban", "pg-boss", "graphile-worker", "procrastinate")
