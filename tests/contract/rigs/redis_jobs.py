@@ -2,7 +2,7 @@
 
 import itertools
 
-from ansible_collections.outage.recovery.plugins.module_utils._jobs import options
+from ansible_collections.outage.recovery.plugins.module_utils import _jobs_options as options
 from ansible_collections.outage.recovery.plugins.module_utils._redis_jobs import driver, server
 from ansible_collections.outage.recovery.plugins.module_utils._redis_jobs.frameworks import dramatiq
 from tests.contract.rig import WORK, Rig
