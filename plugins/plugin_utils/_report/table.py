@@ -132,9 +132,8 @@ def _matches(report: Report) -> list[str]:
     for match in report.matches:
         where = ": ".join(dict.fromkeys((match.where, match.store, match.place)))
         since = f" since {clock(match.time)}" if match.time else ""
-        lines.append(
-            f"{match.id or 'One'} in {where}{since}: {match.why}" + f" ({match.cause_id})" * bool(match.cause_id)
-        )
+        which = f"The id {match.id}" if match.id else "A match"  # A bare number would read as a count.
+        lines.append(f"{which} in {where}{since}: {match.why}" + f" ({match.cause_id})" * bool(match.cause_id))
     return lines
 
 

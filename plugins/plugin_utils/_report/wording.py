@@ -71,10 +71,11 @@ def period(first: str, last: str) -> str:
 
 
 def follow_up_sentence(jobs: FollowUp) -> str:
-    text = (
-        f"Of the replayed jobs, {jobs.succeeded} succeeded, {jobs.failed_again} failed again and {jobs.waiting} wait."
-    )
-    if jobs.consumed:
+    waiting = "1 waits" if jobs.waiting == 1 else f"{jobs.waiting} wait"
+    text = f"Of the replayed jobs, {jobs.succeeded} succeeded, {jobs.failed_again} failed again and {waiting}."
+    if jobs.consumed == 1:
+        text += " 1 was consumed: a worker took it, and it has not come back."
+    elif jobs.consumed:
         text += f" {jobs.consumed} were consumed: a worker took them, and they have not come back."
     if jobs.unknown:
         text += f" Nothing says how {jobs.unknown} ended."
