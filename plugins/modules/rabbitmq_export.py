@@ -41,6 +41,21 @@ exported:
   type: int
   returned: success
   sample: 10
+excluded:
+  description: Always empty, since an export leaves out only what the filters do not select.
+  type: dict
+  returned: success
+  sample: {}
+remaining:
+  description: Messages left out because of O(limit). Null after O(deadline), since they were not counted.
+  type: int
+  returned: success
+  sample: 0
+stopped:
+  description: V(limit), V(deadline), or null if all messages were written.
+  type: str
+  returned: success
+  sample: limit
 dest:
   description: The file.
   type: str
