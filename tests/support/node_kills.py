@@ -53,6 +53,11 @@ def through(host, node):
     return other
 
 
+def is_held_up(result):
+    """A queue that is down when a task begins only keeps its own messages back."""
+    return result["failed"] or "queue_down" in result["excluded"]
+
+
 def kill_and_resume(cluster, kill):
     created = VirtualHost(cluster.nodes[0])
     hosts = [through(created, node) for node in cluster.nodes]
@@ -89,15 +94,15 @@ def kill_and_resume(cluster, kill):
         kill.managed or kill.victim != WORK_NODE or kill.work_type != "classic"
     )
     for dummy in range(8 if is_possible else 1):  # An election takes a moment.
-        if not (result := run(other, kill.operation))["failed"]:
+        if not is_held_up(result := run(other, kill.operation)):
             break
         time.sleep(0.5 * is_possible)
-    assert result["failed"] != is_possible or results[0].get("remaining") == 0, result
+    assert is_held_up(result) != is_possible or results[0].get("remaining") == 0, result
     cluster.heal()
-    wait_for(lambda: not run(other, kill.operation)["failed"])
+    wait_for(lambda: not is_held_up(run(other, kill.operation)))
     if kill.operation == "flush":
         assert other.depth("work.XQ") == 0, results
-        wait_for(lambda: not run(other, "restore")["failed"])
+        wait_for(lambda: not is_held_up(run(other, "restore")))
     found = other.tally("work" if kill.operation == "replay" else "work.XQ")
     assert other.depths("work", "work.XQ") == [0, 0], results
     set_aside = other.ok("restore", run_id="uncertain")["restored"]

@@ -61,6 +61,8 @@ def _fill(reading: QueuesReading, census: Census, entry: Entry) -> None:
         *(problem.detail for problem in census.problems if not problem.closes_gate),
         *(f"the backup {name} is kept until {stamp(end) or 'it is restored or discarded'}" for name, end in latest),
     ]
+    if len(census.backups) > len(latest):
+        reading.notes.append(f"{len(census.backups)} backups are kept in all, and the _info module lists them")
 
 
 def _queue(found: QueueCount) -> QueueReading:
