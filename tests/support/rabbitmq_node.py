@@ -189,11 +189,17 @@ class NodeCluster:
                 node.launch()
                 stack.push(node)
             self.heal()
+            self._start_stream_coordinator()
             self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *exc_info):
         self._stack.close()
+
+    def _start_stream_coordinator(self):
+        """The first stream starts it. A node that crashes just after that comes back without its share of it."""
+        self.nodes[0].api("PUT", "queues/%2F/first", {"durable": True, "arguments": {"x-queue-type": "stream"}})
+        time.sleep(5)
 
     def heal(self):
         for node in self.nodes:
