@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import time
 from collections import Counter
 
 from tests.hosts.host import Host
@@ -96,6 +97,7 @@ def test_incident(palace, inbox, traffic, app, on_call):
         palace.start()
         inbox.await_stall()
         read_until(process, r"^web2: ledger /var/lib/wake/state: \d done, \d left, [\d.]+/s$")
+        time.sleep(1)  # Ansible hangs if Ctrl-C ends a worker in the instant in which it hands over a line.
         os.killpg(process.pid, signal.SIGINT)
         process.communicate()
     inbox.go_on.set()
