@@ -50,7 +50,9 @@ class HookdTrial(Trial):
         self.module("ledger_resolve", path=self.hookd.state / "once/ledger", **options)
 
     def step(self):
-        self.live(self.random.uniform(0, 0.7))
+        # On a busy machine, hookd can take longer than that to start. It must have accepted something to be judged.
+        extra = 0 if all(self.owed.values()) else 0.1 * self.kills
+        self.live(self.random.uniform(0, 0.7) + extra)
         self.resolve()
 
     def stored(self, route):

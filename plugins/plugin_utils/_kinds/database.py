@@ -37,6 +37,14 @@ def _translate(entry: Entry) -> Entry:
     return {**without(entry, "all_queues", "only_queues"), "queues": queues, "dead_letters": mapping}
 
 
+def _spell_out(selection: Entry) -> Entry:
+    """An entry that says `status: Failure` means the same failed jobs as one that says nothing."""
+    if not selection.get("only_failures"):
+        return selection
+    implied = {} if only(selection, "message_ids", "msg_ids") else {"status": ["Failure"]}
+    return {**implied, **without(selection, "only_failures")}
+
+
 PGMQ = QueueDriver(
     name="database",
     variable="recovery_databases",
@@ -62,6 +70,7 @@ PGMQ = QueueDriver(
         "include_successes",
         "keep_order",
     ),
+    spell_out=_spell_out,
     for_found_queues={"find_wrapper": True},
     queue_name=_name,
     own_keys={"only_queues": {}},

@@ -31,6 +31,7 @@ class QueueDriver:
     selects_by: tuple[str, ...] = ()  # Options of its own in which two entries differ if they mean different work.
 
     filters_by: tuple[str, ...] = ()  # More of those, which a flush or a restore does not take from the entry.
+    spell_out: Callable[[Entry], Entry] = dict  # Makes two spellings of one selection equal, so that it runs once.
     for_found_queues: Entry = field(default_factory=dict)  # Options for a run that names a dead-letter queue it found.
     queue_name: Callable[[str], str] = str  # As readings and checked entries spell it.
     # Whether an entry is meant for this driver. Without it, the driver has all entries that no other one claims.

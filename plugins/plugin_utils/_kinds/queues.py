@@ -104,7 +104,7 @@ class QueueKind(StoreKind[QueueStore]):
 
     def selection(self, entry: Entry) -> Entry:
         """The options, apart from the queues, in which two entries differ if they mean different work."""
-        return only(entry, *_SELECTION, *self.driver.selects_by, *self.driver.filters_by)
+        return self.driver.spell_out(only(entry, *_SELECTION, *self.driver.selects_by, *self.driver.filters_by))
 
     def identify(self, index: int, entry: Entry, reading: QueuesReading) -> QueueStore:
         listed = self._listed[index]

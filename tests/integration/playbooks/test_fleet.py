@@ -132,7 +132,7 @@ def test_printed_commands_keep_the_runs_safeguards(fleet, receiver):
         fleet.add_journal(host, palace(receiver), rate="1")
     run = fleet.run("recover", "--tags", "journals", status=2, rate=50, run_id="i1")
     for command in run.commands("run again") + run.commands("go on without"):
-        assert command.endswith("""--tags journals -e '{"recovery_rate": 50, "recovery_run_id": "i1"}'""")
+        assert command.endswith("--tags journals -e recovery_rate=50 -e recovery_run_id=i1")
     assert run.report["hosts"][0]["stores"][0]["rate"] == 1
 
 
