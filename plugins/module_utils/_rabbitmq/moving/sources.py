@@ -77,6 +77,7 @@ def look(session: Session, queue: str, most: int) -> Generator[Delivery, None, N
         seen.append(message)
         return NOT_SELECTED
 
+    # pylint: disable-next=contextmanager-generator-missing-cleanup
     with looking(session, queue, Rules(note, most)) as scan:
         while scan.has_more:
             scan.step(0)
