@@ -202,27 +202,6 @@ pgmq_files:
   says: a producer's longest wait during an import
   value: 19
   unit: ms
-rabbitmq:
-- name: 'rabbitmq 3: replay, speed against the shovel'
-  says: replaying 100,000 persistent messages on 3.10, against the broker's shovel
-  value: 0.77
-  unit: times as fast
-- name: 'rabbitmq 3: replay, memory'
-  says: its memory
-  value: 34
-  unit: MB
-- name: 'rabbitmq 4: replay, speed against the shovel'
-  says: the same on 4.x
-  value: 0.54
-  unit: times as fast
-- name: 'rabbitmq 4: replay, memory'
-  says: its memory
-  value: 34
-  unit: MB
-- name: 'rabbitmq 4: replay, memory at ten times'
-  says: memory for 1,000,000 messages, against that
-  value: 1.03
-  unit: times as much
 fleet:
 - name: survey / ping, 100 hosts that each read the database
   says: '`survey` of 100 hosts that each read the database, against `ping`'
@@ -240,3 +219,17 @@ fleet:
   says: memory for each host, 1,000 hosts against 100
   value: 0.24
   unit: times as much
+rabbitmq_survey:
+- name: survey of 2,000 queues
+  says: a survey of 2,000 queues without Ansible's start, against fetching their list from the management API
+  value: 8.02
+  unit: times as long
+pgmq_search:
+- name: 'pgmq_info with `search` among 1,000,000, against one scan: without the start'
+  says: '`search` among 1,000,000 rows without the module''s start, against one SQL scan for that text'
+  value: 1.19
+  unit: times as long
+- name: 'pgmq_info with `search` among 1,000,000: memory'
+  says: its memory
+  value: 42
+  unit: MB
