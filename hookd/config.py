@@ -10,8 +10,9 @@ from typing import Any
 
 from ..plugins.module_utils._common.errors import RecoveryError
 from ..plugins.module_utils._common.route_marker import JOURNAL
+from ..plugins.module_utils._delivery.building import build_receiver, with_environment
 from ..plugins.module_utils._delivery.exchange import Endpoint
-from ..plugins.module_utils._delivery.options import build_receiver, receiver_options, with_environment
+from ..plugins.module_utils._delivery.options import receiver_options
 from ..plugins.module_utils._delivery.receiver import Receiver
 from ..plugins.module_utils._hookd.progress import STALLED_AFTER
 from ..plugins.module_utils._hookd.state import ROUTE_NAME

@@ -7,24 +7,23 @@ from collections import Counter
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from time import sleep
+from time import time
 
 from ansible_collections.outage.recovery.plugins.module_utils._common.errors import RecoveryError
 from ansible_collections.outage.recovery.plugins.module_utils._queues.census import Census, QueueCount
 from ansible_collections.outage.recovery.plugins.module_utils._queues.export import Exported
 from ansible_collections.outage.recovery.plugins.module_utils._queues.jobs.changes import Changes
 from ansible_collections.outage.recovery.plugins.module_utils._queues.jobs.exclusions import Exclusions
-from ansible_collections.outage.recovery.plugins.module_utils._queues.jobs.filters import Filters
+from ansible_collections.outage.recovery.plugins.module_utils._queues.jobs.filters import Filters, resolve_times
 from ansible_collections.outage.recovery.plugins.module_utils._queues.jobs.job import Job
-from ansible_collections.outage.recovery.plugins.module_utils._queues.jobs.message import Message
 from ansible_collections.outage.recovery.plugins.module_utils._queues.jobs.summary import Summary
+from ansible_collections.outage.recovery.plugins.module_utils._queues.messages.message import Message
 from ansible_collections.outage.recovery.plugins.module_utils._queues.runs.follow_up import Fates
 from ansible_collections.outage.recovery.plugins.module_utils._queues.runs.run import (
+    Origin,
     Run,
-    digest,
     identity_of,
     new_run_id,
-    used_for_other_work,
 )
 from ansible_collections.outage.recovery.plugins.module_utils._queues.runs.transfer import NoRoom, Transfer
 
@@ -56,7 +55,7 @@ class StoredJob(Job):
 @dataclass
 class StoredRun:
     run: Run
-    identity: str
+    origin: Origin
     left: list[int] | None = None  # Rows. They are chosen once, so that a later failure is no part of the run.
     moved: list[int] = field(default_factory=list)
     backup: dict[int, Row] = field(default_factory=dict)
@@ -134,19 +133,18 @@ class MemoryTransfer(Transfer):
     """What the three operations share. Each says which rows it takes, and what it does to one."""
 
     def __init__(self, store, options, run_id):
-        identity = digest(identity_of(options)) if run_id else ""
-        self.stored = deepcopy(store.runs.get(run_id)) or StoredRun(Run(run_id), identity)
-        if self.stored.identity != identity:
-            raise used_for_other_work(run_id, "another task")
+        ours = Origin.of(run_id and identity_of(options), time(), resolve_times(options), options)
+        self.stored = deepcopy(store.runs.get(run_id)) or StoredRun(Run(run_id), ours)
+        origin = ours.or_stored(run_id, self.stored.origin)
         super().__init__(self.stored.run)
-        self.store, self.options, self.filters = store, options, Filters(options)
+        self.store, self.options, self.filters = store, options, Filters(options, origin.times)
 
     def plan(self, exactly):
         if self.stored.left is None:
             self.stored.left = self.select()
         self.counts.remaining = len(self.stored.left)
 
-    def pretend(self, count):
+    def count_as_moved(self, count):
         self._count(self.stored.left[:count])
 
     def save_run(self):
@@ -167,15 +165,10 @@ class MemoryTransfer(Transfer):
     def finish(self, stopped):
         pass
 
-    def sleep(self, seconds):
-        sleep(seconds)
-
     def _count(self, batch):
         self.stored.left = self.stored.left[len(batch) :]
         self.stored.moved += batch
-        self.run.moved += len(batch)
-        if self.run.canary and self.run.canary.verdict == "pending":
-            self.run.canary.sent += len(batch)
+        self.run.add(len(batch))
         self.counts.moved += len(batch)
         self.counts.moved_active += sum(self.store.rows[key].state == LIVE for key in batch)
         self.counts.remaining -= len(batch)

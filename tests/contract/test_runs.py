@@ -1,6 +1,7 @@
 """A run does its work once, however many hosts take part, and wherever it is killed."""
 
 import itertools
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -88,3 +89,13 @@ def test_a_flush_or_restore_that_is_killed_at_any_step_loses_and_repeats_nothing
             break
         rig.ok("flush", backup=False)
     assert step > 4
+
+
+def test_the_hosts_of_a_run_share_its_rate(rig):
+    """Twelve jobs at ten a second take over a second. Three hosts with a rate each would need a third of that."""
+    rig.add_failed(jobs(12))
+    start = time.monotonic()
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda host: rig.ok("replay", run_id="r", rate=10), range(3)))
+    assert time.monotonic() - start > 0.9
+    assert rig.state() == (list(range(12)), [])

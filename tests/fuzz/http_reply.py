@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from unittest.mock import patch
 
 from ansible_collections.outage.recovery.plugins.module_utils._delivery import exchange
-from ansible_collections.outage.recovery.plugins.module_utils._delivery.options import build_receiver
+from ansible_collections.outage.recovery.plugins.module_utils._delivery.building import build_receiver
 from ansible_collections.outage.recovery.plugins.module_utils._delivery.outcome import Outcome
 from ansible_collections.outage.recovery.plugins.module_utils._delivery.receiver import OutgoingRequest
 from ansible_collections.outage.recovery.plugins.module_utils._delivery.timed_socket import TimedSocket

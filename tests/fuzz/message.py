@@ -5,19 +5,19 @@ from contextlib import suppress
 
 from ansible_collections.outage.recovery.plugins.module_utils._common.errors import RecoveryError
 from ansible_collections.outage.recovery.plugins.module_utils._queues.export import content_of
-from ansible_collections.outage.recovery.plugins.module_utils._queues.jobs import json_text
 from ansible_collections.outage.recovery.plugins.module_utils._queues.jobs.changes import Changes
 from ansible_collections.outage.recovery.plugins.module_utils._queues.jobs.exclusions import Exclusions
 from ansible_collections.outage.recovery.plugins.module_utils._queues.jobs.filters import Filters
 from ansible_collections.outage.recovery.plugins.module_utils._queues.jobs.repeats import job_key
 from ansible_collections.outage.recovery.plugins.module_utils._queues.jobs.summary import Summary
+from ansible_collections.outage.recovery.plugins.module_utils._queues.messages import json_text
 from ansible_collections.outage.recovery.plugins.module_utils._queues.options import (
     ChangeOptions,
     FilterOptions,
     InfoOptions,
 )
-from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.finding.dead_letter import DeadLetter
 from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.finding.layout import FailureQueue, Layout
+from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.protocol.dead_letter import DeadLetter
 from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.protocol.delivery import Delivery
 from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.protocol.properties import (
     encode,

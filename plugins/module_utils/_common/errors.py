@@ -36,6 +36,14 @@ class Stopped(Exception):
     """The task ends early without a fault. The argument is the result's `stopped`."""
 
 
+class StoppedByFault(RecoveryError):
+    """An error that also gives the result its `stopped`."""
+
+    def __init__(self, message: str, stopped: str) -> None:
+        super().__init__(message)
+        self.stopped = stopped
+
+
 class NotInstalled(RecoveryError):
     """The server answers, and has no store of this kind. It may have one of another."""
 

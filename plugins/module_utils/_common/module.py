@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Mapping, Sequence
 from typing import Any, Callable
 
 from ansible.module_utils.basic import AnsibleModule, _load_params
 
 from .errors import RecoveryError
+from .zip_import import compile_once
+
+compile_once()  # Now, as a module goes on to import its store.
 
 # It gets the validated options, for which it has a TypedDict of its own, and whether this is check mode.
 Action = Callable[[Any, bool], Mapping[str, Any]]
+# Imports and batches make many objects and few cycles. With the default, a RabbitMQ replay takes a tenth more time.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def long_run_options() -> dict[str, Any]:
@@ -35,6 +41,7 @@ def run_module(action: Action, options: dict[str, Any], filters: Sequence[str] =
     The result may hold `warnings` (a list) and `diff`. `filters` names the options that must not be null or
     empty when given. `constraints` are AnsibleModule's, such as `mutually_exclusive`.
     """
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     module = AnsibleModule(argument_spec=options, supports_check_mode=True, **constraints)
     try:
         _refuse_blank_filters(module.params, raw_params(), options, filters)

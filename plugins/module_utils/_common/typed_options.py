@@ -4,11 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
-from typing import Any, TypeVar
+from dataclasses import Field, FrozenInstanceError, dataclass, field, fields
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from .errors import RecoveryError
 from .module import run_module
+
+if TYPE_CHECKING:
+    from typing_extensions import dataclass_transform
+else:
+
+    def dataclass_transform(**hints: bool) -> Callable[[type], type]:
+        return lambda cls: cls
+
 
 Spec = dict[str, dict[str, Any]]
 T = TypeVar("T", bound="Options")
@@ -26,15 +34,31 @@ def option(
     """`never_blank` makes null an error, for an option whose absence would select or change more."""
     entry = {"type": kind, **({} if default is None else {"default": default}), **spec}
     metadata = {"spec": entry, "least": least, "most": most, "never_blank": never_blank}
-    return field(default_factory=lambda: default, metadata=metadata)  # pylint: disable=invalid-field-call
+    return field(default=None, metadata=metadata)  # pylint: disable=invalid-field-call
 
 
 def names(*, never_blank: bool = True, **spec: Any) -> Any:
     return option("list", elements="str", never_blank=never_blank, **spec)
 
 
-@dataclass(frozen=True)
+@dataclass_transform(frozen_default=True, kw_only_default=True)
 class Options:
+    """Every subclass is a dataclass. They share these methods, since making each its own would slow every start."""
+
+    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
+
+    def __init_subclass__(cls) -> None:
+        dataclass(init=False, repr=False, eq=False)(cls)
+
+    def __init__(self, **given: object) -> None:
+        defaults = {one.name: one.metadata["spec"].get("default") for one in fields(self)}
+        if unknown := given.keys() - defaults.keys():
+            raise TypeError(f"{type(self).__name__} has no option {min(unknown)}")
+        vars(self).update(defaults, **given)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise FrozenInstanceError(name)
+
     @classmethod
     def spec(cls) -> Spec:
         return {one.name: dict(one.metadata["spec"]) for one in fields(cls)}

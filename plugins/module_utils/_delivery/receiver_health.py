@@ -8,9 +8,10 @@ from contextlib import closing
 from typing import Any, TypedDict
 
 from .._common.errors import RecoveryError
+from .building import build_receiver
 from .exchange import Endpoint
 from .health import Check, Health
-from .options import DeliveryParams, build_receiver
+from .options import DeliveryParams
 from .outcome import Outcome
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from .._common.directory import Directory
 from .._common.errors import RecoveryError
 from .._common.route_marker import refuse_route
-from .._delivery.options import build_receiver
+from .._delivery.building import build_receiver
 from .._delivery.outcome import Attempts, Outcome
 from .._delivery.pacing import Budget
 from .._delivery.receiver import Receiver

@@ -13,7 +13,7 @@ from typing import Any
 from .._common.errors import RecoveryError, explain
 from .._common.text import some
 from .._common.times import format_time, now
-from .._delivery.options import build_receiver
+from .._delivery.building import build_receiver
 from .._delivery.outcome import Attempt, Outcome
 from .._delivery.pacing import Budget
 from .._delivery.receiver import OutgoingRequest, Receiver

@@ -12,7 +12,7 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, cast
 
@@ -35,7 +35,6 @@ _SETTINGS = (
     "SET LOCAL DateStyle = ISO",
     "SET LOCAL jit = off",
 )
-_AT_ONCE = 25  # The time to plan a union grows faster than its length.
 _GRACE = 0.5  # Seconds past a deadline, in which a batch that is under way can end.
 _LONGEST_TIMEOUT = 2**31 - 1  # Milliseconds.
 # A shorter time-out, such as the role's own, stays in force.
@@ -134,15 +133,6 @@ class Database:
     def row(self, statement: str, params: Params | None = None) -> Row:
         return self.rows(statement, params)[0]
 
-    def row_of_each(self, statements: Sequence[str], params: Params | None = None) -> list[Row]:
-        """For many queries that each give one row of the same types, in few round trips."""
-        found: list[Row] = []
-        for start in range(0, len(statements), _AT_ONCE):
-            some = enumerate(statements[start : start + _AT_ONCE])
-            union = " UNION ALL ".join(f"SELECT {nth}, * FROM ({statement}) one" for nth, statement in some)
-            found += [row[1:] for row in sorted(self.rows(union, params), key=lambda row: row[0])]
-        return found
-
     def value(self, statement: str, params: Params | None = None) -> Any:
         return self.row(statement, params)[0]
 
@@ -187,7 +177,8 @@ def connect(options: Mapping[str, Any], lock_timeout: float = 5.0, connect_timeo
     except (psycopg.Error, UnicodeError) as error:
         reason = reason_of(error) if isinstance(error, psycopg.Error) else f"the host name is not valid: {error}"
         raise DatabaseError(
-            f"Cannot connect to PostgreSQL: {reason}. Check that the server is up, and the connection options.", reason
+            f"Cannot connect to PostgreSQL: {reason.rstrip('?')}. Check that it is up, and the connection options.",
+            reason,
         ) from None
     return Database(connection, options.get("session_role"), lock_timeout)
 

@@ -10,7 +10,7 @@ from .jobs.job import stamp
 from .jobs.summary import Summary
 
 
-class Look(NamedTuple):
+class SurveyRequest(NamedTuple):
     """What a survey wants beyond the options of an `_info` module."""
 
     by_default: bool = False  # Read the failures without being asked, where that is quick and disturbs nobody.
@@ -76,6 +76,8 @@ class Census:
     time: float | None = None  # By the clock that stamped the failures, if that is the server's.
     queues: dict[str, QueueCount] = field(default_factory=dict)
     dead_letter_queues: dict[str, int] = field(default_factory=dict)  # With their lengths, where failures have queues.
+    # Those of them that the user has not named, also empty ones, each with the work queues that it is known to serve.
+    found_queues: dict[str, list[str]] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     unknown: list[str] = field(default_factory=list)  # What could not be counted. Each closes the gate.
     unseen: list[str] = field(default_factory=list)  # What was not looked at, and need not close it.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Generator, Mapping
 from typing import Any, Protocol, TypeVar
 
-from .census import Census, Look
+from .census import Census, SurveyRequest
 from .export import Exported, Lines
 from .options import ExportOptions, FlushOptions, InfoOptions, ReplayOptions, RestoreOptions
 from .runs.follow_up import Fates
@@ -28,7 +28,7 @@ class Driver(Protocol[Replay_contra, Flush_contra, Restore_contra, Info_contra, 
 
     def close(self) -> None: ...
 
-    def census(self, options: Info_contra, look: Look) -> Census:
+    def census(self, options: Info_contra, look: SurveyRequest) -> Census:
         """Find the queues and count them, without harm."""
 
     def failures(self, options: Export_contra) -> Generator[Exported | Lines, None, None]:

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 from .._common.errors import Stopped
 from .._common.export_dest import save
 from .._delivery.pacing import Budget
-from .jobs import json_text
 from .jobs.filters import Filters
 from .jobs.job import Job
 from .jobs.summary import describe_job
+from .messages import json_text
 from .options import ExportOptions
 
 _NOT_STARTED = "The deadline came before the first line, so `dest` is as it was. Give the next task a longer one."

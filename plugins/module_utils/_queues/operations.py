@@ -11,7 +11,7 @@ from typing import Any
 from .._common.errors import RecoveryError
 from .._common.typed_options import Options
 from .._delivery.pacing import Budget
-from .census import Look
+from .census import SurveyRequest
 from .driver import Driver
 from .export import export_jobs
 from .options import ExportOptions, FlushOptions, InfoOptions, PaceOptions, ReplayOptions, RestoreOptions
@@ -36,7 +36,7 @@ def connected(connect: Connect, options: Options, budget: Budget | None = None) 
 
 def info(connect: Connect, options: InfoOptions, check_mode: bool = False) -> Result:
     with connected(connect, options) as driver:
-        return driver.census(options, Look()).as_result()
+        return driver.census(options, SurveyRequest()).as_result()
 
 
 def export(connect: Connect, options: ExportOptions, check_mode: bool) -> Result:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from typing import Any
 
 from .._common.errors import RecoveryError
@@ -12,7 +12,6 @@ from .._common.typed_options import Options, names, option
 UNLIMITED = "unlimited"
 
 
-@dataclass(frozen=True)
 class QueueOptions(Options):
     queues: list[str] | None = names(aliases=["queue"])
     dead_letters: dict[str, Any] | None = option("dict", never_blank=True)
@@ -32,7 +31,6 @@ class QueueOptions(Options):
         return mapping
 
 
-@dataclass(frozen=True)
 class FilterOptions(Options):
     actor_names: list[str] | None = names()
     message_ids: list[str] | None = names()
@@ -55,7 +53,6 @@ class FilterOptions(Options):
 FILTERS = tuple(one.name for one in fields(FilterOptions) if one.name != "group_by")
 
 
-@dataclass(frozen=True)
 class SelectionOptions(QueueOptions, FilterOptions):
     all_queues: bool = option("bool", False)
 
@@ -66,7 +63,6 @@ class SelectionOptions(QueueOptions, FilterOptions):
             raise RecoveryError("No queue is named. Give queues, dead_letters, or `all_queues: true`.")
 
 
-@dataclass(frozen=True)
 class PlanOptions(Options):
     """What decides, beside the filters, which jobs a replay takes."""
 
@@ -78,14 +74,17 @@ class PlanOptions(Options):
     include_side_effects: bool = option("bool", False)
 
 
-@dataclass(frozen=True)
 class ChangeOptions(PlanOptions):
     header_patch: dict[str, Any] | None = option("dict", never_blank=True)
     reset_retries: bool = option("bool", True)
     track: bool = option("bool", False)
 
+    @property
+    def tracks(self) -> bool:
+        """Whether a job has to remember its replays."""
+        return self.track or self.max_replays is not None
 
-@dataclass(frozen=True)
+
 class PaceOptions(Options):
     limit: int | None = option("int")
     deadline: float | None = option("float")
@@ -96,37 +95,31 @@ class PaceOptions(Options):
     operator: str | None = option("str")
 
 
-@dataclass(frozen=True)
 class RunOptions(SelectionOptions, PaceOptions):
     run_id: str | None = option("str", never_blank=True)
     max_count: int | None = option("int", least=0)
 
 
-@dataclass(frozen=True)
 class DepthOptions(Options):
     max_queue_depth: int | None = option("int", least=1)
     backlog_timeout: float = option("float", 30, least=0)
 
 
-@dataclass(frozen=True)
 class ReplayOptions(RunOptions, ChangeOptions, DepthOptions):
     canary: int | None = option("int", least=0)
     canary_timeout: float = option("float", 300, least=0)
 
 
-@dataclass(frozen=True)
 class FlushOptions(RunOptions):
     target: str = option("str", "all", choices=["active-only", "dead-only", "all"], never_blank=True)
     backup: bool = option("bool", False, never_blank=True)
 
 
-@dataclass(frozen=True)
 class RestoreOptions(PaceOptions, FilterOptions, DepthOptions):
     run_id: str = option("str", required=True, never_blank=True)
     state: str = option("str", "restored", choices=["restored", "discarded"], never_blank=True)
 
 
-@dataclass(frozen=True)
 class ExportOptions(SelectionOptions):
     dest: str = option("path", required=True, never_blank=True)
     force: bool = option("bool", False)
@@ -135,7 +128,6 @@ class ExportOptions(SelectionOptions):
     rate: float | None = option("float")
 
 
-@dataclass(frozen=True)
 class InfoOptions(QueueOptions, FilterOptions, PlanOptions):
     samples: int = option("int", 0, least=0, most=100)
     payloads: bool = option("bool", False)

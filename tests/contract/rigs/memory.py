@@ -4,7 +4,7 @@ import itertools
 import time
 
 from ansible_collections.outage.recovery.plugins.module_utils._queues import options
-from ansible_collections.outage.recovery.plugins.module_utils._queues.jobs.message import Message
+from ansible_collections.outage.recovery.plugins.module_utils._queues.messages.message import Message
 from tests.contract.memory_driver import FAILED, LIVE, SUCCEEDED, MemoryDriver, Row, Store
 from tests.contract.rig import WORK, Rig, dramatiq_body, read_dramatiq_body
 

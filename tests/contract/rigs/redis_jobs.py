@@ -4,7 +4,7 @@ import itertools
 
 from ansible_collections.outage.recovery.plugins.module_utils import _jobs_options as options
 from ansible_collections.outage.recovery.plugins.module_utils._redis_jobs import driver, server
-from ansible_collections.outage.recovery.plugins.module_utils._redis_jobs.frameworks import dramatiq
+from ansible_collections.outage.recovery.plugins.module_utils._redis_jobs.frameworks import installation
 from tests.contract.rig import WORK, Rig
 from tests.support import redis_jobs
 
@@ -26,7 +26,7 @@ class RedisRig(Rig):
     def __init__(self, request):
         super().__init__(request)
         self._server, self._patch = request.getfixturevalue("redis_server"), request.getfixturevalue("monkeypatch")
-        self._patch.setattr(dramatiq, "_LONGEST_POLL", 0)
+        self._patch.setattr(installation, "_LONGEST_POLL", 0)
         self._jobs = self.kind(self._server.client)
         for queue in (WORK, "other"):
             self._jobs.declare(queue)

@@ -10,7 +10,7 @@ import psycopg
 import pytest
 
 from ansible_collections.outage.recovery.plugins.module_utils._common.errors import RecoveryError
-from ansible_collections.outage.recovery.plugins.module_utils._delivery.options import build_receiver
+from ansible_collections.outage.recovery.plugins.module_utils._delivery.building import build_receiver
 from ansible_collections.outage.recovery.plugins.module_utils._delivery.receiver import OutgoingRequest
 from ansible_collections.outage.recovery.plugins.module_utils._delivery.receiver_health import why_unhealthy
 from tests.support.ansible import start_module

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from ansible_collections.outage.recovery.plugins.module_utils._delivery.options import build_receiver
+from ansible_collections.outage.recovery.plugins.module_utils._delivery.building import build_receiver
 from ansible_collections.outage.recovery.plugins.module_utils._delivery.receiver import OutgoingRequest
 from tests.support.ansible import run_module
 from tests.support.crash import run_forked

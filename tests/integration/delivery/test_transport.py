@@ -12,7 +12,7 @@ import pytest
 import trustme
 
 from ansible_collections.outage.recovery.plugins.module_utils._common.processes import find_process
-from ansible_collections.outage.recovery.plugins.module_utils._delivery.options import build_receiver
+from ansible_collections.outage.recovery.plugins.module_utils._delivery.building import build_receiver
 from ansible_collections.outage.recovery.plugins.module_utils._delivery.outcome import Outcome
 from ansible_collections.outage.recovery.plugins.module_utils._delivery.receiver import OutgoingRequest
 from tests.support.ansible import run_module

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..jobs.message import Message
+from ..messages.message import Message
 from .framework import Framework, body, has_keys, header
 
 _PARTS = ("args", "kwargs", "embed")

@@ -6,7 +6,7 @@ import base64
 import re
 from typing import Any
 
-from ..jobs.message import Message
+from ..messages.message import Message
 from .framework import Framework, body, text_at
 
 # System.Text.Json writes a header as {"Type": n, "Value": v}. These are the types that are not plain JSON.

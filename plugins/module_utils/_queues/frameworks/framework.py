@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..jobs.message import BODY, HEADERS, PROPERTIES, Message, Path
+from ..messages.message import BODY, HEADERS, PROPERTIES, Message, Path
 
 Paths = tuple[Path, ...]  # Where there are several, the first that has a value counts.
 
@@ -60,8 +60,13 @@ class Framework(NamedTuple):
     needs_application: bool = False  # Only the application's own code can retry it.
 
 
-def has_header(*names: str) -> Callable[[Message], bool]:
-    return lambda message: not message.headers.keys().isdisjoint(names)
+class HasHeader(frozenset[str]):
+    def __call__(self, message: Message) -> bool:
+        return not self.isdisjoint(message.headers)
+
+
+def has_header(*names: str) -> HasHeader:
+    return HasHeader(names)
 
 
 def has_keys(*keys: str) -> Callable[[Message], bool]:

@@ -4,15 +4,11 @@ from __future__ import annotations
 
 from urllib.parse import parse_qs, unquote
 
-from ..jobs.message import Message
-from .framework import Framework, body, header, prop, text_at
+from ..messages.message import Message
+from .framework import Framework, body, has_header, header, prop, text_at
 
 # The move to the error queue adds these. MT-Host-Info is the sender's.
 _HOST = ("MachineName", "Process", "Assembly", "MassTransitVersion", "FrameworkVersion", "OperatingSystemVersion")
-
-
-def _recognises(message: Message) -> bool:
-    return "MT-Reason" in message.headers or "MT-Fault-Message" in message.headers
 
 
 def _origin(message: Message) -> str | None:
@@ -24,7 +20,7 @@ def _origin(message: Message) -> str | None:
 
 MASSTRANSIT = Framework(
     "MassTransit",
-    _recognises,
+    has_header("MT-Reason", "MT-Fault-Message"),
     job_id=(prop("message_id"), body("messageId")),
     job_name=(header("MT-Fault-MessageType"), body("messageType", "0")),
     failure_queues=("{}_error", "{}_skipped"),

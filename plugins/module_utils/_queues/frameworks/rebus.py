@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ..jobs.message import Message
+from ..messages.message import Message
 from .framework import Framework, has_header, header, text_at
 
 # Before each attempt's exception is its time, in the words of the server's locale, which end with the offset.

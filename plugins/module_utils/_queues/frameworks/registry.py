@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from ..jobs.message import Message
+from ..messages.message import Message
 from .celery import CELERY, CELERY_PROTOCOL_1
 from .dramatiq import DRAMATIQ
 from .easynetq import EASYNETQ
-from .framework import Framework
+from .framework import Framework, HasHeader
 from .laravel import LARAVEL
 from .masstransit import MASSTRANSIT
 from .nservicebus import NSERVICEBUS
@@ -21,10 +21,12 @@ FRAMEWORKS = (
     *(DRAMATIQ, CELERY_PROTOCOL_1, SNEAKERS, SYMFONY_SERIALIZED),
 )
 NO_FRAMEWORK = Framework("none", lambda message: True)
+_MARKS = HasHeader(name for one in FRAMEWORKS if isinstance(one.recognises, HasHeader) for name in one.recognises)
+_UNMARKED = tuple(one for one in FRAMEWORKS if not isinstance(one.recognises, HasHeader))
 
 
 def framework_of(message: Message) -> Framework:
-    for framework in FRAMEWORKS:
+    for framework in FRAMEWORKS if _MARKS(message) else _UNMARKED:
         if framework.recognises(message):
             return framework
     return NO_FRAMEWORK

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 from typing import Any
 
-from ..jobs.message import Message, Path
+from ..messages.message import Message, Path
 from .framework import Framework, body, has_header, has_keys, header
 
 

@@ -6,7 +6,7 @@ in headers, from which a replay removes that one. The default serializer keeps t
 
 from __future__ import annotations
 
-from ..jobs.message import Message
+from ..messages.message import Message
 from .framework import Framework, has_header, header, text_at
 
 _STAMP = "X-Message-Stamp-Symfony\\Component\\Messenger\\Stamp\\"

@@ -9,11 +9,11 @@ from functools import lru_cache
 from typing import Any
 
 from ..._common.text import printable
+from ..messages import json_text
+from ..messages.message import BODY, HEADERS, Message, Path, keys_of, value_at
 from ..options import ChangeOptions
-from . import json_text
 from .causes import gist
 from .job import TRACKING, Job, stamp
-from .message import BODY, HEADERS, Message, Path, keys_of, value_at
 
 _REMOVED = object()
 _COUNT = re.compile("[0-9]{1,9}")
@@ -36,7 +36,7 @@ class Changes:
         self._unwrap = keys_of(options.unwrap, "unwrap") if options.unwrap else None
         self._patch = None if options.patch is None else json_text.from_option(options.patch, "patch")
         self._header_patch = json_text.from_option(options.header_patch or {}, "header_patch")
-        self._tracks_in_body = options.track or options.max_replays is not None
+        self._tracks_in_body = options.tracks
 
     def apply(self, job: Job, queue: str, history: dict[str, Any], obsolete: tuple[str, ...] = ()) -> Message:
         """The job as it is to arrive at `queue`. What need not change stays the very object, or bytes, that it was.

@@ -5,32 +5,37 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping
 
+from ..messages import json_text
+from ..messages.message import keys_of
 from ..options import PlanOptions
-from . import json_text
 from .changes import unwrapped
 from .job import Job
-from .message import keys_of
 
 _SECONDS_TO_REACH_A_WORKER = 60
-# Each completes the sentence "These jobs stay, because ...".
+# Each completes the sentence "Such jobs stay because ...".
 REASONS = {
     "expired": "their worker would discard them as too old. `refresh_timestamp: true` renews and replays them",
     "unreadable": "they are damaged, or a part of them is gone. Export them to look at them, or flush them",
     "wrong_type": "a key of their queue has another type than their framework gives it. Rename or delete that key",
     "unknown_layout": "their framework's version or layout is not one that is known. Use its own tools",
     "queued_again": "a job with their id has been enqueued since. A flush removes only the old entry",
+    "other_copy": (
+        "their job also waits on its queue, or is taken from another dead-letter queue. Flush them once it has run, "
+        "or pass `per: row` to run it again"
+    ),
     "waits_for_children": "their child jobs have not all succeeded. Replay those, and run again once they have",
     "parent_waits": "a parent job waits for them. Replay them, or remove the whole flow with the framework's tools",
+    "dependants_wait": "other jobs depend on them. Replay them, or first cancel those jobs with RQ's own tools",
     "id_in_use": "another job has their id now. Restore them once that is gone, or discard them",
     "incomplete": "a part of their backup was deleted or evicted. They can only be discarded",
-    "dead_set_full": "they would push other jobs out of Sidekiq's dead set. Replay or flush some, and restore again",
+    "dead_set_full": "their framework keeps only so many failed jobs. Replay or flush some, and restore again",
     "max_replays": "they have been replayed max_replays times. Mend or flush them",
     "side_effects": "a replay would repeat or cancel other work. `include_side_effects: true` replays them",
     "succeeded": (
         "they have succeeded. To run them again, name them by `status` or by id, or pass `include_successes: true`"
     ),
     "may_have_succeeded": (
-        "no `status` header says that they failed. Select them with any filter, such as `status: [unknown_outcome]`, "
+        "no `status` header says that they failed. Name them by id, or in an archive by any filter, "
         "or pass `include_successes: true`"
     ),
     "unknown_outcome": "they were archived with no status, as after a bad deployment, and are replayed only when asked",
@@ -48,7 +53,8 @@ REASONS = {
     "not_patchable": "their payload is not a JSON object that `patch` fits",
     "needs_application": "only the application's own retry command can replay them safely",
     "twin_waiting": "another job has their unique key, and is waiting or running. Flush them if it does their work",
-    "superseded": "a newer job has taken their place, or they were given up. `include_superseded: true` replays them",
+    "superseded": "a newer job seems to have replaced them, or they were given up. `include_superseded: true` "
+    "replays them",
     "dead_letter_taken": "their copy has left the dead-letter queue, so it may have run. `include_superseded: true` "
     "replays them",
     "redriven": "their dead letter has been redriven as a new job, so they would run twice. Flush them",
@@ -59,6 +65,10 @@ REASONS = {
     "no_table": "their job table is gone. Run the framework's migrations",
     "would_be_pruned": "their framework would delete them at once. Stop its pruning, and pass `include_expired: true`",
     "other_queue": "they failed in a queue that was not named. Add it to `queues` or `dead_letters`",
+    "further_copy": (
+        "the bindings send each such failure to another dead-letter queue too, from which it is replayed. If that "
+        "queue did get them, flush these. If it was bound later or has lost them, name only their own queue"
+    ),
     "no_origin": "nothing says in which queue they failed. Give a `destination`",
     "no_queue": "their queue does not exist. Start its workers, which declare it",
     "queue_down": "their queue is not available. Start its node",
@@ -74,7 +84,7 @@ REASONS = {
 
 def explain(excluded: Mapping[str, int]) -> list[str]:
     return [
-        f"{count} left where they are, because {REASONS[reason]}."
+        f"{count} {'was' if count == 1 else 'were'} left out. Such jobs stay because {REASONS[reason]}."
         for reason, count in excluded.items()
         if count and reason in REASONS
     ]

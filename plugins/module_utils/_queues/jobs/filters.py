@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from ..._common.times import parse_window
+from ..messages import json_text
 from ..options import FilterOptions
-from . import json_text
 from .causes import cause_of, plain_cause_of
 from .job import Job
 from .labels import cause_id, label_of

@@ -10,7 +10,7 @@ from typing import Any
 from ..._common.times import format_seconds, parse_stamp
 from ..frameworks.framework import body, header, prop
 from ..frameworks.registry import framework_of
-from .message import Message, value_at
+from ..messages.message import Message, value_at
 
 TRACKING = "x-recovery"
 _MOST_REPLAYS = 2**62  # So that one more still fits a header.

@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Sequence
 
 from ..._common.text import printable
-from . import json_text
+from ..messages import json_text
 from .causes import cause_of
 from .job import Job
 

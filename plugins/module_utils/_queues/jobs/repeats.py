@@ -10,6 +10,7 @@ from hashlib import blake2b
 from .job import Job
 
 RESTORED = "restored_from"  # A key of `x-recovery`. A job that was restored is meant to be replayed again.
+_MOST_IN_MEMORY = 125_000  # About 15 MB.
 
 
 def job_key(job: Job, queue: str | None) -> int | None:
@@ -36,16 +37,26 @@ class SeenJobs:
     """It spills to a temporary file, so that memory stays flat."""
 
     def __init__(self) -> None:
-        self._table = sqlite3.connect("")
-        self._table.execute("CREATE TABLE seen (key INTEGER PRIMARY KEY, until REAL)")
+        self._latest: dict[int, float] = {}
+        self._earlier: sqlite3.Connection | None = None
 
     def add(self, keys: Iterable[int], until: float = math.inf) -> None:
         """A dead letter from `until` or later is a new failure of its job."""
-        self._table.executemany("INSERT OR REPLACE INTO seen VALUES (?, ?)", [(key, until) for key in keys])
+        for key in keys:
+            self._latest[key] = until
+        if len(self._latest) > _MOST_IN_MEMORY:
+            if self._earlier is None:
+                self._earlier = sqlite3.connect("")
+                self._earlier.execute("CREATE TABLE seen (key INTEGER PRIMARY KEY, until REAL)")
+            self._earlier.executemany("INSERT OR REPLACE INTO seen VALUES (?, ?)", sorted(self._latest.items()))
+            self._latest.clear()
 
     def has(self, key: int, job: Job) -> bool:
-        found = self._table.execute("SELECT until FROM seen WHERE key = ?", (key,)).fetchone()
-        return found is not None and (found[0] == math.inf or (job.failed_at or math.inf) < found[0])
+        until = self._latest.get(key)
+        if until is None and self._earlier:
+            (until,) = self._earlier.execute("SELECT max(until) FROM seen WHERE key = ?", (key,)).fetchone()
+        return until is not None and (until == math.inf or (job.failed_at or math.inf) < until)
 
     def close(self) -> None:
-        self._table.close()
+        if self._earlier:
+            self._earlier.close()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from . import json_text
+from ..messages import json_text
 
 
 def has_text(value: Any, wanted: str) -> bool:

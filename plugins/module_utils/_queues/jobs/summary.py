@@ -7,8 +7,8 @@ from typing import Any, TypedDict
 
 from ..._common.text import MOST_GROUPS, printable, tally
 from ..._common.timeline import Tally
+from ..messages import json_text
 from ..options import InfoOptions
-from . import json_text
 from .causes import cause_of, gist
 from .item import Item
 from .job import Job, stamp

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 import time
-from dataclasses import replace
 from typing import NamedTuple
 
-from ..._common.errors import RecoveryError
+from ..._common.errors import RecoveryError, Stopped
 from .follow_up import Fates
 from .run import FAILED, PASSED, PENDING, WAIVED, Canary, Run
-from .transfer import Stopped, Transfer
+from .transfer import Transfer
 
 
 class CanaryOptions(NamedTuple):
@@ -37,15 +36,6 @@ def apply_option(run: Run, size: int | None) -> None:
         run.canary = Canary(size)
     elif run.canary and size == 0 and run.canary.verdict != PASSED:
         run.canary.verdict = WAIVED
-
-
-def reconciled(stored: Canary | None, ours: Canary | None) -> Canary | None:
-    """Where hosts work on one run at once: the first verdict on the same jobs stands, and only a waiver lifts it."""
-    if stored is None or ours is None:
-        return stored or ours
-    if ours.verdict == WAIVED and stored.verdict != PASSED:
-        return replace(stored, verdict=WAIVED)
-    return ours if (stored.verdict, stored.sent) == (PENDING, ours.sent) else stored
 
 
 def places_left(canary: Canary | None) -> float:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
 
 FATES = ("succeeded", "consumed", "failed_again", "waiting", "unknown")
+RETRYING = "retrying"
 
 
 @dataclass
@@ -19,3 +21,9 @@ class Fates:
     retrying: int = 0  # The part of `failed_again` that waits for an automatic retry.
     why_failed: str = ""
     why_unknown: str = ""
+
+    @classmethod
+    def of(cls, replayed: int, seen: Counter[str], why_unknown: str, why_failed: str = "") -> Fates:
+        """`seen` counts each job once, under a fate or under RETRYING. All that it does not explain is unknown."""
+        known = (seen["succeeded"], seen["consumed"], seen["failed_again"] + seen[RETRYING], seen["waiting"])
+        return cls(*known, max(seen["unknown"], replayed - sum(known)), seen[RETRYING], why_failed, why_unknown)

@@ -7,25 +7,17 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ..._common.errors import RecoveryError
+from ..._common.errors import RecoveryError, Stopped, StoppedByFault
 from ..._delivery.pacing import Budget
 from ..jobs.exclusions import explain
 from ..options import DepthOptions, PaceOptions, RunOptions
 from . import canary
 from .canary import CanaryOptions, CanaryStop
 from .run import FAILED
-from .transfer import NoRoom, Stopped, Transfer
+from .transfer import NoRoom, Transfer
 
 _BATCHES_A_SECOND = 10  # Under a rate, so that it is a trickle and not a series of bursts.
 _LONGEST_POLL = 0.1
-
-
-class StoppedByFault(RecoveryError):
-    """An error that also gives the result its `stopped`."""
-
-    def __init__(self, message: str, stopped: str) -> None:
-        super().__init__(message)
-        self.stopped = stopped
 
 
 class Loop:
@@ -41,9 +33,10 @@ class Loop:
         try:
             self._plan(check_mode)
             while not (check_mode or self._transfer.start()):
+                self._transfer.run.canary = None  # The task that started the run has settled that.
                 self._plan(check_mode)
             if check_mode:
-                self._transfer.pretend(self._budget.allowed(self._transfer.counts.remaining))
+                self._transfer.count_as_moved(self._budget.allowed(self._transfer.counts.remaining))
                 self._stopped = "limit" if self._transfer.counts.remaining else None
             else:
                 self._apply()
@@ -135,7 +128,7 @@ class Loop:
                 "stays where it is. Start its workers or raise the limit, and run again."
             )
         else:
-            self._transfer.warnings.append("The queue stayed too long to take more. See that its workers run.")
+            self._transfer.warnings.append("The queue has too many jobs to take more. Check that its workers run.")
             raise Stopped("backlog")
 
     def _refuse_failed_canary(self) -> None:

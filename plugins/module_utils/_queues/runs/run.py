@@ -5,11 +5,13 @@ from __future__ import annotations
 import hashlib
 import json
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from ..._common.errors import RecoveryError
+from ..._common.identity import default_operator
 from ..._common.times import now
-from ..options import FlushOptions, ReplayOptions
+from ..options import FlushOptions, PaceOptions, ReplayOptions
 
 PENDING, PASSED, FAILED, WAIVED = "pending", "passed", "failed", "waived"
 
@@ -30,6 +32,43 @@ class Run:
     moved: int = 0
     canary: Canary | None = None
     seconds_to_wait: float = 0  # Until the rate allows a batch, on a store where the hosts of a run share the rate.
+
+    def add(self, moved: int) -> None:
+        self.moved += moved
+        if self.canary and self.canary.verdict == PENDING:
+            self.canary.sent += moved
+
+    def catch_up(self, moved: int, canary: Canary | None) -> None:
+        """Take in the run as it is stored. The first verdict on the same jobs stands, and only a waiver lifts it."""
+        self.moved, ours = moved, self.canary
+        if canary and ours and ours.verdict == WAIVED and canary.verdict != PASSED:
+            self.canary = replace(canary, verdict=WAIVED)
+        elif canary and not (ours and (canary.verdict, canary.sent) == (PENDING, ours.sent)):
+            self.canary = canary
+
+
+Stored = TypeVar("Stored", bound="Origin")
+
+
+@dataclass
+class Origin:
+    """What the first task of a run settles for all later ones. A driver's record of a run extends it."""
+
+    request: str  # A digest of what says which work the run is.
+    started: float
+    times: dict[str, float]  # The filters on time, as they were meant at the start.
+    operator: str
+    reason: str | None
+
+    @classmethod
+    def of(cls: type[Stored], identity: object, started: float, times: dict[str, float], by: PaceOptions) -> Stored:
+        return cls(digest(identity), started, times, by.operator or default_operator(), by.reason)
+
+    def or_stored(self: Stored, run_id: str | None, stored: Stored | None) -> Stored:
+        """The record to go by. Raises if the id is that of other work."""
+        if stored and stored.request != self.request:
+            raise used_for_other_work(run_id, stored.operator)
+        return stored or self
 
 
 def digest(request: object) -> str:

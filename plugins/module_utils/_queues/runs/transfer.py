@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import time
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..._common.errors import Stopped
+from ..._common.text import printable
 from .follow_up import Fates
 from .run import Run
 
-__all__ = ["Counts", "NoRoom", "Stopped", "Transfer"]
+_EDIT_SAMPLES, _MOST_OF_A_SAMPLE = 3, 10_000
 
 
 class NoRoom(Exception):
@@ -34,7 +35,7 @@ class Counts:
 
 
 class Transfer(ABC):
-    """One task's work on one server. The engine calls `plan`, and then either `pretend` or the rest."""
+    """One task's work on one server. The engine calls `plan`, and then either `count_as_moved` or the rest."""
 
     def __init__(self, run: Run) -> None:
         self.run = run
@@ -49,6 +50,13 @@ class Transfer(ABC):
         """`kept` if the run has one."""
         return None
 
+    @property
+    def wants_edit_sample(self) -> bool:
+        return len(self.edit_samples) < _EDIT_SAMPLES
+
+    def add_edit_sample(self, before: str, after: str) -> None:
+        self.edit_samples.append((printable(before, _MOST_OF_A_SAMPLE), printable(after, _MOST_OF_A_SAMPLE)))
+
     def own_result(self) -> dict[str, Any]:
         """The keys of the result that only this store has. They win over the engine's."""
         return {}
@@ -61,9 +69,11 @@ class Transfer(ABC):
     def plan(self, exactly: Callable[[int], bool]) -> None:
         """Read the run, and count what remains. An upper bound will do, unless `exactly` says otherwise of it."""
 
-    @abstractmethod
-    def pretend(self, count: int) -> None:
+    def count_as_moved(self, count: int) -> None:
         """Count the first `count` of the remaining jobs as moved."""
+        self.counts.moved += count
+        self.counts.remaining -= count
+        self.run.moved += count
 
     def start(self) -> bool:
         """Before the first batch. False if another host has started the run meanwhile, so that `plan` is repeated."""
@@ -87,8 +97,9 @@ class Transfer(ABC):
     def finish(self, stopped: str | None) -> None:
         """After the last batch, unless one has failed."""
 
-    @abstractmethod
-    def sleep(self, seconds: float) -> None: ...
+    def sleep(self, seconds: float) -> None:
+        if seconds:
+            time.sleep(seconds)
 
     def go_on_without(self, queue: str) -> bool:
         """That queue stays full. True if there may be jobs for other queues, and the driver will leave this one's."""

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from ansible.module_utils.basic import missing_required_lib
 
-from ..._common.errors import RecoveryError
-from ..._common.text import printable
-from ..jobs import json_text
-from ..jobs.job import seconds_of
+from .._common.errors import RecoveryError
+from .._common.text import printable
+from .jobs.job import seconds_of
+from .messages import json_text
 
 _KEY = "celery-task-meta-"
 _AT_ONCE = 500
