@@ -75,7 +75,8 @@ options:
     type: str
     choices:
       job: Rows with the same C(message_id) and an C(actor_name) are the attempts of one Remoulade job, and the
-        filters judge its latest attempt. Any other row is a job of its own.
+        filters judge its latest attempt. Any other row is a job of its own. If a replay moves a live message or a
+        dead letter, it removes the others on that queue that have the same id and arguments, so that the job runs once.
       row: Each row is judged alone, whatever became of its job.
     default: job
   assume_status:
@@ -149,7 +150,8 @@ options:
     default: 0
   include_successes:
     description: Also replay the archived jobs that succeeded or may have. Without it, a job with the status V(Success)
-      needs O(status) or an id that names it, and a job whose status does not say needs any filter.
+      needs O(status) or an id that names it, and a job whose status does not say needs any filter. It also replays the
+      dead letters of jobs that have run since.
     type: bool
     default: false
     version_added: 1.2.0

@@ -35,8 +35,8 @@ description:
   - With O(source=queue) it takes live messages. With O(destination) they move there with no reads counted, which
     redrives dead letters or parks messages. Without, they become visible where they are. A message that a worker
     holds is left, and so are the later ones of its FIFO group.
-  - Then it moves the messages of O(dead_letters) to their work queues, and those of any dead-letter queue that has a
-    cause of O(cause_ids).
+  - It also moves the messages of O(dead_letters) to their work queues, and those of any dead-letter queue that has a
+    cause of O(cause_ids). They go before the jobs of an archive.
   - On a partitioned queue it has pg_partman add partitions as needed, or fails with the reason. It never fills a
     default partition, and waits for workers where a retention by C(msg_id) would drop unread messages.
 options:
@@ -130,6 +130,7 @@ excluded:
   description:
     - Jobs left out, by reason. A reason with no jobs is absent.
     - C(on_queue) means that the job has, or got during the run, a row on a queue.
+    - C(other_copy) means that a dead letter's job also waits on its queue, or is taken from another dead-letter queue.
     - C(side_effects), C(max_replays) and C(in_flight) are explained at O(include_side_effects), O(max_replays) and
       O(include_in_flight).
     - C(succeeded) and C(may_have_succeeded) are explained at O(include_successes), and C(behind_in_flight) at

@@ -9,13 +9,13 @@ from .._postgres.connection import Database
 from .._queues.runs.run import new_run_id
 from .jobs.exclusions import Exclusions
 from .jobs.scope import Scope
+from .jobs.statuses import require_statuses
 from .moving.archive_source import ArchiveSource
 from .moving.enqueue import Picked
 from .moving.queue_source import QueueSource
 from .moving.source import Source
 from .moving.transfer import SelectedTransfer
 from .options import ARCHIVE, QUEUE, PgmqFlush
-from .server.rights import check_rights
 from .storage import backup
 
 ACTIVE, DEAD, ARCHIVED = "flushed_active", "flushed_dead", "flushed_archived"
@@ -44,7 +44,8 @@ class Flush(SelectedTransfer):
         live = [] if options.target == "dead-only" else [replace(scope, source=QUEUE, per_job=False, hits=None)]
         if options.target != "active-only":
             if not stored.stored:
-                scope.require_statuses(database, options)
+                with database.transaction():
+                    require_statuses(database, scope, options)
             live += [one for one in dead_letters if not (live and one.queues[0] in scope.queues)]
         sources = [QueueSource(database, one, Exclusions(include_in_flight=not options.keep_in_flight)) for one in live]
         self._sources = list(sources)
@@ -54,8 +55,7 @@ class Flush(SelectedTransfer):
         for source in self._sources:
             source.select(count_only=self._check_mode)
         tables = [table for source in self._sources for table in source.tables]
-        with database.transaction():
-            self.warnings += check_rights(database, [("DELETE", table) for table in tables], self._check_mode)
+        self._check_writes([("DELETE", table) for table in tables], {})
         if options.backup:
             for table in tables:
                 backup.require_complete(table)
@@ -74,9 +74,7 @@ class Flush(SelectedTransfer):
         return removed
 
     def _remove(self, rows: Picked) -> int:
-        deletion = f"DELETE FROM {rows.table.sql} stored WHERE {rows.condition}"
-        if self._options.backup:
-            deletion = backup.with_backup(deletion, rows.table)
+        deletion = backup.with_backup(rows.deletion, rows.table) if self._options.backup else rows.deletion
         # The count so far numbers the batch, so that a restore can bring back each job's rows together.
         place = {"run_id": self._stored.id, "batch": self.run.moved, "queue": rows.queue.name}
         return self._database.execute(deletion, {**rows.parameters, **place})

@@ -12,20 +12,28 @@ from collections.abc import Iterable
 
 from .._common.text import some
 from .._postgres.connection import Database
-from .._queues.runs.follow_up import Fates
+from .._queues.runs.follow_up import RETRYING, Fates
 from .jobs.jobs import LATEST_FIRST, prepare_for_scan
 from .jobs.remoulade import JOB, RETRIES
+from .jobs.statuses import has_status
 from .server.dead_letters import find_dead_letters
 from .server.queues import Catalog, Queue
-from .server.traits import has_statuses
+from .server.scans import any_row
 from .storage.receipt import Receipt, Trail, fingerprint
 from .storage.schema import may_read
 
-# archived_at, and a dead letter's enqueued_at, are when the worker's transaction began.
 _WHY_UNKNOWN = (
     "were removed, or archived with no `status` header. Remoulade writes it only with its PostgreSQL state backend, "
     "and only for an actor that the worker knows"
 )
+_FATES = {
+    "waiting": "waiting",
+    "retrying": RETRYING,
+    "status Success": "succeeded",
+    "vanished": "unknown",
+    "removed": "unknown",
+}
+# archived_at, and a dead letter's enqueued_at, are when the worker's transaction began.
 _NOT_LONG_BEFORE = "%(since)s - interval '1 hour'"
 _COLUMNS = f"msg_id, {JOB} AS job, {fingerprint('message')} AS fingerprint, enqueued_at, {RETRIES} AS retries"
 _FLUSHED = f"""
@@ -35,47 +43,38 @@ _FLUSHED = f"""
 
 
 def follow_up(database: Database, receipt: Receipt) -> Fates:
-    fates, failures = Fates(unknown=receipt.unlisted, why_unknown=_WHY_UNKNOWN), []
+    fates: Counter[str] = Counter()
+    failures = []
     with database.transaction(snapshot=True):
         catalog = Catalog(database)
         prepare_for_scan(database)
         for name in receipt.trails:
             failures += _add_fates(fates, database, catalog, receipt, name)
-    fates.why_failed = some(failures, 5) if failures else ""
-    return fates
+    replayed = receipt.unlisted + sum(trail.remoulade + trail.plain for trail in receipt.trails.values())
+    return Fates.of(replayed, fates, _WHY_UNKNOWN, some(failures, 5) if failures else "")
 
 
-def _add_fates(fates: Fates, database: Database, catalog: Catalog, receipt: Receipt, name: str) -> list[str]:
-    """Of what went to one queue. Returns a few of the failures, in words."""
+def _add_fates(fates: Counter[str], database: Database, catalog: Catalog, receipt: Receipt, name: str) -> list[str]:
+    """Of what went to one queue. It counts those whose fate is known, and returns a few failures in words."""
     target, trail, failures = catalog.find(name), receipt.trails[name], []
     found = [one["queue"] for one in find_dead_letters(catalog, [target], {})]
     dead = [each for each in _existing(catalog, [*receipt.dead_letters, *found]) if each != target]
     related = _existing(catalog, [name, *receipt.related]) if trail.remoulade else [target]
-    writes_statuses = has_statuses(database, target.archives)
-    # These start as all messages, and end as those that left no row with an answer.
-    plain, fingerprints, remoulade = trail.plain, Counter(trail.fingerprints), trail.remoulade
-    states = _states(target, related, dead, trail, receipt, may_read(database, "runs", "backups"))
+    writes_statuses = any(any_row(database, table, has_status(table)) for table in target.archives)
+    # These start as all plain messages, and end as those that left no row with an answer.
+    plain, fingerprints = trail.plain, Counter(trail.fingerprints)
+    states = _states(target, related, dead, trail, receipt, bool(may_read(database, "runs", "backups")))
     for state, is_job, count, labels, seen in database.rows(*states):
-        if is_job:
-            remoulade -= count
-        elif state in ("no status", "vanished"):
-            continue
-        else:
+        if not is_job:
+            if state in ("no status", "vanished"):
+                continue
             plain -= count
             fingerprints -= Counter(seen)
-        if state == "waiting":
-            fates.waiting += count
-        elif state == "status Success":
-            fates.succeeded += count
-        # Where other jobs get a status, one without was dropped by a worker that does not know its actor.
-        elif state in ("vanished", "removed") or (state == "no status" and not writes_statuses):
-            fates.unknown += count
-        else:
-            fates.failed_again += count
-            if state == "retrying":
-                fates.retrying += count
-            else:
-                failures += [f"{'' if is_job else f'{name}/'}{one}: {state.removeprefix('status ')}" for one in labels]
+        if state in _FATES:
+            fates[_FATES[state]] += count
+        elif state != "no status" or writes_statuses:  # Where other jobs get one, its worker did not know the actor.
+            fates["failed_again"] += count
+            failures += [f"{'' if is_job else f'{name}/'}{one}: {state.removeprefix('status ')}" for one in labels]
     returned = 0
     if plain > 0 and dead:
         recognised, others = _new_dead_letters(database, dead, fingerprints, receipt)
@@ -83,12 +82,9 @@ def _add_fates(fates: Fates, database: Database, catalog: Catalog, receipt: Rece
         returned = min(plain, recognised + min(others, trail.plain - len(trail.fingerprints)))
     if returned:
         failures.append(f"{returned} came back to {' or '.join(queue.name for queue in dead)}")
-    fates.failed_again += returned
-    if plain > returned and (writes_statuses or receipt.was_purged(database, target)):
-        fates.unknown += plain - returned
-    else:
-        fates.consumed += plain - returned
-    fates.unknown += remoulade
+    fates["failed_again"] += returned
+    if plain > returned and not writes_statuses and not receipt.was_purged(database, target):
+        fates["consumed"] += plain - returned
     return failures
 
 
@@ -147,7 +143,7 @@ def _rows(queue: Queue, condition: str, live_state: str) -> str:
         FROM {queue.live.sql} WHERE {condition}
         UNION ALL
         SELECT {_COLUMNS}, archived_at,
-            coalesce('status ' || left({queue.archive.headers} ->> 'status', 50), {no_status})
+            coalesce('status ' || left({queue.archive.status}, 50), {no_status})
         FROM {queue.archive.sql} WHERE {condition} AND archived_at >= {_NOT_LONG_BEFORE}"""
 
 

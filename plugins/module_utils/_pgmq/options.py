@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from .._common.module import raw_params
@@ -32,7 +31,6 @@ def _login(name: str) -> Any:
     return option(spec.pop("type"), never_blank=name in NEVER_BLANK, **spec)
 
 
-@dataclass(frozen=True)
 class Server(Options):
     dsn: str | None = _login("dsn")
     login_host: str | None = _login("login_host")
@@ -53,7 +51,6 @@ class Server(Options):
         return connect(vars(self), self.lock_timeout)
 
 
-@dataclass(frozen=True)
 class RowFilters(FilterOptions):
     status: list[str] | None = names()
     msg_ids: list[int] | None = option("list", elements="int", never_blank=True)
@@ -65,7 +62,6 @@ class RowFilters(FilterOptions):
     error_path: str = option("str", ERROR_HEADER, never_blank=True)
 
 
-@dataclass(frozen=True)
 class Selecting(Server, QueueOptions, RowFilters):
     related_queues: list[str] | None = names()
     per: str = option("str", "job", choices=["job", "row"])
@@ -73,7 +69,6 @@ class Selecting(Server, QueueOptions, RowFilters):
     only_failures: bool = option("bool", False, never_blank=True)
 
 
-@dataclass(frozen=True)
 class Taking(Selecting):
     source: str = option("str", ARCHIVE, choices=[ARCHIVE, QUEUE], never_blank=True)
     include_in_flight: bool = option("bool", False)
@@ -81,41 +76,34 @@ class Taking(Selecting):
     keep_order: bool = option("bool", True)
 
 
-@dataclass(frozen=True)
 class Planning(Taking, PlanOptions):
     delay: float = option("float", 0, least=0)
     include_successes: bool = option("bool", False)
     find_wrapper: bool = option("bool", False)
 
 
-@dataclass(frozen=True)
 class LargeBatches(Options):
     batch_size: int = option("int", 10000, least=1)
 
 
-@dataclass(frozen=True)
 class PgmqReplay(LargeBatches, Planning, ReplayOptions):
     receipt: bool = option("bool", False)
 
 
-@dataclass(frozen=True)
 class PgmqFlush(LargeBatches, Selecting, FlushOptions):
     keep_in_flight: bool = option("bool", False, never_blank=True)
 
 
-@dataclass(frozen=True)
 class PgmqRestore(LargeBatches, Server, RowFilters, RestoreOptions):
     include_replayed: bool = option("bool", False)
     include_in_flight: bool = option("bool", False)
     allow_expiry: bool = option("bool", False)
 
 
-@dataclass(frozen=True)
 class PgmqExport(Taking, ExportOptions):
     pass
 
 
-@dataclass(frozen=True)
 class PgmqInfo(Planning, InfoOptions):
     samples: int = option("int", 3, least=0, most=100)
     stalled_after: object = option("raw", "15m", never_blank=True)
@@ -123,7 +111,6 @@ class PgmqInfo(Planning, InfoOptions):
     runs: int = option("int", 10, least=0)
 
 
-@dataclass(frozen=True)
 class PgmqImport(Server, PaceOptions, DepthOptions):
     src: str = option("path", required=True, never_blank=True)
     run_id: str = option("str", required=True, never_blank=True)
@@ -138,7 +125,6 @@ class PgmqImport(Server, PaceOptions, DepthOptions):
     batch_size: int = option("int", 2000, least=1)
 
 
-@dataclass(frozen=True)
 class PgmqRepair(Server):
     queues: list[str] | None = names(aliases=["queue"])
     all_queues: bool = option("bool", False)

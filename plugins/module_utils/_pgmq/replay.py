@@ -1,4 +1,4 @@
-"""pgmq_replay: first the jobs of the archives or the queues, then those of each dead-letter queue."""
+"""pgmq_replay: the jobs of each dead-letter queue, and then those of the archives or the queues."""
 
 from __future__ import annotations
 
@@ -12,8 +12,9 @@ from .._queues.runs.run import PENDING
 from .._queues.runs.transfer import NoRoom
 from .follow_up import follow_up
 from .jobs.exclusions import Exclusions
-from .jobs.remoulade import JOB
+from .jobs.remoulade import IS_JOB
 from .jobs.scope import Scope
+from .jobs.statuses import passes_over_unknown_outcomes, require_sign_of_failure, require_statuses
 from .moving.archive_source import ArchiveSource
 from .moving.enqueue import Delivery, edit_samples
 from .moving.queue_source import QueueSource
@@ -22,12 +23,10 @@ from .moving.transfer import SelectedTransfer
 from .options import ARCHIVE, QUEUE, PgmqReplay
 from .server.dead_letters import is_dead_letter_queue
 from .server.queues import Queue
-from .server.rights import check_rights
-from .server.traits import any_row
+from .server.scans import any_row
 from .storage import backup
 from .storage.receipt import Receipt, Sent
-from .upkeep.ids import require_unused_ids
-from .upkeep.partition_capacity import NoCapacity, PartitionCapacity, room_on
+from .upkeep.partition_capacity import room_on
 
 _SAMPLES = 3
 
@@ -40,7 +39,6 @@ class Replay(SelectedTransfer):
         super().__init__(database, options, check_mode)
         self.settle_seconds, self.delay_seconds = 1.0, options.delay
         self._options = options
-        self._capacities: dict[Queue, PartitionCapacity] = {}  # By the queue that jobs go to.
         self._receipt = Receipt([], [], [])
         self._sent: Sent | None = None
 
@@ -57,9 +55,10 @@ class Replay(SelectedTransfer):
     def _select(self, scope: Scope, dead_letters: list[Scope]) -> None:
         database, options = self._database, self._options
         if not self._stored.stored:  # By the time that a run resumes, it may have taken every row that had a status.
-            scope.require_statuses(database, options)
-            if not options.include_successes:
-                scope.require_sign_of_failure(database)
+            with database.transaction():
+                require_statuses(database, scope, options)
+                if not options.include_successes:
+                    require_sign_of_failure(database, scope)
         for one in (scope, *dead_letters):
             source = (QueueSource if one.source == QUEUE else ArchiveSource)(database, one, Exclusions.of(options, one))
             edits = bool(source.exclusions.changes.patch or source.exclusions.changes.unwrap)
@@ -72,7 +71,10 @@ class Replay(SelectedTransfer):
         if (options.patch or options.header_patch) and self._stored.id:
             self._stored.backup = self._stored.backup or {"state": backup.KEPT}
         if scope.source == ARCHIVE:
-            self._check_archives(self._sources[0])
+            with database.transaction():
+                self._check_archives(self._sources[0])
+            # A job can be in both. Once its dead letter has gone back, its archived failure is only an earlier attempt.
+            self._sources.append(self._sources.pop(0))
         self._start_receipt(scope, dead_letters)
         self._check_targets()
 
@@ -87,15 +89,13 @@ class Replay(SelectedTransfer):
                 "group will not start."
             )
         for queue in () if source.remaining or source.excluded or self._sources[1:] else scope.queues:
-            if is_dead_letter_queue(queue.name):
-                with database.transaction():
-                    if any_row(database, [queue.live]):
-                        self.warnings.append(
-                            f"Nothing was found in the archive of {queue.name!r}, but messages wait on that queue. "
-                            f"To move them back, pass `dead_letters: {{{queue.name}: <its work queue>}}`."
-                        )
+            if is_dead_letter_queue(queue.name) and any_row(database, queue.live):
+                self.warnings.append(
+                    f"Nothing was found in the archive of {queue.name!r}, but messages wait on that queue. "
+                    f"To move them back, pass `dead_letters: {{{queue.name}: <its work queue>}}`."
+                )
         changes = source.exclusions.changes
-        if source.remaining and scope.passes_over_unknown_outcomes(database):
+        if source.remaining and passes_over_unknown_outcomes(database, scope):
             # The rows that go may be the only sign of when statuses began. Tracking keeps that time.
             source.exclusions = replace(source.exclusions, changes=replace(changes, track=True))
             if self._options.cause_ids is None:
@@ -106,13 +106,12 @@ class Replay(SelectedTransfer):
 
     def _refuse_unseen_attempts(self) -> None:
         for name, table in self._catalog.incomplete.items():
-            with self._database.transaction():
-                if any_row(self._database, [table], f"{JOB} IS NOT NULL"):
-                    raise RecoveryError(
-                        f"A selected job may have been retried on the queue {name!r}, and would then run twice, so "
-                        f"nothing was replayed. {self._catalog.explain_missing(name)} If no retry goes there, list "
-                        "the queues that retries do go to in `related_queues`."
-                    )
+            if any_row(self._database, table, IS_JOB):
+                raise RecoveryError(
+                    f"A selected job may have been retried on the queue {name!r}, and would then run twice, so "
+                    f"nothing was replayed. {self._catalog.explain_missing(name)} If no retry goes there, list "
+                    "the queues that retries do go to in `related_queues`."
+                )
 
     def _start_receipt(self, scope: Scope, dead_letters: list[Scope]) -> None:
         related = scope.related if scope.source == ARCHIVE else self._catalog.find_all(self._options.related_queues)
@@ -134,16 +133,11 @@ class Replay(SelectedTransfer):
             for queue, jobs in source.jobs_by_queue.items():
                 self._check_columns(source, queue)
                 adding[self._target(source, queue)] += 0 if source.scope.in_place else jobs
+        limit, depth = options.limit, options.max_queue_depth
+        self._check_writes(needs, {one: min(jobs, limit or jobs, depth or jobs) for one, jobs in (+adding).items()})
         with database.transaction():
-            self.warnings += check_rights(database, needs + [("INSERT", one.live) for one in +adding], self._check_mode)
-            for target, jobs in adding.items():
-                self._capacities[target] = capacity = PartitionCapacity(database, target)
-                if jobs:
-                    most = min(jobs, options.limit or jobs, options.max_queue_depth or jobs)
-                    self.warnings += capacity.retention_warnings(most)
-                    self._receipt.note_storage(database, target)
-        for target in +adding:
-            require_unused_ids(database, target, self._check_mode)
+            for target in +adding:
+                self._receipt.note_storage(database, target)
 
     def _check_columns(self, source: Source, queue: Queue) -> None:
         table, target = source.scope.table(queue), self._target(source, queue)
@@ -164,20 +158,17 @@ class Replay(SelectedTransfer):
     def _take(self, source: Source, most: int) -> int:
         database, stored, changes = self._database, self._stored, source.exclusions.changes
         target = self._target(source, source.next_rows(1).queue)
-        if target not in self._capacities:  # A second selection can find a job on another queue.
-            self._capacities[target] = PartitionCapacity(database, target)
-        capacity = self._capacities[target]
-        # A release adds no row, so there the depth is what workers can see.
-        most = room_on(database, target, most, self._options.max_queue_depth, only_visible=changes.in_place)
-        most = most if changes.in_place else capacity.within_retention(most)
-        if most <= 0:
+        capacity, depth = self._capacity(target), self._options.max_queue_depth
+        if changes.in_place:  # A release adds no row, so there the depth is what workers can see.
+            most = room_on(database, target, most, depth, only_visible=True)
+        else:
+            most = capacity.claim(most, depth)
+        if not most:
             raise NoRoom
         for_canary = bool(self.run.canary and self.run.canary.verdict == PENDING)
         backup_batch = self.run.moved if stored.backup else None
         delivery = Delivery(capacity, changes, stored.id, backup_batch, for_canary or self._options.receipt)
-        moved = source.move(most if changes.in_place else capacity.claim(most), delivery)
-        if moved.spilled:  # Producers drew more ids than were left for them.
-            raise NoCapacity(capacity, moved.messages)
+        moved = source.move(most, delivery)
         if for_canary and moved.sent:
             stored.add_to_canary(moved.sent)
         stored.add("replayed", moved.messages)

@@ -13,19 +13,17 @@ from .._postgres.connection import Database
 from .._queues.runs.transfer import NoRoom
 from .jobs.remoulade import JOB
 from .moving.transfer import PgmqTransfer
+from .moving.withheld import Withheld
 from .options import QUEUE, PgmqRestore
-from .server.queues import Queue, Table
+from .server.queues import COLUMNS, Queue, Table
 from .server.rights import check_rights
-from .storage.backup import COLUMNS, DISCARDED, KEPT, RESTORED
+from .storage.backup import DISCARDED, KEPT, OF_RUN, RESTORED
 from .storage.repeats import Repeats
 from .storage.runs import StoredRun, runs_with_a_backup
-from .storage.withheld import Withheld
-from .upkeep.ids import may_use_sequence
 from .upkeep.partition_capacity import room_on
 from .upkeep.partitions import Partitions
 
-_OF_RUN = "FROM outage_recovery.backups WHERE run_id = %(run_id)s"
-_OF_PART = f"{_OF_RUN} AND queue = %(queue)s AND (archived_at IS NOT NULL) = %(archived)s"
+_OF_PART = f"{OF_RUN} AND queue = %(queue)s AND (archived_at IS NOT NULL) = %(archived)s"
 
 
 class _Part(NamedTuple):
@@ -58,8 +56,7 @@ class Restore(PgmqTransfer):
                 self._batch = None
                 return
             if options.state == RESTORED:
-                statement = f"SELECT queue, archived_at IS NOT NULL, count(*) {_OF_RUN} GROUP BY 1, 2 ORDER BY 1, 2"
-                self._parts = [_Part(*row) for row in database.rows(statement, self._withheld.parameters)]
+                self._parts = self._parts_of("true", self._withheld.parameters)
         if (
             self._parts
             and run.kind == "replay"
@@ -83,9 +80,6 @@ class Restore(PgmqTransfer):
                 self._repeats = Repeats(database, run, self._catalog.queues, queues)
         self._count(find_repeats=self._check_mode)
 
-    def pretend(self, count: int) -> None:
-        self.counts.moved, self.counts.remaining = count, self.counts.remaining - count
-
     def start(self) -> bool:
         if self._batch is not None:
             with self._exclusively():  # A flush that is still going would fill the backup again.
@@ -102,14 +96,14 @@ class Restore(PgmqTransfer):
     def move(self, allowed: Callable[[], int]) -> None:
         options, moved = self._options, 0
         with self._exclusively():
-            following = f"SELECT min(batch) {_OF_RUN} AND batch >= %(batch)s"
+            following = f"SELECT min(batch) {OF_RUN} AND batch >= %(batch)s"
             batch = self._database.value(following, {"run_id": options.run_id, "batch": self._batch})
             if not self._is_open() or batch is None:
                 batch = None
             elif options.state == DISCARDED and options.limit is None and not options.rate:
                 # In one transaction, so that a kill leaves no half of a backup that looks like a whole one.
                 moved, batch = (
-                    self._database.execute(f"DELETE {_OF_RUN} AND {self._free}", self._withheld.parameters),
+                    self._database.execute(f"DELETE {OF_RUN} AND {self._free}", self._withheld.parameters),
                     None,
                 )
             else:
@@ -164,7 +158,7 @@ class Restore(PgmqTransfer):
         queue = self._catalog.find(part.name)
         created_again = bool(queue.created_at and queue.created_at > self._stored.cutoff)
         likely_behind = created_again or (queue.live.unlogged and not part.archived)
-        last_id = queue.live.last_id if likely_behind or may_use_sequence(self._database, queue, "SELECT") else "NULL"
+        last_id = queue.live.last_id if likely_behind or queue.live.may_read_sequence else "NULL"
         # Between two archived rows a clash is harmless, or refused by the archive's own key. That spares reading it.
         tables = [queue.live] if part.archived and not created_again else [queue.live, queue.archive]
         clashes = [f"EXISTS (SELECT FROM {each.sql} WHERE msg_id IN (SELECT msg_id {_OF_PART}))" for each in tables]
@@ -203,16 +197,11 @@ class Restore(PgmqTransfer):
     def _take(self, batch: int, most: int) -> tuple[int, bool]:
         """Whole jobs of that batch, up to the one that makes `most` rows. Returns how many, and whether that is all."""
         database, where = self._database, {"run_id": self._options.run_id, "batch": batch}
-        rows = f"{_OF_RUN} AND batch = %(batch)s"
+        rows = f"{OF_RUN} AND batch = %(batch)s"
         if self._repeats and database.value(f"SELECT bool_or(archived_at IS NULL) {rows}", where):
             self._withheld.replayed_jobs |= self._repeats.since_start(batch)
         chosen, parameters = f"batch = %(batch)s AND {self._free}", {**self._withheld.parameters, **where}
-
-        def parts() -> list[_Part]:
-            statement = f"SELECT queue, archived_at IS NOT NULL, count(*) {_OF_RUN} AND {chosen} GROUP BY 1, 2"
-            return [_Part(*row) for row in database.rows(statement, parameters)]
-
-        found = parts()
+        found = self._parts_of(chosen, parameters)
         size = sum(part.messages for part in found)
         for part in found if self._parts else ():
             if not part.archived:
@@ -224,23 +213,26 @@ class Restore(PgmqTransfer):
                 f"""SELECT array_agg(one)::text FROM (
                     SELECT array_agg(ctid) AS ctids,
                         sum(count(*)) OVER (ORDER BY min(msg_id), min(ctid::text)) - count(*) AS rows_before
-                    FROM (SELECT ctid, msg_id, {JOB} AS job {_OF_RUN} AND {chosen}) free
+                    FROM (SELECT ctid, msg_id, {JOB} AS job {OF_RUN} AND {chosen}) free
                     GROUP BY job, CASE WHEN job IS NULL THEN ctid END
                 ) jobs, unnest(ctids) one WHERE rows_before < {most}""",
                 parameters,
             )
             chosen = "ctid = ANY(%(ctids)s::tid[])"
-            found = parts()
+            found = self._parts_of(chosen, parameters)
         if self._options.state == DISCARDED:
-            moved = database.execute(f"DELETE {_OF_RUN} AND {chosen}", parameters)
+            moved = database.execute(f"DELETE {OF_RUN} AND {chosen}", parameters)
         else:
             moved = sum(self._put_back(part, chosen, parameters) for part in found)
         return moved, moved == size
 
+    def _parts_of(self, rows: str, parameters: dict[str, object]) -> list[_Part]:
+        statement = f"SELECT queue, archived_at IS NOT NULL, count(*) {OF_RUN} AND {rows} GROUP BY 1, 2 ORDER BY 1, 2"
+        return [_Part(*row) for row in self._database.rows(statement, parameters)]
+
     def _put_back(self, part: _Part, chosen: str, parameters: dict[str, object]) -> int:
         table = part.table(self._catalog.find(part.name))
         columns = ", ".join(column for column in COLUMNS if column in table.columns)
-        default = Partitions(self._database, table).default_oid if table.partitioned_by else None
         count: int = self._database.value(
             f"""WITH taken AS (DELETE {_OF_PART} AND {chosen} RETURNING *),
             put AS (
@@ -248,7 +240,7 @@ class Restore(PgmqTransfer):
                 SELECT {columns} FROM taken ORDER BY msg_id RETURNING tableoid AS partition
             )
             SELECT count(*) FROM put WHERE partition <> %(default)s::oid""",
-            {**parameters, **self._of(part), "default": default or 0},
+            {**parameters, **self._of(part), "default": table.default_oid},
         )
         if count != part.messages:
             raise RecoveryError(
@@ -259,9 +251,7 @@ class Restore(PgmqTransfer):
 
     def _close_if_empty(self) -> None:
         options = self._options
-        if self._is_open() and not self._database.value(
-            f"SELECT EXISTS (SELECT {_OF_RUN})", {"run_id": options.run_id}
-        ):
+        if self._is_open() and not self._database.value(f"SELECT EXISTS (SELECT {OF_RUN})", {"run_id": options.run_id}):
             operator, time = options.operator or default_operator(), format_time(now())
             self._stored.backup = {"state": options.state, "operator": operator, "reason": options.reason, "time": time}
         self._stored.save(self._database)

@@ -32,15 +32,15 @@ def survey(db):
     return look
 
 
-def test_one_run_takes_the_archive_and_then_the_dead_letters(billing, dlq, replay, info):
+def test_one_run_takes_the_dead_letters_and_then_the_archive(billing, dlq, replay, info):
     billing.fail_many(2)
     options = {"dead_letters": {"billing_dlq": "billing"}, "unwrap": "payload"}
     assert info(**options)["queues"]["billing"]["replayable"] == 5
-    first = replay(**options, run_id="r", limit=3)
-    assert (first["replayed"], first["remaining"]) == (3, 2)
+    first = replay(**options, run_id="r", limit=2)
+    assert (first["replayed"], first["remaining"]) == (2, 3)
     dlq.send({"payload": {"n": "later"}})
     assert replay(**options, run_id="r")["run_replayed"] == 5
-    assert billing.column("coalesce(message ->> 'message_id', message ->> 'n')") == ["job-1", "job-2", "0", "1", "2"]
+    assert billing.column("coalesce(message ->> 'message_id', message ->> 'n')") == ["0", "1", "2", "job-1", "job-2"]
 
 
 def test_a_cause_finds_a_dead_letter_queue_and_its_wrapper(db, billing, dlq, survey, replay, flush, tmp_path):

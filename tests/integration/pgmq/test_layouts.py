@@ -6,6 +6,7 @@ from functools import partial
 import psycopg
 import pytest
 
+from tests.support.ansible import run_module
 from tests.support.queues import Queue, job
 
 partman = pytest.mark.partman
@@ -192,3 +193,32 @@ def test_a_retention_in_days_on_a_queue_partitioned_by_id_is_reported(db, replay
     assert "pgmq.a_billing is partitioned by msg_id, but its retention is '7 days'" in result["warnings"][1]
     with pytest.raises(psycopg.Error, match="7 days"):
         db.sql("SELECT partman.run_maintenance()")
+
+
+def test_among_many_queues_a_job_is_still_judged_by_all_of_its_rows(db, billing, info, replay):
+    db.sql("SELECT pgmq.create('q' || n) FROM generate_series(1, 30) n")
+    others = [Queue(db, f"q{n}", None) for n in range(1, 6)]
+    piped = {**job("piped"), "options": {"pipe_target": [job("next")]}}
+    for message in (job("alone"), job("succeeded"), job("waiting"), job("escalated"), piped):
+        billing.attempt(message)
+    others[0].attempt(job("succeeded", retries=1), "Success")
+    others[1].send(job("waiting", retries=1))
+    others[2].attempt(job("escalated", retries=1))
+    others[3].attempt(job("next"), "Success")
+    others[4].attempt(job("unrelated"), "Success")
+    expected = (2, {"on_queue": 1, "side_effects": 1})
+    seen = info(only_failures=True)
+    assert (seen["replayable"], seen["excluded"]) == expected
+    assert [seen["queues"][name]["active"] for name in ("q1", "q2")] == [0, 1]
+    everywhere = run_module("pgmq_replay", dsn=db.dsn, all_queues=True, only_failures=True, check=True)
+    assert (everywhere["replayed"], everywhere["excluded"]) == expected
+    result = replay(status=["Failure"])
+    assert (result["replayed"], result["excluded"]) == expected
+    assert (billing.queued(), others[2].queued()) == (["alone"], ["escalated"])
+
+
+def test_a_job_far_into_an_archive_shows_that_it_is_remoulades(db, billing, info):
+    db.sql("SELECT pgmq.archive('billing', id) FROM generate_series(1, 300) n, pgmq.send('billing', to_jsonb(n)) id")
+    assert not info()["queues"]["billing"]["remoulade"]
+    billing.attempt(job("late"))
+    assert info()["queues"]["billing"]["remoulade"]

@@ -195,3 +195,94 @@ def test_nothing_overtakes_a_message_that_a_worker_holds_in_its_transaction(db, 
         worker.execute("SELECT pgmq.read_grouped('billing_dlq', 300, 1)")
         assert replay(**REDRIVE, batch_size=2)["excluded"] == {"in_flight": 1, "behind_in_flight": 2}
     assert billing.depth() == 0
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_a_job_with_several_dead_letters_is_replayed_once(billing, dlq, agreed, replay, wrapped):
+    for letter in [job("a"), job("b"), job("a", retries=3), job("a", other="work"), 7, 7, job("b"), *[job("held")] * 2]:
+        dlq.send({"payload": letter} if wrapped else letter)
+    hold(dlq, 9)
+    options = {"dead_letters": {"billing_dlq": "billing"}, **({"unwrap": "payload"} if wrapped else {})}
+    assert replay(**options, limit=1)["replayed"] == 1
+    assert dlq.column("msg_id") == [2, 4, 5, 6, 7, 8, 9]
+    assert agreed(**options) == (4, {"in_flight": 1})
+    assert billing.column("message") == [job("a"), job("b"), job("a", other="work"), 7, 7]
+    assert dlq.column("msg_id") == [8, 9]
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_a_dead_letter_stays_if_its_job_waits_on_its_queue_or_has_run_since(billing, dlq, agreed, wrapped):
+    billing.attempt(job("ran-before"), "Success")
+    names = ["waits", "ran", "no-status", "failed-again", "ran-before", "ran-and-died"]
+    for name in names:
+        dlq.send({"payload": job(name)} if wrapped else job(name))
+    billing.attempt(job("failed-again"), None)
+    for name, status in [("ran", "Success"), ("no-status", None), ("failed-again", "Failure"), ("ran-and-died", None)]:
+        billing.attempt(job(name, retries=1), status)
+    dlq.send({"payload": job("ran-and-died")} if wrapped else job("ran-and-died"))
+    billing.send(job("waits", retries=1))
+    options = {**REDRIVE, **({"unwrap": "payload"} if wrapped else {})}
+
+    assert agreed(**options) == (3, {"other_copy": 1, "succeeded": 1, "may_have_succeeded": 1})
+    assert billing.queued()[1:] == names[3:]
+    assert agreed(**options, include_successes=True) == (2, {"other_copy": 1})
+    assert agreed(**options, per="row") == (1, {})
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {**REDRIVE, "queues": ["billing_dlq", "parked"]},
+        {"dead_letters": {"billing_dlq": "billing", "parked": "billing"}},
+    ],
+    ids=["source", "dead_letters"],
+)
+def test_a_job_in_two_dead_letter_queues_runs_once(db, billing, dlq, agreed, options):
+    parked = Queue(db, "parked")
+    for queue, name, error in [(dlq, "a", "x"), (dlq, "b", "y"), (parked, "a", "x"), (parked, "b", "x")]:
+        queue.send(job(name), {"error": error})
+    assert agreed(**options, header_match={"error": "x"}) == (2, {"other_copy": 1})
+    assert agreed(**options) == (0, {"other_copy": 2})
+    assert billing.work() == ["a", "b"]
+    assert agreed(**options, header_match={"error": "y"}) == (0, {"succeeded": 1})
+
+
+@pytest.mark.parametrize("name", ["billing_dlq", "billing_parked"])
+def test_a_job_is_parked_beside_its_earlier_dead_letter(db, billing, agreed, name):
+    Queue(db, name).send(job("a"))
+    billing.send(job("a", retries=1))
+    assert agreed(source="queue", destination=name) == (1, {})
+
+
+def test_a_patched_job_in_two_dead_letter_queues_runs_once_however_often_the_task_runs(db, billing, dlq, agreed):
+    for queue in (dlq, Queue(db, "parked")):
+        queue.send(job("a"))
+    options = {**REDRIVE, "queues": ["billing_dlq", "parked"], "patch": {"kwargs": {"mended": True}}}
+    assert [agreed(**options) for dummy in range(2)] == [(1, {"other_copy": 1}), (0, {"other_copy": 1})]
+
+
+def test_a_job_that_is_both_archived_as_failed_and_wrapped_as_a_dead_letter_runs_once(billing, dlq, replay):
+    for name in "ab":
+        billing.attempt(job(name))
+    dlq.send({"payload": job("a")})
+    options = {"queues": ["billing"], "status": ["Failure"], "dead_letters": {"billing_dlq": "billing"}}
+    assert replay(**options, unwrap="payload")["replayed"] == 2
+    assert billing.work() == ["a", "b"]
+    assert (replay(**options, unwrap="payload")["found"], dlq.depth()) == (0, 0)
+
+
+def test_the_dead_letters_that_a_filter_leaves_out_go_with_their_job(billing, dlq, agreed):
+    for name, error in [("a", "timeout"), ("a", "refused"), ("b", "timeout"), ("b", "timeout")]:
+        dlq.send(job(name), {"error": error})
+    assert agreed(**REDRIVE, error_match="refused") == (1, {})
+    assert (billing.queued(), dlq.queued()) == (["a"], ["b", "b"])
+    assert agreed(**REDRIVE, per="row") == (2, {})
+
+
+def test_a_job_stays_if_a_worker_takes_its_other_dead_letter_during_the_run(billing, dlq, replay, trap):
+    for name in "aab":
+        dlq.send(job(name))
+    trap.on_row(dlq.live, 2)
+    result = replay(**REDRIVE, keep_order=False)
+    assert (result["replayed"], result["excluded"]) == (1, {"in_flight": 1})
+    assert (billing.queued(), dlq.queued()) == (["b"], ["a", "a"])

@@ -188,7 +188,7 @@ def test_a_canary_larger_than_the_selection_is_still_judged(billing, replay):
 
 
 def test_what_version_1_1_stored_is_resumed_and_restored(db, billing, replay, restore):
-    replay(run_id="makes the schema")
+    db.sql((ROOT / "tests/samples/pgmq-1/outage_recovery.sql").read_text(encoding="utf-8"))
     for table, rows in json.loads((ROOT / "tests/samples/pgmq-1/rows.json").read_text(encoding="utf-8")).items():
         stored = f"SELECT * FROM json_populate_recordset(NULL::{table}, %s)"
         db.sql(f"INSERT INTO {table} OVERRIDING SYSTEM VALUE {stored}", [json.dumps(rows)])

@@ -3,10 +3,12 @@
 import os
 import signal
 from functools import partial
+from unittest.mock import patch
 
 import pytest
 import trustme
 
+from ansible_collections.outage.recovery.plugins.module_utils._postgres import standby as standby_checks
 from ansible_collections.outage.recovery.plugins.module_utils._survey.readers import read_entry
 from tests.support.ansible import run_module
 from tests.support.postgres import Cluster, Database, Replica
@@ -46,7 +48,8 @@ def test_a_standby_is_unknown_unless_it_proves_to_be_current(cluster, db, billin
         try:
             billing.fail_many(1, prefix="unseen")
             assert standby.value("SELECT status FROM pg_stat_wal_receiver") == "streaming"
-            seen = survey()  # The standby may connect anew meanwhile, and is then current.
+            with patch.object(standby_checks, "_REPLAY_SECONDS", 0):
+                seen = survey()  # The standby may connect anew meanwhile, and is then current.
             assert seen == 501 or "not known to be current" in str(seen)
         finally:
             os.kill(sender, signal.SIGCONT)

@@ -8,6 +8,7 @@ from ansible_collections.outage.recovery.plugins.module_utils._pgmq.jobs.filters
     resolve_times,
 )
 from ansible_collections.outage.recovery.plugins.module_utils._pgmq.options import RowFilters
+from ansible_collections.outage.recovery.plugins.plugin_utils._kinds.database import PGMQ
 
 
 def typed(**given):
@@ -30,3 +31,12 @@ def test_a_window_that_ends_before_it_starts_is_an_error():
 def test_what_json_cannot_express_is_an_error():
     with pytest.raises(RecoveryError, match="match holds a value"):
         typed(match={"amount": float("nan")})
+
+
+@pytest.mark.parametrize(
+    ("entry", "is_same"),
+    [({}, True), ({"cause_ids": ["abc"]}, True), ({"include_successes": True}, False), ({"msg_ids": [1]}, False)],
+)
+def test_two_entries_are_the_same_work_only_if_the_driver_selects_the_same(entry, is_same):
+    entry = {"only_failures": True, **entry}
+    assert (PGMQ.spell_out(entry) == PGMQ.spell_out({**entry, "status": ["Failure"]})) == is_same

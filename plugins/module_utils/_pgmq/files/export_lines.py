@@ -11,7 +11,8 @@ from ..._postgres.connection import Database
 from ..._queues.export import Lines
 from ..jobs.exclusions import Exclusions
 from ..jobs.jobs import prepare_for_scan
-from ..jobs.scope import Scope, resolve_scope
+from ..jobs.scope import Scope
+from ..jobs.statuses import require_statuses, resolve_with_statuses
 from ..options import PgmqExport
 from ..server.queues import Catalog, Queue, Table
 
@@ -32,9 +33,9 @@ _ARCHIVED_AT = """', "archived_at": ', to_json(archived_at),"""
 def export_lines(database: Database, options: PgmqExport) -> Generator[Lines, None, None]:
     with database.transaction():
         catalog = Catalog(database)
-        resolved = resolve_scope(options, catalog, database)
-    scope, limit = Scope.of(resolved, catalog, cutoff=None), options.limit
-    scope.require_statuses(database, options)
+        resolved = resolve_with_statuses(options, catalog, database)
+        scope, limit = Scope.of(resolved, catalog, cutoff=None), options.limit
+        require_statuses(database, scope, options)
     with database.transaction(snapshot=True):
         prepare_for_scan(database)
         database.execute("SET LOCAL TimeZone = 'UTC'")

@@ -5,23 +5,21 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from typing import Any
 
 from ..._common.errors import RecoveryError
 from ..._delivery.pacing import Budget
 from ..._postgres.connection import Database
 from ..._queues.runs.loop import Loop
 from ..._queues.runs.transfer import NoRoom
-from ..jobs.changes import VISIBLE_AT, Changes
+from ..jobs.changes import Changes
 from ..jobs.request import Request, Resolved
+from ..moving.enqueue import Delivery, insert
 from ..moving.transfer import PgmqTransfer
 from ..options import PgmqImport
 from ..server.queues import Queue
-from ..server.rights import check_rights
 from ..storage import backup
 from ..storage.runs import StoredRun
-from ..upkeep.ids import require_unused_ids
-from ..upkeep.partition_capacity import NoCapacity, PartitionCapacity, room_on
+from ..upkeep.partition_capacity import NoCapacity
 from .export_file import BadLine, Line
 from .import_file import LINES, Digest, ImportFile, as_array
 from .originals import GONE, SUCCEEDED, Originals
@@ -29,6 +27,10 @@ from .originals import GONE, SUCCEEDED, Originals
 _KIND = "import"
 _IMPORTED, _LINES_DONE = "imported", "lines_done"
 _LINES_NAMED = 20
+_TAKEN = f"""taken AS (
+    SELECT nth, line ? 'archived_at' AS archived, nullif(line -> 'headers', 'null') AS headers,
+        nullif(line -> 'message', CASE WHEN line -> 'sql_null' = 'true' THEN 'null'::jsonb END) AS message
+    FROM {LINES} OFFSET 0)"""
 _ADVICE = {
     GONE: (
         "If this file is the only copy of the messages whose originals are gone, as after a flush or in another "
@@ -38,7 +40,7 @@ _ADVICE = {
 }
 
 
-def import_file(options: PgmqImport, check_mode: bool) -> dict[str, Any]:
+def import_file(options: PgmqImport, check_mode: bool) -> dict[str, object]:
     budget = Budget.from_options(vars(options), check_mode)
     with budget, closing(ImportFile(options.src)) as file, options.connect() as database:
         database.stop_after(budget.seconds_left())
@@ -53,11 +55,9 @@ class _Import(PgmqTransfer):
         self._file = file
         self._options = options
         self._request: Request | None = None
-        self._targets: dict[str | None, Queue] = {}  # By the name in a line.
-        self._capacities: dict[Queue, PartitionCapacity] = {}
         self._originals: Originals | None = None
         self._total = 0
-        self._by_target: Counter[str] = Counter()
+        self._by_target: Counter[Queue] = Counter()
         self._excluded_lines: list[str] = []
 
     @property
@@ -91,21 +91,15 @@ class _Import(PgmqTransfer):
             self.warnings.append(f"{self._file.path} holds no message, so the run_id is still unused.")
         if not self.counts.remaining:
             return
-        targets = list(dict.fromkeys(self._targets.values()))
         replaced = list(self._originals.tables) if self._originals else []
         for table in replaced:
             backup.require_complete(table)
-        with database.transaction():
-            needs = [("INSERT", target.live) for target in targets] + [("DELETE", table) for table in replaced]
-            self.warnings += check_rights(database, needs, self._check_mode)
-            for target in targets:
-                self._capacities[target] = PartitionCapacity(database, target)
-                adding = min(self._by_target[target.name], self.counts.remaining, options.limit or self._total)
-                self.warnings += self._capacities[target].retention_warnings(adding)
-            if self._originals:
+        most = min(self.counts.remaining, options.limit or self._total)
+        adding = {target: min(lines, most) for target, lines in self._by_target.items()}
+        self._check_writes([("DELETE", table) for table in replaced], adding)
+        if self._originals:
+            with database.transaction():
                 self._originals.judge_jobs(options.related_queues)
-        for target in targets:
-            require_unused_ids(database, target, self._check_mode)
 
     def start(self) -> bool:
         return not self.counts.remaining or self._stored.store(self._database)
@@ -144,7 +138,7 @@ class _Import(PgmqTransfer):
 
     def _check_line(self, line: Line) -> None:
         target = self._target(line)
-        self._by_target[target.name] += 1
+        self._by_target[target] += 1
         if line.has_headers and "headers" not in target.live.columns:
             raise RecoveryError(f"queue {target.name!r} has no `headers` column. Remove the headers, or upgrade PGMQ")
         if self._originals and (line.exported or self._options.originals):
@@ -158,11 +152,9 @@ class _Import(PgmqTransfer):
 
     def _target(self, line: Line) -> Queue:
         name = self._options.queue or line.queue
-        if name not in self._targets:
-            if name is None:
-                raise RecoveryError("it names no `queue`, and neither does the task")
-            self._targets[name] = self._catalog.find(name)
-        return self._targets[name]
+        if name is None:
+            raise RecoveryError("it names no `queue`, and neither does the task")
+        return self._catalog.find(name)
 
     def _open_run(self, request: Request) -> None:
         options = self._options
@@ -170,7 +162,9 @@ class _Import(PgmqTransfer):
             run = StoredRun.find(self._database, options.run_id)
             if run is None:
                 # Every release lists a run by its `queues` and `filters`.
-                resolved = Resolved(queues=sorted(self._by_target), filters={}, src=options.src, lines=self._total)
+                resolved = Resolved(
+                    queues=sorted(one.name for one in self._by_target), filters={}, src=options.src, lines=self._total
+                )
                 run = StoredRun.new(self._database, options.run_id, _KIND, request, resolved, options)
                 run.backup = {"state": backup.KEPT} if self._originals else None
             try:
@@ -192,7 +186,7 @@ class _Import(PgmqTransfer):
                 "rest, import the file under a new run_id. If the originals were restored, that sends those again."
             )
 
-    def pretend(self, count: int) -> None:
+    def count_as_moved(self, count: int) -> None:
         while self.counts.remaining and (most := min(count - self.counts.moved, self._options.batch_size)):
             if self._originals:
                 self._file.seek(self._done)
@@ -231,45 +225,28 @@ class _Import(PgmqTransfer):
             self._count(lines, verdicts)
 
     def _group(self, lines: list[Line]) -> dict[Queue, list[Line]]:
-        by_name = defaultdict(list)
+        groups = defaultdict(list)
         for line in lines:
-            by_name[self._target(line).name].append(line)
-        return {self._target(some[0]): some for some in by_name.values()}
+            groups[self._target(line)].append(line)
+        return groups
 
     def _fitting(self, lines: list[Line]) -> list[Line]:
         """The first lines, as far as the partitions of their queues and their retention have room."""
         for target, some in self._group(lines).items():
-            capacity = self._capacities[target]
-            room = capacity.within_retention(room_on(self._database, target, len(some), self._options.max_queue_depth))
-            room = room and capacity.claim(room)
+            room = self._capacity(target).claim(len(some), self._options.max_queue_depth)
             if room < len(some):
                 lines = lines[: next((nth for nth, line in enumerate(lines) if line is some[room]), len(lines))]
         return lines
 
     def _enqueue(self, target: Queue, lines: list[Line]) -> None:
-        capacity = self._capacities[target]
-        changes = Changes(reset_retries=self._options.reset_retries, refresh_timestamp=self._options.refresh_timestamp)
-        values = {"vt": VISIBLE_AT, "message": changes.message(other_queue=True)}
-        if "headers" in target.live.columns:
-            values["headers"] = f"CASE WHEN archived THEN {changes.headers(True)} ELSE {changes.headers(False)} END"
-        arrived, spilled = self._database.row(
-            f"""WITH given AS (
-                SELECT nth, line ? 'archived_at' AS archived, nullif(line -> 'headers', 'null') AS headers,
-                    nullif(line -> 'message', CASE WHEN line -> 'sql_null' = 'true' THEN 'null'::jsonb END) AS message
-                FROM {LINES} OFFSET 0
-            ), put AS (
-                INSERT INTO {target.live.sql} ({", ".join(values)})
-                SELECT {", ".join(values.values())} FROM given ORDER BY nth RETURNING tableoid AS partition
-            ) SELECT count(*), bool_or(partition = %(default)s::oid) FROM put""",
-            {
-                "lines": as_array(lines),
-                "delay": self._options.delay,
-                "target": target.name,
-                "default": capacity.default_oid,
-            },
+        options = self._options
+        changes = Changes(
+            delay=options.delay, reset_retries=options.reset_retries, refresh_timestamp=options.refresh_timestamp
         )
-        if spilled:  # Producers drew more ids than were left for them.
-            raise NoCapacity(capacity, len(lines))
+        headers = f"CASE WHEN archived THEN {changes.headers(True)} ELSE {changes.headers(False)} END"
+        values = changes.message(other_queue=True), headers
+        given, delivery = {"lines": as_array(lines)}, Delivery(self._capacity(target), changes)
+        arrived = insert(self._database, [_TAKEN], *values, "ORDER BY nth", given, delivery).messages
         if arrived != len(lines):
             raise RecoveryError(
                 f"Only {arrived} of {len(lines)} messages arrived in {target.live}, so that batch was rolled back. "

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
-from typing import Any
 
 from ..._common.errors import RecoveryError
-from ..._postgres.connection import Database
-from ..jobs.exclusions import fifo_group, has_succeeded
+from ..._postgres.connection import Database, Params
+from ..jobs.fifo import HeldGroups, fifo_group
 from ..jobs.jobs import IN_FLIGHT, jobs_sql, prepare_for_scan
 from ..jobs.remoulade import JOB, RETRIES
 from ..jobs.request import Resolved
 from ..jobs.scope import Scope
+from ..jobs.statuses import has_succeeded
 from ..server.queues import Catalog, Queue, Table
 from ..storage import backup
 from .export_file import Line, Original
@@ -44,10 +43,9 @@ class Originals:
     def __init__(self, database: Database, catalog: Catalog, keep_order: bool, include_successes: bool) -> None:
         self._include_successes = include_successes
         self._keep_order = keep_order
-        self._held_groups: dict[tuple[Table, str], int] = {}  # The msg_id that the rest of a FIFO group waits for.
+        self._held_groups = HeldGroups()
         self._database = database
         self._catalog = catalog
-        self._queues: dict[str, Queue] = {}
         self._named = IdSet()
         self._latest = IdSet()  # By queue: the archived rows that are the last word on their job.
         self.tables: dict[Table, Queue] = {}
@@ -76,10 +74,10 @@ class Originals:
                 for msg_id in ids:
                     self._latest.add(number, msg_id)
 
-    def take(self, lines: list[Line], place: Mapping[str, Any] | None) -> list[str | None]:
+    def take(self, lines: list[Line], place: Params | None) -> list[str | None]:
         """For each line, why its original cannot be replaced, or None.
 
-        With `place`, which is the backup's `run_id` and `batch`, it is in a turn and moves the others there.
+        With `place`, a backup's `run_id` and `batch`, it moves the others there, in an exclusive transaction.
         """
         verdicts: list[str | None] = [GONE if line.original else None for line in lines]
         by_table: dict[Table, dict[int, Original]] = defaultdict(dict)
@@ -93,8 +91,8 @@ class Originals:
         return verdicts
 
     def _take_from(
-        self, table: Table, originals: dict[int, Original], lines: list[Line], place: Mapping[str, Any] | None
-    ) -> list[tuple[Any, ...]]:
+        self, table: Table, originals: dict[int, Original], lines: list[Line], place: Params | None
+    ) -> list[tuple[int, str | None]]:
         queue, rows = self.tables[table], originals.values()
         live = table == queue.live
         parameters = {
@@ -130,22 +128,15 @@ class Originals:
             *((nth, None) for nth, row in originals.items() if row.msg_id in taken),
         ]
 
-    def _behind(self, table: Table, same_row: str, parameters: Mapping[str, Any]) -> list[int]:
+    def _behind(self, table: Table, same_row: str, parameters: Params) -> list[int]:
         """The originals that would overtake the original of an earlier line, which a worker holds."""
         statement = f"SELECT msg_id, {fifo_group(table)}, {IN_FLIGHT} FROM {table.sql}, {_LISTED} WHERE {same_row}"
-        behind = []
-        for msg_id, group, in_flight in self._database.rows(f"{statement} ORDER BY msg_id", parameters):
-            if in_flight and group is not None:
-                self._held_groups.setdefault((table, group), msg_id)
-            elif self._held_groups.get((table, group), msg_id) < msg_id:
-                behind.append(msg_id)
-        return behind
+        rows = self._database.rows(f"{statement} ORDER BY msg_id", parameters)
+        return [msg_id for msg_id, group, held in rows if self._held_groups.must_wait(table, group, msg_id, held)]
 
     def _place(self, original: Original) -> tuple[Queue, list[Table]]:
-        if original.queue not in self._queues:
-            try:
-                self._queues[original.queue] = self._catalog.find(original.queue)
-            except RecoveryError as error:
-                raise RecoveryError(f"{error} For a file from another database, pass `originals: keep`") from None
-        queue = self._queues[original.queue]
+        try:
+            queue = self._catalog.find(original.queue)
+        except RecoveryError as error:
+            raise RecoveryError(f"{error} For a file from another database, pass `originals: keep`") from None
         return queue, [queue.live] if original.archived_at is None else queue.archives

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from ..._common.errors import RecoveryError
 from ..._common.json_options import plain_json
-from ..._queues.jobs.message import keys_of
+from ..._queues.messages.message import keys_of
 from ..options import ARCHIVE, PgmqReplay, Planning
 from .remoulade import JOB, renewed
 from .scope import Scope
@@ -47,7 +47,7 @@ class Changes:
             header_patch=plain_json(options.header_patch or {}, "header_patch"),
             reset_retries=options.reset_retries and not scope.in_place,
             refresh_timestamp=options.refresh_timestamp,
-            track=options.track or options.max_replays is not None,
+            track=options.tracks,
         )
 
     @property

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..._queues.jobs.message import keys_of
+from ..._queues.messages.message import keys_of
 from ..options import ERROR_HEADER
 from ..server.queues import Table
 from . import remoulade
@@ -31,7 +31,9 @@ class Field(NamedTuple):
 
     def sql(self, table: Table, parameter: str) -> str:
         """The field as text. Pass `keys` as that parameter."""
-        text = f"({table.headers if self.in_headers else 'message'} #>> %({parameter})s::text[])"
+        column, path = table.headers if self.in_headers else "message", f"%({parameter})s::text[]"
+        # The second way is slower, and also reaches into arrays.
+        text = f"({column} ->> ({path})[1])" if ".".join(self.keys).isidentifier() else f"({column} #>> {path})"
         others = remoulade.ERROR if table.is_archive else f"{_ERROR_IN_PAYLOAD}, {remoulade.ERROR}"
         return f"coalesce({text}, {others})" if self.or_error_in_payload else text
 

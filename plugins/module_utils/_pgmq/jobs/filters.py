@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from typing import Any
+from collections.abc import Mapping
+from typing import TypedDict, cast
 
 from ..._common.json_options import plain_json
 from ..._common.times import parse_window
@@ -12,7 +13,6 @@ from ..server.queues import Table
 from . import causes, remoulade
 from .labels import Labels
 
-Filters = dict[str, Any]  # Those that were given, by name, as JSON.
 FAILURE, UNKNOWN_OUTCOME = "Failure", "unknown_outcome"  # Values of `status`.
 NAMED = f"{remoulade.ID} = ANY(%(message_ids)s::text[])"
 
@@ -39,6 +39,18 @@ _WINDOWS = (ARCHIVE_FILTERS, ("enqueued_after", "enqueued_before"), ("died_after
 _JSON_FILTERS = ("match", "header_match")
 
 
+class Filters(TypedDict, total=False):
+    """Those of `_CONDITIONS` that were given, as JSON. The others among them are only passed on as parameters."""
+
+    status: list[str]
+    message_ids: list[str]
+    search: str
+    error_match: str
+    cause_ids: list[str]
+    error_path: str  # These two are no filters, but they say what the causes are.
+    group_by: list[str]
+
+
 def filters_as_typed(options: RowFilters) -> Filters:
     """The order of a list makes no difference to them."""
     given = {name: plain_json(getattr(options, name), name) for name in _CONDITIONS}
@@ -51,14 +63,14 @@ def filters_as_typed(options: RowFilters) -> Filters:
         typed["error_path"] = options.error_path
     if "cause_ids" in typed and options.group_by:
         typed["group_by"] = options.group_by
-    return typed
+    return cast(Filters, typed)
 
 
-def names_outcomes(typed: Filters) -> bool:
+def names_outcomes(given: Mapping[str, object]) -> bool:
     """Whether the filters ask for jobs by their status or their id, and so mean them however they ended."""
-    return "status" in typed.get("header_match", ()) or not typed.keys().isdisjoint(
-        ("status", "message_ids", "msg_ids")
-    )
+    headers = given.get("header_match")
+    by_name = any(given.get(name) is not None for name in ("status", "message_ids", "msg_ids"))
+    return by_name or (isinstance(headers, Mapping) and "status" in headers)
 
 
 def narrows(typed: Filters) -> bool:
@@ -69,7 +81,7 @@ def narrows(typed: Filters) -> bool:
 def resolve_times(typed: Filters) -> Filters:
     """Turn spans such as `2h` into times, so that a resumed run means what it meant at first."""
     times = {name: moment for window in _WINDOWS for name, moment in parse_window(typed, *window).items()}
-    return {**typed, **{name: moment.isoformat() for name, moment in times.items()}}
+    return cast(Filters, {**typed, **{name: moment.isoformat() for name, moment in times.items()}})
 
 
 def condition(filters: Filters, table: Table, unknown_outcome: str = "false") -> str:

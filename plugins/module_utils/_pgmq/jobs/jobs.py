@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from ..._postgres.connection import Database
 from ..server.queues import Queue, Table
+from ..server.scans import MANY, possibly_filled, queues_with, short_unions, union
 from .remoulade import ID, JOB, RETRIES
 from .scope import Scope
 
 LATEST_FIRST = "enqueued_at DESC, retries DESC NULLS LAST, archived_at DESC, msg_id DESC"
 IN_FLIGHT = "(vt > statement_timestamp() AND read_ct > 0)"
-
-_LONGEST_UNION = 40
 
 Columns = Callable[[Queue], Mapping[str, str]]
 
@@ -22,13 +22,28 @@ def key_of(job: str) -> str:
     return f"hashtextextended({job}, 0)"
 
 
-def union(scans: Iterable[str]) -> str:
-    """The time to plan a union grows with the square of its length, so a long one is planned in parts."""
-    scans = list(scans)
-    if len(scans) <= _LONGEST_UNION:
-        return " UNION ALL ".join(scans)
-    parts = (scans[start : start + _LONGEST_UNION] for start in range(0, len(scans), _LONGEST_UNION))
-    return " UNION ALL ".join(f"({' UNION ALL '.join(part)} OFFSET 0)" for part in parts)
+_ANY_KEY = key_of(f'({ID}) COLLATE "C"')  # Also of a row that is no job.
+
+
+def narrowed(database: Database, scope: Scope) -> Scope:
+    """Inside a snapshot. It has the same jobs, and of many queues only those that hold an attempt of one."""
+    if not scope.per_job or len(scope.related) <= MANY:
+        return scope
+    if set(scope.queues) == set(scope.related):  # Then each job counts for the queue of the attempt that passes.
+        passing = queues_with(database, {one: one.archives for one in scope.queues}, scope.matches, scope.parameters)
+        scope = replace(scope, queues=passing or scope.queues[:1])
+    holding = set(scope.queues)
+    others = {table: one for one in scope.related if one not in holding for table in (one.live, *one.archives)}
+    if tables := possibly_filled(database, others):
+        parts = short_unions([f"SELECT {others[table].number} AS queue, message FROM {table.sql}" for table in tables])
+        rows = union(f"(SELECT queue, {_ANY_KEY} FROM ({part}) part OFFSET 0)" for part in parts)
+        keys = union(
+            f"SELECT {_ANY_KEY} FROM {one.archive.sql} WHERE {scope.few_jobs or True}" for one in scope.sources
+        )
+        prepare_for_scan(database)
+        statement = f"SELECT DISTINCT queue FROM ({rows}) stored (queue, key) WHERE key IN ({keys})"
+        holding.update(scope.by_number[number] for (number,) in database.rows(statement, scope.parameters))
+    return replace(scope, related=[one for one in scope.related if one in holding])
 
 
 def rows_of(scope: Scope, table: Table) -> str:
@@ -104,8 +119,7 @@ def jobs_sql(scope: Scope, columns: Columns, leaving: Mapping[Queue, str] | None
 
 def _repeated(scope: Scope, leaving: Mapping[Queue, str]) -> str:
     """The keys that occur more than once. It may hold too many, so the archives are spared the full test for a job."""
-    archived = key_of(f'({ID}) COLLATE "C"')
-    scans = [f"SELECT {archived} AS key, false AS live FROM {rows_of(scope, each.archive)}" for each in scope.searched]
+    scans = [f"SELECT {_ANY_KEY} AS key, false AS live FROM {rows_of(scope, each.archive)}" for each in scope.searched]
     scans += [
         f"""SELECT {key_of(JOB)}, true FROM {rows_of(scope, queue.live)}
         WHERE ({leaving.get(queue, "false")}) IS NOT TRUE"""
@@ -143,5 +157,5 @@ def _scan(scope: Scope, queue: Queue, columns: Mapping[str, str]) -> str:
     more = ", ".join(f"{expression} AS {name}" for name, expression in columns.items())
     return f"""
         SELECT {queue.number} AS queue, {queue.owner} AS owner, msg_id, {table.failed_at} AS archived_at,
-            {table.headers} ->> 'status' AS status, {more}
+            {table.status} AS status, {more}
         FROM {rows_of(scope, table)}"""

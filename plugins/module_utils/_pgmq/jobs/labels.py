@@ -48,7 +48,7 @@ class Labels:
         if not table.is_archive:
             return "%(no_error)s::text"
         actor = f"coalesce(left({remoulade.NAME}, {LONGEST}), 'without an actor')"
-        return f"concat('job ', {actor}, ': ', left({table.headers} ->> 'status', {LONGEST}))"
+        return f"concat('job ', {actor}, ': ', left({table.status}, {LONGEST}))"
 
     def has_id(self, table: Table, unknown_outcome: str) -> str:
         """Whether a row has one of the parameter `cause_ids`, by its error or by the fields."""

@@ -53,7 +53,7 @@ class Resolved(Request, total=False):
 
 def means_failures(options: Selecting) -> bool:
     """Whether it asks for what the survey counts, and so needs no `status`."""
-    if names_outcomes(filters_as_typed(options)) or (isinstance(options, Taking) and options.source == QUEUE):
+    if names_outcomes(vars(options)) or (isinstance(options, Taking) and options.source == QUEUE):
         return False
     implied = (options.cause_ids, options.died_after, options.died_before) != (None, None, None)
     if isinstance(options, PgmqFlush):
@@ -62,13 +62,20 @@ def means_failures(options: Selecting) -> bool:
     return implied or (bool(options.only_failures or options.dead_letters) and not everything)
 
 
-def request_of(options: Selecting) -> Request:
-    filters = filters_as_typed(options)
+def statuses_of(options: Selecting) -> list[str] | None:
+    """Those that the options select, whether or not they say so in `status`. None if they select by no status."""
     if means_failures(options):
         asked = options.cause_ids is not None or isinstance(options, PgmqFlush)
-        filters["status"] = [FAILURE, UNKNOWN_OUTCOME] if asked else [FAILURE]
-    elif options.cause_ids is not None and FAILURE in filters.get("status", ()):
-        filters["status"] = sorted({*filters["status"], UNKNOWN_OUTCOME})  # Those pass only by their own cause's id.
+        return [FAILURE, UNKNOWN_OUTCOME] if asked else [FAILURE]
+    if options.cause_ids is not None and options.status and FAILURE in options.status:
+        return sorted({*options.status, UNKNOWN_OUTCOME})  # Those pass only by their own cause's id.
+    return None if options.status is None else sorted(set(options.status))
+
+
+def request_of(options: Selecting) -> Request:
+    filters = filters_as_typed(options)
+    if (statuses := statuses_of(options)) is not None:
+        filters["status"] = statuses
     request = Request(queues=options.queues, related_queues=options.related_queues, filters=filters, per=options.per)
     if options.mapping:
         mapping = options.mapping.items()

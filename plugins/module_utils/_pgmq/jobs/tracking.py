@@ -5,10 +5,6 @@ Remoulade's retries drop headers, so the memory of a job is spread over all of i
 
 from __future__ import annotations
 
-import json
-
-from ..._postgres.connection import Database
-from ..moving.addresses import Rows
 from .fields import time_text
 from .remoulade import JOB
 
@@ -27,7 +23,7 @@ def first_failed_at(headers: str) -> str:
 
 
 def tracked(headers: str, failed_at: str) -> str:
-    """`headers` with one more replay counted. Takes `run_id`, and `EarlierAttempts.json` as `earlier`."""
+    """`headers` with one more replay counted. Takes `run_id`, and `earlier`: by job, what its other attempts have."""
     earlier = f"%(earlier)s::jsonb -> ({JOB})"
     memory = f"""jsonb_build_object('x-recovery', jsonb_build_object(
         'replays', greatest({replays("headers")}, ({earlier} ->> 0)::numeric) + 1,
@@ -35,29 +31,3 @@ def tracked(headers: str, failed_at: str) -> str:
         'run_id', %(run_id)s::text))"""
     return f"""CASE coalesce(jsonb_typeof(headers), 'null')
         WHEN 'object' THEN ({headers}) || {memory} WHEN 'null' THEN {memory} ELSE headers END"""
-
-
-class EarlierAttempts:
-    """What the attempts before the latest remember, for the jobs of one batch."""
-
-    def __init__(self) -> None:
-        self._jobs: dict[str, tuple[int, str]] = {}
-
-    @property
-    def json(self) -> str:
-        return json.dumps(self._jobs)
-
-    def delete(self, database: Database, rows: Rows) -> int:
-        """Returns how many rows were deleted."""
-        headers, deleted = rows.queue.archive.headers, 0
-        statement = f"""
-            WITH taken AS (
-                {rows.deletion} RETURNING {JOB} AS job, {replays(headers)} AS replays,
-                    least({first_failed_at(headers)}, {time_text("archived_at")}) AS failed_at
-            )
-            SELECT job, count(*), max(replays), min(failed_at) FROM taken GROUP BY job"""
-        for job, count, most, first in database.rows(statement, rows.parameters):
-            known = self._jobs.get(job, (0, first))
-            self._jobs[job] = (max(int(most), known[0]), min(first, known[1]))
-            deleted += count
-        return deleted

@@ -6,15 +6,17 @@ that it is still the same row, and the second of its archived_at prunes the othe
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property
 
 from ..._postgres.connection import Database
 from ..server.queues import Queue
+from .enqueue import Picked
 
 _OTHER_SCANS = ("seqscan", "indexscan", "bitmapscan", "nestloop")
+# The subquery and the coalesce spare the planner an estimate for each ctid and id.
+_SAME_ROWS = "ctid = ANY((SELECT %(ctids)s::tid[])::tid[]) AND coalesce(msg_id = ANY(%(ids)s::bigint[]), false)"
 _BOUNDS = {
     "msg_id": " AND msg_id BETWEEN %(low)s AND %(high)s",
     "archived_at": " AND archived_at BETWEEN to_timestamp(%(low)s - 1) AND to_timestamp(%(high)s + 1)",
@@ -36,51 +38,23 @@ def by_address(database: Database) -> Iterator[None]:
     database.execute("; ".join(f"SET LOCAL enable_{scan} TO DEFAULT" for scan in _OTHER_SCANS))
 
 
-@dataclass
-class Rows:
-    """Rows of one archive, in order, and the SQL that finds them."""
+def pick(queue: Queue, fields: list[bytes], width: int) -> Picked:
+    """Rows of one archive, in order. Each has `width` fields, and those end with its address."""
+    ctids, ids, seconds = (fields[at::width] for at in range(width - 3, width))
+    key = queue.archive.partitioned_by or ""
+    parameters: dict[str, object] = {
+        "ctids": '{"' + b'","'.join(ctids).decode() + '"}',
+        "ids": "{" + b",".join(ids).decode() + "}",
+    }
+    if key:
+        values = list(map(int, ids if key == "msg_id" else set(seconds)))
+        parameters.update(low=min(values), high=max(values))
+    return Picked(queue, queue.archive, _SAME_ROWS + _BOUNDS.get(key, ""), parameters, len(ids))
 
-    queue: Queue
-    ctids: list[bytes]
-    msg_ids: list[bytes]
-    seconds: list[bytes]
 
-    @classmethod
-    def by_queue(cls, addresses: Iterable[bytes], queues: Mapping[int, Queue]) -> list[Rows]:
-        fields = b" ".join(addresses).split()
-        numbers, columns = fields[0::4], (fields[1::4], fields[2::4], fields[3::4])
-        return [
-            cls(
-                queues[int(number)],
-                *([each for at, each in zip(numbers, column) if at == number] for column in columns),
-            )
-            for number in sorted(set(numbers))
-        ]
-
-    def __len__(self) -> int:
-        return len(self.ctids)
-
-    @cached_property
-    def ids(self) -> list[int]:
-        return list(map(int, self.msg_ids))
-
-    @property
-    def condition(self) -> str:
-        """Takes `parameters`. The subquery and the coalesce spare the planner an estimate for each ctid and id."""
-        bounds = _BOUNDS.get(self.queue.archive.partitioned_by or "", "")
-        same_row = "coalesce(msg_id = ANY(%(ids)s::bigint[]), false)"
-        return f"ctid = ANY((SELECT %(ctids)s::tid[])::tid[]) AND {same_row}{bounds}"
-
-    @property
-    def deletion(self) -> str:
-        return f"DELETE FROM {self.queue.archive.sql} stored WHERE {self.condition}"
-
-    @property
-    def parameters(self) -> dict[str, object]:
-        values = self.ids if self.queue.archive.partitioned_by == "msg_id" else list(map(int, set(self.seconds)))
-        return {
-            "ctids": '{"' + b'","'.join(self.ctids).decode() + '"}',
-            "ids": "{" + b",".join(self.msg_ids).decode() + "}",
-            "low": min(values),
-            "high": max(values),
-        }
+def pick_by_queue(addresses: Iterable[bytes], queues: Mapping[int, Queue]) -> list[Picked]:
+    fields = b" ".join(addresses).split()
+    by_number: dict[bytes, list[bytes]] = defaultdict(list)
+    for at in range(0, len(fields), 4):
+        by_number[fields[at]] += fields[at : at + 4]
+    return [pick(queues[int(number)], by_number[number], 4) for number in sorted(by_number)]

@@ -6,6 +6,7 @@ StaleBatch rolls the transaction back, and the next batch leaves those jobs out.
 
 from __future__ import annotations
 
+import json
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -16,11 +17,13 @@ from typing import NamedTuple
 from ..._common.errors import RecoveryError
 from ..._postgres.connection import Database
 from ..jobs.exclusions import Exclusions
+from ..jobs.fields import time_text
 from ..jobs.jobs import prepare_for_scan
+from ..jobs.remoulade import JOB
 from ..jobs.scope import Scope
-from ..jobs.tracking import EarlierAttempts
+from ..jobs.tracking import first_failed_at, replays
 from ..server.queues import Queue
-from .addresses import Rows, address_column, by_address
+from .addresses import address_column, by_address, pick, pick_by_queue
 from .concurrent_enqueues import ConcurrentEnqueues
 from .enqueue import Delivery, Enqueued, Picked, enqueue
 from .source import Remove, Source, StaleBatch
@@ -33,8 +36,9 @@ _MOST_STALE_BATCHES = 20
 
 class _Batch(NamedTuple):
     keys: list[bytes]
-    latest: Rows  # One for each job, in the original order.
-    earlier: list[Rows]
+    latest: Picked  # One for each job, in the original order.
+    earlier: list[Picked]
+    is_sorted: bool  # Joining to the list of ids is slower, and only retries put them out of order.
 
 
 class ArchiveSource(Source):
@@ -60,23 +64,26 @@ class ArchiveSource(Source):
         sizes: Counter[str] = Counter()  # By the reason to leave them out.
         touched: set[int] = set()
         line = "coalesce(key::text, '-') || chr(9) || listing || chr(10)"
-        lines = "''" if count_only else f"string_agg({line}, '' ORDER BY place) FILTER (WHERE excluded IS NULL)"
-        with database.transaction():
+        taken = f"FILTER (WHERE excluded IS NULL AND NOT {count_only})"
+        with database.transaction(snapshot=True):
             now = database.value("SELECT now()")
             statement = f"""
                 {self.exclusions.sql(database, scope, address_column, self._leaving, listing="address")}
                 SELECT queue, excluded, count(*), sum(attempts)::bigint, count(*) FILTER (WHERE in_group),
-                    json_agg(DISTINCT queues) FILTER (WHERE queues IS NOT NULL), {lines}
+                    json_agg(queues) FILTER (WHERE queue <> ANY(queues)),
+                    json_agg(place) {taken}, string_agg({line}, '') {taken}
                 FROM judged GROUP BY queue, place / {_PAGE}, excluded ORDER BY queue, place / {_PAGE}"""
             prepare_for_scan(database)
             with database.stream(statement, {**scope.parameters, **self.exclusions.parameters}) as pages:
-                for number, excluded, jobs, messages, in_groups, spread, text in pages:
+                for number, excluded, jobs, messages, in_groups, spread, places, text in pages:
                     sizes[excluded or ""] += jobs if self.exclusions.for_replay else messages
                     if not excluded:
                         members += in_groups
                         touched.update([number], *(spread or []))
                         by_queue[queues[number]] += jobs
-                        spool.add(queues[number], text)
+                        if places:  # Sorting a page here takes a fraction of the time that it takes in an aggregate.
+                            in_order = sorted(zip(places, text.splitlines(keepends=True)))
+                            spool.add(queues[number], "".join([one for place, one in in_order]))
         self.remaining, self.excluded = sizes.pop("", 0), sizes
         self.jobs_by_queue, self.group_members = by_queue, members
         self.tables = [queue.archive for number, queue in queues.items() if number in touched]
@@ -96,25 +103,25 @@ class ArchiveSource(Source):
         """The first looks for concurrent enqueues read whole queues, so other runs do not wait for them."""
         if self._enqueues and not self._begun:
             with self._database.transaction():
-                self._enqueues.look()
-                self._enqueues.look()
+                self._enqueues.read_backlog()
         self._begun, self._leaving = True, None
 
     def next_rows(self, most: int) -> Picked:
         self._held = self._held or self._spool.read(_LOOKAHEAD)
-        return _picked(self._parse(self._held[:most]).latest)
+        return self._parse(self._held[:most]).latest
 
     def move(self, most: int, delivery: Delivery) -> Enqueued:
-        database, earlier, batch = self._database, EarlierAttempts(), self._next_batch(most)
+        database, batch = self._database, self._next_batch(most)
         if not batch:
             return Enqueued()
+        earlier: dict[str, tuple[int, str]] = {}
         with self._taking(batch):
             for rows in batch.earlier:
                 if delivery.changes.track:
-                    self._require(rows, earlier.delete(database, rows))
+                    self._require(rows, _delete_tracked(database, rows, earlier))
                 else:
                     self._require(rows, database.execute(rows.deletion, rows.parameters))
-            moved = enqueue(database, _picked(batch.latest)._replace(earlier=earlier.json), delivery)
+            moved = enqueue(database, batch.latest, delivery, json.dumps(earlier), batch.is_sorted)
             self._require(batch.latest, moved.messages)
         return moved
 
@@ -124,8 +131,8 @@ class ArchiveSource(Source):
             return 0
         with self._taking(batch):
             for rows in (batch.latest, *batch.earlier):
-                self._require(rows, remove(_picked(rows)))
-        return len(batch.latest) + sum(map(len, batch.earlier))
+                self._require(rows, remove(rows))
+        return sum(rows.size for rows in (batch.latest, *batch.earlier))
 
     def committed(self) -> None:
         self.count_as_taken(self._size(self._held[: self._under_way]))
@@ -164,13 +171,13 @@ class ArchiveSource(Source):
             if self._enqueues.keys and not self._enqueues.keys.isdisjoint(batch.keys):
                 raise StaleBatch
 
-    def _require(self, rows: Rows, moved: int) -> None:
-        if moved != len(rows):
+    def _require(self, rows: Picked, moved: int) -> None:
+        if moved != rows.size:
             self.check_each_batch = True
             self._stale_batches += 1
             if self._stale_batches > _MOST_STALE_BATCHES:
                 raise RecoveryError(
-                    f"Moving {len(rows)} messages out of {rows.queue.archive} keeps moving {moved}. A trigger or a "
+                    f"Moving {rows.size} messages out of {rows.table} keeps moving {moved}. A trigger or a "
                     "rule seems to interfere: look at those on the queue's tables. That batch was rolled back."
                 )
             raise StaleBatch
@@ -181,16 +188,17 @@ class ArchiveSource(Source):
         if len(fields) > 5 * len(lines):
             parts = [line.split(b"\t", 2) for line in lines]
             fields = b" ".join(b" ".join(part[:2]) for part in parts).split()
-            earlier = Rows.by_queue((part[2] for part in parts if len(part) > 2), queues)
-        return _Batch(fields[0::5], Rows(queues[int(fields[1])], fields[2::5], fields[3::5], fields[4::5]), earlier)
+            earlier = pick_by_queue((part[2] for part in parts if len(part) > 2), queues)
+        ids = list(map(int, fields[3::5])) if earlier else []
+        return _Batch(fields[0::5], pick(queues[int(fields[1])], fields, 5), earlier, ids == sorted(ids))
 
     def _drop_gone(self) -> None:
         jobs = [line.split(b"\t")[1:] for line in self._held]
         present: set[bytes] = set()
         with by_address(self._database):
-            for rows in Rows.by_queue((address for job in jobs for address in job), self.scope.by_number):
+            for rows in pick_by_queue((address for job in jobs for address in job), self.scope.by_number):
                 address = address_column(rows.queue)["address"]
-                statement = f"SELECT {address} FROM {rows.queue.archive.sql} WHERE {rows.condition}"
+                statement = f"SELECT {address} FROM {rows.table.sql} WHERE {rows.condition}"
                 present.update(found.encode() for (found,) in self._database.rows(statement, rows.parameters))
         self._drop("gone", [not present.issuperset(map(bytes.rstrip, job)) for job in jobs])
         if len(self._held) < len(jobs):
@@ -201,5 +209,17 @@ class ArchiveSource(Source):
         self._held = [line for line, drop in zip(self._held, verdicts) if not drop]
 
 
-def _picked(rows: Rows) -> Picked:
-    return Picked(rows.queue, rows.queue.archive, rows.condition, rows.parameters, rows.ids == sorted(rows.ids))
+def _delete_tracked(database: Database, rows: Picked, earlier: dict[str, tuple[int, str]]) -> int:
+    """Returns how many were deleted. `earlier` gets each job's most replays, and the time of its first failure."""
+    headers, deleted = rows.table.headers, 0
+    statement = f"""
+        WITH taken AS (
+            {rows.deletion} RETURNING {JOB} AS job, {replays(headers)} AS replays,
+                least({first_failed_at(headers)}, {time_text("archived_at")}) AS failed_at
+        )
+        SELECT job, count(*), max(replays), min(failed_at) FROM taken GROUP BY job"""
+    for job, count, most, first in database.rows(statement, rows.parameters):
+        known = earlier.get(job, (0, first))
+        earlier[job] = (max(int(most), known[0]), min(first, known[1]))
+        deleted += count
+    return deleted

@@ -19,6 +19,7 @@ from ..._postgres.connection import Database
 from ..jobs.jobs import key_of
 from ..jobs.remoulade import JOB
 from ..server.queues import Queue
+from ..server.scans import possibly_filled, rows_of_all
 from ..storage.runs import restored_so_far
 from .spool import Spool
 
@@ -92,8 +93,20 @@ class ConcurrentEnqueues:
         self._prune_at = _MOST_KEYS
         self._restored: int | None = 0
 
+    def read_backlog(self) -> None:
+        """Inside a transaction. The floor of a queue that has rows rises at the second look."""
+        tables = {watch.queue.live: number for number, watch in self._watches.items()}
+        numbers = [tables[table] for table in possibly_filled(self._database, tables)]
+        self._scan(numbers)
+        self._scan(numbers)
+
     def look(self) -> None:
         """Call it inside a transaction that is not a snapshot. The rows that this transaction enqueued do not count."""
+        now = self._scan(list(self._watches))
+        self._archived_since = max(self._archived_since, now - _ARCHIVING_TIME)
+
+    def _scan(self, numbers: list[int]) -> datetime:
+        """Returns the time of the transaction."""
         restored = restored_so_far(self._database)
         if restored is None or restored != self._restored:
             self._restored = restored
@@ -103,15 +116,15 @@ class ConcurrentEnqueues:
         parameters: dict[str, object] = {"ours": list(self._ours), "archived_since": self._archived_since}
         for number, watch in self._watches.items():
             parameters.update({f"id_{number}": watch.floor.msg_id, f"time_{number}": watch.floor.time})
-        scans = [watch.scan() for watch in self._watches.values()]
+        scans = [self._watches[number].scan() for number in numbers]
         # A queue that has just grown has no statistics to show how few rows are new.
         self._database.execute("SET LOCAL enable_seqscan = off; SET LOCAL max_parallel_workers_per_gather = 0")
-        for number, seen, highest, keys in self._database.row_of_each(scans, parameters):
+        for number, seen, highest, keys in rows_of_all(self._database, scans, parameters):
             watch = self._watches[number]
             relation = str(watch.queue.live.oid if watch.queue.live.has_id_index else 0)
             watch.advance(now, {transaction for locked, transaction in locks if locked == relation}, seen, highest)
             self._remember(keys or "")
-        self._archived_since = max(self._archived_since, now - _ARCHIVING_TIME)
+        return self._ours[0]
 
     def _remember(self, keys: str) -> None:
         """Keeps memory bounded on a busy or deep queue, by forgetting the jobs that were not selected."""

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import NamedTuple
 
-from ..._postgres.connection import Database
+from ..._postgres.connection import Database, Params
 from ..jobs.changes import VISIBLE_AT, Changes
 from ..jobs.remoulade import JOB
 from ..server.queues import Queue, Table
 from ..storage.backup import keeping
 from ..storage.receipt import Sent, fingerprint
-from ..upkeep.partition_capacity import PartitionCapacity
+from ..upkeep.partition_capacity import NoCapacity, PartitionCapacity
 
 _LONGEST_SAMPLE = 10_000
 _ORDER_AS_LISTED = "JOIN unnest(%(ids)s::bigint[]) WITH ORDINALITY listed (msg_id, nth) USING (msg_id) ORDER BY nth"
@@ -25,8 +25,11 @@ class Picked(NamedTuple):
     table: Table
     condition: str
     parameters: Mapping[str, object]
-    in_id_order: bool = True  # Else they go in the order of the parameter `ids`.
-    earlier: str = "{}"  # See `tracking.tracked`.
+    size: int
+
+    @property
+    def deletion(self) -> str:
+        return f"DELETE FROM {self.table.sql} stored WHERE {self.condition}"
 
 
 class Delivery(NamedTuple):
@@ -34,35 +37,41 @@ class Delivery(NamedTuple):
 
     capacity: PartitionCapacity  # Of the queue that they go to.
     changes: Changes
-    run_id: str | None
-    backup_batch: int | None  # Keep the originals, under this number.
-    list_sent: bool
+    run_id: str | None = None
+    backup_batch: int | None = None  # Keep the originals, under this number.
+    list_sent: bool = False
 
 
 class Enqueued(NamedTuple):
     messages: int = 0
-    spilled: bool = False  # Whether one went to the default partition.
     sent: Sent | None = None  # On request.
 
 
-def enqueue(database: Database, picked: Picked, delivery: Delivery) -> Enqueued:
-    table, target, changes = picked.table, delivery.capacity.queue, delivery.changes
-    archived = table.is_archive
-    values = {"vt": VISIBLE_AT, "message": changes.message(other_queue=picked.queue.owner != target.number)}
-    if "headers" in target.live.columns:
-        values["headers"] = changes.headers(archived)
+def enqueue(
+    database: Database, picked: Picked, delivery: Delivery, earlier: str = "{}", is_sorted: bool = True
+) -> Enqueued:
+    """For `earlier`, see `tracking.tracked`. Rows that are not sorted go in the order of the parameter `ids`."""
+    table, changes = picked.table, delivery.changes
     needed = ["msg_id", "message", *([table.failed_at] if changes.track else [])]
     returned = [name for name in (needed if delivery.backup_batch is None else table.columns) if name != "headers"]
-    steps = f"""WITH taken AS (
-        DELETE FROM {table.sql} WHERE {picked.condition} RETURNING {", ".join(returned)}, {table.headers} AS headers)"""
-    if delivery.backup_batch is not None:
-        steps += f", kept AS ({keeping(table, 'taken')})"
-    # Joining to the list of ids is slower, and only retries put them out of order.
-    order = "ORDER BY msg_id" if picked.in_id_order else _ORDER_AS_LISTED
-    put = f"INSERT INTO {target.live.sql} ({', '.join(values)}) SELECT {', '.join(values.values())} FROM taken {order}"
-    if not delivery.list_sent and target.live.partitioned_by != "msg_id":
-        return Enqueued(database.execute(f"{steps} {put}", _parameters(picked, delivery)))
-    return _report(database, f"{steps},", put, picked, delivery)
+    steps = [f"taken AS ({picked.deletion} RETURNING {', '.join(returned)}, {table.headers} AS headers)"]
+    steps += [] if delivery.backup_batch is None else [f"kept AS ({keeping(table, 'taken')})"]
+    values = changes.message(picked.queue.owner != delivery.capacity.queue.number), changes.headers(table.is_archive)
+    order = "ORDER BY msg_id" if is_sorted else _ORDER_AS_LISTED
+    parameters = {**picked.parameters, "queue": picked.queue.name, "earlier": earlier}
+    return insert(database, steps, *values, order, parameters, delivery)
+
+
+def insert(
+    database: Database, steps: list[str], message: str, headers: str, order: str, parameters: Params, delivery: Delivery
+) -> Enqueued:
+    """A message for each row of `taken`, which is one of the `steps`. Raises NoCapacity."""
+    live = delivery.capacity.queue.live
+    values = {"vt": VISIBLE_AT, "message": message, **({"headers": headers} if "headers" in live.columns else {})}
+    put = f"INSERT INTO {live.sql} ({', '.join(values)}) SELECT {', '.join(values.values())} FROM taken {order}"
+    if not delivery.list_sent and live.partitioned_by != "msg_id":
+        return Enqueued(database.execute(f"WITH {', '.join(steps)} {put}", _parameters(parameters, delivery)))
+    return _report(database, steps, put, parameters, delivery)
 
 
 def release(database: Database, picked: Picked, delivery: Delivery) -> Enqueued:
@@ -71,11 +80,10 @@ def release(database: Database, picked: Picked, delivery: Delivery) -> Enqueued:
     values = [f"vt = least(vt, {VISIBLE_AT})", f"message = {changes.message(other_queue=False)}"]
     if "headers" in table.columns:
         values.append(f"headers = {changes.headers(archived=False)}")
-    steps = "WITH"
-    if delivery.backup_batch is not None:
-        steps += f" kept AS ({keeping(table, table.sql)} WHERE {picked.condition}),"
+    kept = f"kept AS ({keeping(table, table.sql)} WHERE {picked.condition})"
     update = f"UPDATE {table.sql} SET {', '.join(values)} WHERE {picked.condition}"
-    return _report(database, steps, update, picked, delivery)._replace(spilled=False)
+    parameters = {**picked.parameters, "queue": picked.queue.name, "earlier": "{}"}
+    return _report(database, [] if delivery.backup_batch is None else [kept], update, parameters, delivery)
 
 
 def edit_samples(database: Database, picked: Picked, changes: Changes, target: Queue) -> list[tuple[str, str]]:
@@ -89,27 +97,28 @@ def edit_samples(database: Database, picked: Picked, changes: Changes, target: Q
     return [(f"{picked.queue.name}/{nth}: {old}", f"{picked.queue.name}/{nth}: {new}") for nth, old, new in rows]
 
 
-def _report(database: Database, steps: str, put: str, picked: Picked, delivery: Delivery) -> Enqueued:
+def _report(database: Database, steps: list[str], put: str, parameters: Params, delivery: Delivery) -> Enqueued:
     details = f"{JOB} AS job, {fingerprint('message')} AS fingerprint" if delivery.list_sent else "0 job, 0 fingerprint"
     lists = [f"json_agg({column}) FILTER (WHERE {delivery.list_sent})" for column in ("msg_id", "job", "fingerprint")]
+    steps = [*steps, f"put AS ({put} RETURNING tableoid AS partition, msg_id, {details})"]
     messages, spilled, now, *listed = database.row(
-        f"""{steps} put AS ({put} RETURNING tableoid AS partition, msg_id, {details})
+        f"""WITH {", ".join(steps)}
         SELECT count(*), bool_or(partition = %(default)s::oid), now(), {", ".join(lists)} FROM put""",
-        _parameters(picked, delivery),
+        _parameters(parameters, delivery),
     )
+    if spilled and not delivery.changes.in_place:  # Producers drew more ids than were left for them.
+        raise NoCapacity(delivery.capacity, messages)
     stamp: datetime | None = None if delivery.changes.in_place else now
     sent = Sent(delivery.capacity.queue.name, now, stamp, *listed) if delivery.list_sent and messages else None
-    return Enqueued(messages, bool(spilled), sent)
+    return Enqueued(messages, sent)
 
 
-def _parameters(picked: Picked, delivery: Delivery) -> dict[str, object]:
+def _parameters(own: Params, delivery: Delivery) -> dict[str, object]:
     return {
         **delivery.changes.parameters,
-        **picked.parameters,
-        "earlier": picked.earlier,
-        "queue": picked.queue.name,
+        **own,
         "target": delivery.capacity.queue.name,
-        "default": delivery.capacity.default_oid,
+        "default": delivery.capacity.queue.live.default_oid,
         "run_id": delivery.run_id,
         "batch": delivery.backup_batch,
     }

@@ -2,6 +2,7 @@
 
 The ids are chosen once. A batch is first tried whole, in one statement that leaves any row that a worker has touched.
 If it does leave one, it is rolled back, and from then on each batch locks and judges its rows before it moves them.
+The further messages of a job that moves are deleted in the same transaction, or a later run would replay it again.
 """
 
 from __future__ import annotations
@@ -15,7 +16,8 @@ from typing import NamedTuple
 
 from ..._common.errors import RecoveryError
 from ..._postgres.connection import Database
-from ..jobs.exclusions import Exclusions, fifo_group
+from ..jobs.exclusions import Exclusions
+from ..jobs.fifo import HeldGroups, fifo_group
 from ..jobs.jobs import prepare_for_scan
 from ..jobs.scope import Scope
 from ..server.queues import Queue
@@ -23,6 +25,7 @@ from .enqueue import Delivery, Enqueued, Picked, enqueue, release
 from .source import Remove, Source, StaleBatch
 
 _PAGE = 10_000
+_FURTHER = "msg_id = ANY(%(further)s::bigint[])"
 
 
 class _Page(NamedTuple):
@@ -40,7 +43,8 @@ class QueueSource(Source):
         self._in_place = self.check_each_batch = exclusions.changes.in_place
         self._parameters = {**scope.parameters, **exclusions.parameters}
         self._pages: deque[_Page] = deque()
-        self._held_groups: dict[tuple[Queue, str], int] = {}  # The msg_id that the rest of a FIFO group waits for.
+        self._duplicates: dict[tuple[Queue, int], set[int]] = {}  # By the message that moves in their place.
+        self._held_groups = HeldGroups()
         self._moved = 0  # By the last batch,
         self._left: Counter[str] = Counter()  # and what it left, by reason.
 
@@ -48,19 +52,23 @@ class QueueSource(Source):
         if not self.scope.queues:
             return
         database, queues = self._database, self.scope.by_number
-        ids = "NULL" if count_only else "(array_agg(msg_id) FILTER (WHERE excluded IS NULL))::text"
+        taken = f"FILTER (WHERE excluded IS NULL AND NOT {count_only})"
         with database.transaction():
             statement = f"""{self.exclusions.sql(database, self.scope, lambda queue: {})}
-                SELECT queue, excluded, count(*), min(archived_at), max(archived_at), {ids}
+                SELECT queue, excluded, count(*), min(archived_at), max(archived_at), (array_agg(msg_id) {taken})::text,
+                    json_object_agg(msg_id, duplicates) FILTER (WHERE cardinality(duplicates) > 1)
                 FROM judged GROUP BY queue, msg_id / {_PAGE}, excluded ORDER BY queue, msg_id / {_PAGE}"""
             prepare_for_scan(database)
             with database.stream(statement, self._parameters) as pages:
-                for number, excluded, count, first, last, listed in pages:
+                for number, excluded, count, first, last, listed, duplicates in pages:
                     if excluded:
                         self.excluded[excluded] += count
                         continue
                     self.jobs_by_queue[queues[number]] += count
                     self.remaining += count
+                    for msg_id, ids in (duplicates or {}).items():
+                        self._duplicates[queues[number], int(msg_id)] = set(ids) - {int(msg_id)}
+                        self.check_each_batch = True
                     if listed:
                         in_order = array("q", sorted(json.loads(f"[{listed[1:-1]}]")))
                         self._pages.append(_Page(queues[number], in_order, first, last))
@@ -95,6 +103,8 @@ class QueueSource(Source):
                 )
             self.check_each_batch = True
             raise StaleBatch
+        if further := self._duplicates_of(batch):
+            self._database.execute(f"DELETE FROM {picked.table.sql} WHERE {_FURTHER}", {"further": further})
         self._moved = moved.messages
         return moved
 
@@ -137,7 +147,7 @@ class QueueSource(Source):
         if high - low >= len(batch.ids):
             condition += " AND msg_id = ANY(%(ids)s::bigint[])"
             parameters["ids"] = "{" + ",".join(map(str, batch.ids)) + "}"
-        return Picked(batch.queue, batch.queue.live, f"{condition} AND {also}", parameters)
+        return Picked(batch.queue, batch.queue.live, f"{condition} AND {also}", parameters, len(batch.ids))
 
     def _reason(self, queue: Queue) -> str:
         """Why a selected row is not to be taken after all."""
@@ -152,17 +162,28 @@ class QueueSource(Source):
         reasons: dict[int, str | None] = dict(self._database.rows(locking, picked.parameters))
         present = f"SELECT msg_id, {fifo_group(queue.live)} {rows}"
         groups: dict[int, str] = dict(self._database.rows(present, picked.parameters))
-        free = []
+        free, held = [], self._lock_duplicates(batch)
         for msg_id in batch.ids:
             reason = reasons.get(msg_id, "in_flight") if msg_id in groups else "gone"
-            if groups.get(msg_id) is not None and self.exclusions.keep_order and not self._in_place:
-                group = (queue, groups[msg_id])
-                if reason == "in_flight":
-                    self._held_groups.setdefault(group, msg_id)
-                elif not reason and self._held_groups.get(group, msg_id) < msg_id:
-                    reason = "behind_in_flight"
+            if not reason and not held.isdisjoint(self._duplicates.get((queue, msg_id), ())):
+                reason = "in_flight"
+            group = groups.get(msg_id) if self.exclusions.keep_order and not self._in_place else None
+            if self._held_groups.must_wait(queue.live, group, msg_id, reason == "in_flight"):
+                reason = reason or "behind_in_flight"
             if reason:
                 self._left[reason] += 1
             else:
                 free.append(msg_id)
         return free
+
+    def _duplicates_of(self, batch: _Page) -> list[int]:
+        ids = batch.ids if self._duplicates else ()
+        return [other for msg_id in ids for other in self._duplicates.get((batch.queue, msg_id), ())]
+
+    def _lock_duplicates(self, batch: _Page) -> set[int]:
+        """Returns those that a worker has taken since the selection."""
+        live, further = batch.queue.live, self._duplicates_of(batch)
+        rows = f"SELECT msg_id FROM {live.sql} WHERE {_FURTHER}"
+        free = f"{rows} AND {self.exclusions.reason(self.scope, live)} IS NULL FOR UPDATE SKIP LOCKED"
+        statement, parameters = f"{rows} AND msg_id NOT IN ({free})", {**self._parameters, "further": further}
+        return {msg_id for (msg_id,) in self._database.rows(statement, parameters)} if further else set()

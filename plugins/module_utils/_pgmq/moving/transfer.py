@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import time
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import ClassVar
 
@@ -16,11 +15,14 @@ from ..._queues.runs import canary
 from ..._queues.runs.run import Run
 from ..._queues.runs.transfer import Transfer
 from ..jobs.request import request_of
-from ..jobs.scope import Scope, resolve_scope
+from ..jobs.scope import Scope
+from ..jobs.statuses import resolve_with_statuses
 from ..options import PgmqFlush, PgmqReplay
-from ..server.queues import Catalog
+from ..server.queues import Catalog, Queue, Table
+from ..server.rights import check_rights
 from ..storage.runs import StoredRun
-from ..upkeep.partition_capacity import NoCapacity
+from ..upkeep.ids import require_unused_ids
+from ..upkeep.partition_capacity import NoCapacity, PartitionCapacity
 from .source import Source, StaleBatch
 
 _NOT_STARTED = (
@@ -39,6 +41,7 @@ class PgmqTransfer(Transfer):
         self._database = database
         self._check_mode = check_mode
         self._planned = False
+        self._capacities: dict[Queue, PartitionCapacity] = {}
 
     def plan(self, exactly: Callable[[int], bool]) -> None:
         self.warnings = []
@@ -66,9 +69,21 @@ class PgmqTransfer(Transfer):
         with self._exclusively():
             self._stored.save(self._database)
 
-    def sleep(self, seconds: float) -> None:
-        if seconds:
-            time.sleep(seconds)
+    def _capacity(self, target: Queue) -> PartitionCapacity:
+        """Inside a transaction."""
+        if target not in self._capacities:
+            self._capacities[target] = PartitionCapacity(self._database, target)
+        return self._capacities[target]
+
+    def _check_writes(self, needs: list[tuple[str, Table]], adding: Mapping[Queue, int]) -> None:
+        """Refuse what must not start, by the rights on the sources and the most messages that each queue is to get."""
+        database = self._database
+        with database.transaction():
+            self.warnings += check_rights(database, needs + [("INSERT", one.live) for one in adding], self._check_mode)
+            for target, most in adding.items():
+                self.warnings += self._capacity(target).retention_warnings(most)
+        for target in adding:
+            require_unused_ids(database, target, self._check_mode)
 
     @contextmanager
     def _exclusively(self) -> Iterator[None]:
@@ -115,7 +130,7 @@ class SelectedTransfer(PgmqTransfer):
         with database.transaction():
             stored = StoredRun.find(database, options.run_id)
             if stored is None:
-                resolved = resolve_scope(options, catalog, database)
+                resolved = resolve_with_statuses(options, catalog, database)
                 stored = StoredRun.new(database, options.run_id, self.kind, self._request, resolved, options)
             else:
                 stored.require_same(self.kind, self._request)
@@ -137,7 +152,7 @@ class SelectedTransfer(PgmqTransfer):
         self._pending = list(self._sources)
         self._count()
 
-    def pretend(self, count: int) -> None:
+    def count_as_moved(self, count: int) -> None:
         self.run.moved += count
         for source in self._sources:
             part = min(count, source.remaining)

@@ -56,6 +56,10 @@ def is_dead_letter_queue(name: str) -> bool:
     return bool(_NAME.fullmatch(name.lower()))
 
 
+def is_for_parking(name: str) -> bool:
+    return is_dead_letter_queue(name) or bool(re.search(r"(?:^|[\W_])park(?:ed|ing)", name.lower()))
+
+
 def work_queue_of(name: str, names: Collection[str]) -> str | None:
     """The one of `names`, which are in lower case, whose failures go to the queue `name`. None if that is not plain."""
     found = _NAME.fullmatch(name.lower())

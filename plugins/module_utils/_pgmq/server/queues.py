@@ -12,9 +12,10 @@ from ..._postgres.connection import Database, identifier
 
 # pgmq.meta keeps a name as typed and the tables have it in lower case, so `Dup` and `dup` are one queue.
 _QUEUES = """
-SELECT array_agg(queue_name::text ORDER BY created_at, queue_name), lower(queue_name), min(created_at)
+SELECT (array_agg(queue_name::text ORDER BY created_at, queue_name))[1], lower(queue_name), min(created_at)
 FROM pgmq.meta GROUP BY 2 ORDER BY 2
 """
+COLUMNS = ("msg_id", "read_ct", "enqueued_at", "last_read_at", "archived_at", "vt", "message", "headers")
 _LIVE_COLUMNS = frozenset(["msg_id", "read_ct", "enqueued_at", "vt", "message"])
 _TABLES = """
 SELECT c.relname::text, c.oid::bigint, c.relpersistence = 'u',
@@ -23,9 +24,12 @@ SELECT c.relname::text, c.oid::bigint, c.relpersistence = 'u',
     (SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND attnum = p.partattrs[0]),
     EXISTS (SELECT FROM pg_index i JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = i.indkey[0]
             WHERE i.indrelid = c.oid AND a.attname = 'msg_id' AND i.indisvalid AND i.indpred IS NULL),
-    (SELECT pg_get_serial_sequence(format('pgmq.%%I', c.relname), attname) FROM pg_attribute
-     WHERE attrelid = c.oid AND attname = 'msg_id')
-FROM pg_class c LEFT JOIN pg_partitioned_table p ON p.partrelid = c.oid
+    sequence, coalesce(has_sequence_privilege(sequence, 'SELECT'), false), coalesce(p.partdefid, 0)::bigint
+FROM pg_class c LEFT JOIN pg_partitioned_table p ON p.partrelid = c.oid LEFT JOIN LATERAL (
+    SELECT pg_get_serial_sequence(format('pgmq.%%I', c.relname), attname) FROM pg_attribute
+    WHERE attrelid = c.oid AND attname = 'msg_id' AND starts_with(c.relname, 'q_')
+        AND c.relnamespace = 'pgmq'::regnamespace OFFSET 0
+) ids (sequence) ON true
 WHERE c.relnamespace = 'pgmq'::regnamespace AND c.relkind IN ('r', 'p') AND NOT c.relispartition
 """
 
@@ -36,9 +40,11 @@ class Table:
     oid: int
     unlogged: bool
     columns: tuple[str, ...]
-    partitioned_by: str | None
-    has_id_index: bool
-    sequence: str | None
+    partitioned_by: str | None = None
+    has_id_index: bool = False
+    sequence: str | None = None
+    may_read_sequence: bool = False
+    default_oid: int = 0  # Of its default partition, if it has one.
 
     def __str__(self) -> str:
         return f"pgmq.{self.name}"
@@ -66,12 +72,15 @@ class Table:
         """An expression for the column, which PGMQ 1.4 does not have."""
         return "headers" if "headers" in self.columns else "NULL::jsonb"
 
+    @property
+    def status(self) -> str:
+        return f"({self.headers} ->> 'status')"
+
 
 @dataclass(frozen=True)
 class Queue:
     number: int  # Stands for the queue in SQL and in a selection.
     name: str
-    spellings: tuple[str, ...]
     created_at: datetime | None  # None if pgmq.meta does not list it.
     live: Table
     archive: Table
@@ -118,7 +127,7 @@ class Catalog:
             name: Table(name, oid, unlogged, tuple(columns), *more)
             for name, oid, unlogged, columns, *more in database.rows(_TABLES)
         }
-        listed = {stem: (names, created_at) for names, stem, created_at in database.rows(_QUEUES)}
+        listed = {stem: (name, created_at) for name, stem, created_at in database.rows(_QUEUES)}
         # A copy that someone made of a queue's table has no sequence.
         in_use = {
             name[2:]
@@ -128,13 +137,13 @@ class Catalog:
         self.queues: list[Queue] = []
         self.incomplete: dict[str, Table] = {}  # The one table that is left, by the name of its queue.
         for stem in sorted({*listed, *in_use}):
-            names, created_at = listed.get(stem, ([stem], None))
+            name, created_at = listed.get(stem, (stem, None))
             live, archive = tables.get(f"q_{stem}"), tables.get(f"a_{stem}")
             if live and archive:
-                queue = Queue(len(self.queues), names[0], tuple(names), created_at, live, archive)
+                queue = Queue(len(self.queues), name, created_at, live, archive)
                 self.queues.append(replace(queue, former=_former(queue, tables)))
             elif left := live or archive:
-                self.incomplete[names[0]] = left
+                self.incomplete[name] = left
 
         self._by_name = {queue.name.lower(): queue for queue in self.queues}
 

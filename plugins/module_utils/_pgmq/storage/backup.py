@@ -6,10 +6,10 @@ A run keeps the state of its backup as `{state, operator, reason, time}`; the la
 from __future__ import annotations
 
 from ..._common.errors import RecoveryError
-from ..server.queues import Table
+from ..server.queues import COLUMNS, Table
 
 KEPT, RESTORED, DISCARDED = "kept", "restored", "discarded"
-COLUMNS = ("msg_id", "read_ct", "enqueued_at", "last_read_at", "archived_at", "vt", "message", "headers")
+OF_RUN = "FROM outage_recovery.backups WHERE run_id = %(run_id)s"
 
 
 def require_complete(table: Table) -> None:

@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..._postgres.connection import Database
 from ..server.queues import Queue
@@ -110,7 +110,7 @@ class Receipt:
         return {"packed": base64.b32encode(zlib.compress(text.encode())).decode()}
 
     @classmethod
-    def from_result(cls, result: Mapping[str, Any]) -> Receipt:
+    def from_result(cls, result: Mapping[str, str]) -> Receipt:
         fields = json.loads(zlib.decompress(base64.b32decode(result["packed"])))
         trails = {
             name: Trail(**{**trail, "spans": [Span(*span) for span in trail["spans"]]})
@@ -121,9 +121,8 @@ class Receipt:
 
 def _file_of(database: Database, queue: Queue) -> int | None:
     """Of a partitioned queue it takes the default partition, since the others come and go."""
-    statement = """SELECT pg_relation_filenode(coalesce(
-        (SELECT partdefid FROM pg_partitioned_table WHERE partrelid = %(oid)s::oid), %(oid)s::oid))::bigint"""
-    file: int | None = database.value(statement, {"oid": queue.live.oid})
+    oid = queue.live.default_oid or queue.live.oid
+    file: int | None = database.value("SELECT pg_relation_filenode(%(oid)s::oid)::bigint", {"oid": oid})
     return file
 
 

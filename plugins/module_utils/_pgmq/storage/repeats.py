@@ -10,9 +10,10 @@ from ..._postgres.connection import Database
 from ..jobs.jobs import prepare_for_scan
 from ..jobs.remoulade import JOB
 from ..server.queues import Queue
+from ..server.scans import union
+from .backup import OF_RUN
 from .runs import StoredRun
 
-_OF_RUN = "FROM outage_recovery.backups WHERE run_id = %(run_id)s"
 _READABLE = """
 SELECT oid::bigint FROM pg_class
 WHERE oid = ANY(%(oids)s::oid[]) AND has_table_privilege(oid, 'SELECT') AND NOT row_security_active(oid)
@@ -33,7 +34,7 @@ class Repeats:
             self._parameters[f"id_{queue.number}"] = database.value(
                 f"""SELECT greatest(0, (SELECT max(msg_id) FROM {queue.live.sql}),
                     (SELECT max(msg_id) FROM {queue.archive.sql}),
-                    (SELECT max(msg_id) {_OF_RUN} AND queue = %(queue)s))""",
+                    (SELECT max(msg_id) {OF_RUN} AND queue = %(queue)s))""",
                 {"run_id": run.id, "queue": queue.name},
             )
 
@@ -44,12 +45,12 @@ class Repeats:
         return self._find(">", "batch = %(batch)s", {"batch": batch})
 
     def _find(self, comparison: str, rows: str, parameters: dict[str, object]) -> set[str]:
-        enqueued = " UNION ALL ".join(
+        enqueued = union(
             f"SELECT {JOB} FROM {table.sql} WHERE msg_id {comparison} %(id_{queue.number})s "
             f"AND enqueued_at > %(cutoff)s{' AND archived_at > %(cutoff)s' if table is queue.archive else ''}"
             for queue in self._queues
             for table in (queue.live, queue.archive)
         )
         prepare_for_scan(self._database)
-        statement = f"SELECT DISTINCT {JOB} {_OF_RUN} AND {rows} AND {JOB} IN ({enqueued})"
+        statement = f"SELECT DISTINCT {JOB} {OF_RUN} AND {rows} AND {JOB} IN ({enqueued})"
         return {job for (job,) in self._database.rows(statement, {**self._parameters, **parameters})}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, TypedDict
@@ -13,7 +14,6 @@ from ..._common.times import format_time
 from ..._postgres.connection import Database
 from ..._postgres.exclusive import exclusive_transaction
 from ..._queues.options import PaceOptions
-from ..._queues.runs.canary import reconciled
 from ..._queues.runs.run import Canary, Run, used_for_other_work
 from ..jobs.request import Request, Resolved
 from .receipt import Sent
@@ -91,8 +91,8 @@ class StoredRun:
         """Afterwards the engine's run and this one have the same canary."""
         stored = self.canary
         theirs = Canary(stored["size"], stored["verdict"], stored["detail"], len(stored["jobs"])) if stored else None
-        run.canary = found = reconciled(theirs, run.canary)
-        if found:
+        run.catch_up(run.moved, theirs)
+        if found := run.canary:
             self.canary = stored or StoredCanary(size=0, verdict="", detail="", jobs=[], fingerprints={})
             self.canary.update({"size": found.size, "verdict": found.verdict, "detail": found.detail})
 
@@ -182,13 +182,12 @@ def runs_with_a_backup(database: Database, ended_too: str | None = None) -> list
 
 def restored_so_far(database: Database) -> int | None:
     """How many messages all restores have put back. None for a role that may not read the runs."""
-    if may_read(database, "runs"):
+    if allowed := may_read(database, "runs"):
         return int(database.value("SELECT coalesce(sum((counts ->> 'restored')::bigint), 0) FROM outage_recovery.runs"))
-    exists = "SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = 'outage_recovery' AND tablename = 'runs')"
-    return None if database.value(exists) else 0
+    return 0 if allowed is None else None
 
 
-def _comparable(request: Request) -> dict[str, Any]:
+def _comparable(request: Request) -> Mapping[str, object]:
     """Queue names compare without regard to letter case or order."""
     flat: dict[str, Any] = {**request, **request["filters"], "filters": None}
     for name in ("queues", "related_queues", "destination"):
@@ -197,7 +196,7 @@ def _comparable(request: Request) -> dict[str, Any]:
     return flat
 
 
-def _abridged(value: Any) -> Any:
+def _abridged(value: object) -> object:
     if isinstance(value, dict):
         return {name: _abridged(item) for name, item in value.items()}
     if isinstance(value, list) and len(value) > _MOST_LISTED_VALUES:

@@ -58,13 +58,13 @@ def schema_exists(database: Database) -> bool:
     return True
 
 
-def may_read(database: Database, *tables: str) -> bool:
-    """Whether these tables of the schema exist, and this role may read them."""
+def may_read(database: Database, *tables: str) -> bool | None:
+    """Whether this role may read these tables of the schema. None if there are none."""
     statement = """
-        SELECT count(*) FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-        WHERE n.nspname = 'outage_recovery' AND c.relname = ANY(%(tables)s::name[])
-            AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')"""
-    return bool(database.value(statement, {"tables": list(tables)}) == len(tables))
+        SELECT bool_and(has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT'))
+            AND count(*) = cardinality(%(tables)s::name[]) FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+        WHERE n.nspname = 'outage_recovery' AND c.relname = ANY(%(tables)s::name[]) HAVING count(*) > 0"""
+    return next((bool(allowed) for (allowed,) in database.rows(statement, {"tables": list(tables)})), None)
 
 
 def create_schema(database: Database) -> None:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from datetime import datetime
-from typing import Any
+from typing import TypedDict
 
 from ..._common.times import format_time
 from ..._postgres.connection import Database
@@ -12,19 +11,29 @@ from ..server.queues import Table
 from .partitions import Partitions
 
 
-def partition_health(database: Database, table: Table) -> dict[str, Any] | None:
+class Health(TypedDict):
+    by: str
+    count: int
+    default_rows: int
+    ready_until: str | int | None
+    interval: str | None
+    retention: str | None
+    oldest_dropped_at: str | int | None
+    settings_known: bool
+
+
+def partition_health(database: Database, table: Table) -> Health | None:
     """None for a table that is not partitioned."""
     if not table.partitioned_by:
         return None
     partitions = Partitions(database, table)
-    settings = partitions.settings()
+    settings = partitions.settings
     key, default = table.partitioned_by, "tableoid = %(default)s::oid"
     in_default, oldest, highest, now = database.row(
         f"SELECT count(*) FILTER (WHERE {default}), min({key}) FILTER (WHERE NOT {default}), max({key}), now() "
         f"FROM {table.sql}",
-        {"default": partitions.default_oid or 0},
+        {"default": table.default_oid},
     )
-    dropped = _dropped(database, partitions, oldest)
     position = now if not partitions.by_id else highest
     ready_until = partitions.spans[-1].end if position is None and partitions.spans else partitions.first_gap(position)
     return {
@@ -32,36 +41,14 @@ def partition_health(database: Database, table: Table) -> dict[str, Any] | None:
         "count": len(partitions.spans),
         "default_rows": in_default,
         "ready_until": _shown(ready_until),
-        "interval": settings and settings.interval,
-        "retention": settings and settings.retention,
-        "oldest_dropped_at": _shown(dropped),
+        "interval": settings.interval if settings else None,
+        "retention": settings.retention if settings else None,
+        "oldest_dropped_at": _shown(partitions.dropped_at(oldest)),
         "settings_known": settings is not None,
     }
 
 
-def dropped_at(database: Database, table: Table, failed_at: datetime) -> datetime | None:
-    """When retention may drop a row that failed then. None if it never does, or if that goes by ids."""
-    if table.partitioned_by != table.failed_at:
-        return None
-    end = _dropped(database, Partitions(database, table), failed_at)
-    return end if isinstance(end, datetime) else None
-
-
-def _dropped(database: Database, partitions: Partitions, value: datetime | int | None) -> datetime | int | None:
-    """pg_partman drops a partition once its end is a retention behind now, or behind the highest id."""
-    settings = partitions.settings()
-    end = next((span.end for span in partitions.spans if value is not None and span.holds(value)), None)
-    retention = settings and (settings.retained_ids if partitions.by_id else settings.retention)
-    if retention is None or end is None:
-        return None
-    dropped: datetime | int = database.value(
-        f"SELECT %(end)s::{partitions.type} + %(retention)s::{partitions.step_type}",
-        {"end": end, "retention": retention},
-    )
-    return dropped
-
-
-def health_warnings(table: Table, health: Mapping[str, Any] | None) -> list[str]:
+def health_warnings(table: Table, health: Health | None) -> list[str]:
     if not health:
         return []
     warnings = []

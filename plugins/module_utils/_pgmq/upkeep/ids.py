@@ -6,7 +6,7 @@ an archived id cannot be archived, so its worker fails after the work is done, a
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from ..._postgres.connection import Database
 from ..._postgres.errors import DatabaseError
 from ..._postgres.exclusive import exclusive_transaction
 from ..server.queues import Queue
+from ..server.scans import rows_of_all
 from ..storage.schema import may_read
 
 _UNIQUE_VIOLATION = "23505"
@@ -27,11 +28,21 @@ _HIGHEST_IN_BACKUPS = """
 SELECT name, max(msg_id) FROM outage_recovery.backups JOIN outage_recovery.runs USING (run_id)
     JOIN unnest(%(names)s::text[], %(created)s::timestamptz[]) asked (name, created) ON lower(queue) = lower(name)
 WHERE cutoff >= coalesce(created, '-infinity') GROUP BY name"""
+# It lacks a sequence that has handed out nothing since it was made or set.
+_LAST_IDS = """
+SELECT oid, last_value FROM (
+    SELECT oid, last_value FROM unnest(%(oids)s::bigint[], %(names)s::text[]) asked (oid, name)
+        JOIN pg_sequences ON format('%%I.%%I', schemaname, sequencename) = name OFFSET 0
+) found WHERE last_value IS NOT NULL"""
+
+
+class InUse(NamedTuple):
+    highest: int  # The msg_id, on the queue or in its archive.
+    any_waiting: bool
 
 
 class Ids(NamedTuple):
     highest: int  # On the queue, in its archive or in a backup. 0 if there is none.
-    lowest_waiting: int | None
     last: int | None  # That the sequence has handed out. None if this role may not read it.
 
     @property
@@ -43,29 +54,30 @@ class _Drawn(Exception):
     """Rolls back the message that was inserted to learn its id."""
 
 
-def read_ids(database: Database, queues: Sequence[Queue]) -> list[Ids]:
+def ids_in_use(database: Database, queues: Sequence[Queue]) -> dict[Queue, InUse]:
+    """Inside a transaction."""
+    statements = []
+    for queue in queues:
+        highest = ", ".join(f"(SELECT max(msg_id) FROM {table.sql})" for table in (queue.live, *queue.archives))
+        statements.append(f"SELECT {queue.number}, greatest(0, {highest}), EXISTS (SELECT FROM {queue.live.sql})")
+    found = {number: InUse(*row) for number, *row in rows_of_all(database, statements)}
+    return {queue: found[queue.number] for queue in queues}
+
+
+def read_ids(database: Database, in_use: Mapping[Queue, InUse]) -> list[Ids]:
     """Inside a transaction. A sequence is read after the rows, so that a busy queue never looks behind."""
     kept: dict[str, int] = {}
     if may_read(database, "runs", "backups"):
-        asked = {"names": [queue.name for queue in queues], "created": [queue.created_at for queue in queues]}
+        asked = {"names": [queue.name for queue in in_use], "created": [queue.created_at for queue in in_use]}
         kept = dict(database.rows(_HIGHEST_IN_BACKUPS, asked))
-    statements = []
-    for queue, readable in zip(queues, may_use_sequences(database, queues, "SELECT")):
-        highest = ", ".join(f"(SELECT max(msg_id) FROM {table.sql})" for table in (queue.live, *queue.archives))
-        last = queue.live.last_id if readable else "NULL::bigint"
-        lowest = f"(SELECT min(msg_id) FROM {queue.live.sql})"
-        statements.append(f"SELECT greatest({kept.get(queue.name, 0)}, {highest}), {lowest}, {last}")
-    return [Ids(*row) for row in database.row_of_each(statements)]
-
-
-def may_use_sequences(database: Database, queues: Sequence[Queue], right: str) -> list[bool]:
-    statement = "SELECT has_sequence_privilege(name, %(right)s::text) FROM unnest(%(names)s::text[]) name"
-    rows = database.rows(statement, {"names": [queue.live.sequence for queue in queues], "right": right})
-    return [bool(allowed) for (allowed,) in rows]
-
-
-def may_use_sequence(database: Database, queue: Queue, right: str) -> bool:
-    return may_use_sequences(database, [queue], right)[0]
+    readable = [queue.live for queue in in_use if queue.live.may_read_sequence]
+    last: dict[int, int] = dict(
+        database.rows(_LAST_IDS, {"oids": [one.oid for one in readable], "names": [one.sequence for one in readable]})
+    )
+    last.update(
+        rows_of_all(database, [f"SELECT {one.oid}::bigint, {one.last_id}" for one in readable if one.oid not in last])
+    )
+    return [Ids(max(rows.highest, kept.get(queue.name, 0)), last.get(queue.live.oid)) for queue, rows in in_use.items()]
 
 
 def count_reused(database: Database, queue: Queue) -> int:
@@ -78,7 +90,7 @@ def count_reused(database: Database, queue: Queue) -> int:
 def require_unused_ids(database: Database, queue: Queue, check_mode: bool) -> None:
     """Outside a transaction, before anything is put on `queue`."""
     with database.transaction():
-        (ids,) = read_ids(database, [queue])
+        (ids,) = read_ids(database, ids_in_use(database, [queue]))
     if ids.last is None and ids.highest and not check_mode:
         ids = ids._replace(last=_draw_id(database, queue) - 1)
     if ids.behind:
@@ -92,7 +104,7 @@ def require_unused_ids(database: Database, queue: Queue, check_mode: bool) -> No
 def move_sequence(database: Database, queue: Queue) -> None:
     """Outside a transaction. It takes no lock that producers wait for, and never moves the sequence back."""
     with database.transaction():
-        highest = read_ids(database, [queue])[0].highest
+        highest = read_ids(database, ids_in_use(database, [queue]))[0].highest
     parameters = {"sequence": queue.live.sequence, "highest": highest}
     gap = f"%(highest)s::bigint - {queue.live.last_id}"
     with exclusive_transaction(database):

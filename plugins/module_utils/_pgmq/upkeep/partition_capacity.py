@@ -44,24 +44,19 @@ class PartitionCapacity:
         """pg_partman drops id partitions by their distance from the highest id, whether or not they were read."""
         for partitions in self._tables:
             if partitions.by_id and partitions.table == self.queue.live:
-                if partitions.settings_are_hidden():
+                if partitions.settings_are_hidden:
                     raise RecoveryError(
                         f"{partitions.table} is partitioned by msg_id, and this role may not read its retention, so "
                         "new messages could push unread ones out. Nothing was enqueued. Grant it USAGE on "
                         "pg_partman's schema, and SELECT on part_config."
                     )
-                settings = partitions.settings()
-                return settings.retained_ids if settings else None
+                return partitions.retention if isinstance(partitions.retention, int) else None
         return None
 
-    @property
-    def default_oid(self) -> int:
-        """Of the live table's default partition, or 0."""
-        return next((each.default_oid or 0 for each in self._tables if each.table == self.queue.live), 0)
-
-    def claim(self, wanted: int) -> int:
+    def claim(self, wanted: int, depth: int | None) -> int:
         """How many of `wanted` messages to enqueue in this transaction. Raises NoCapacity to ask for partitions."""
-        fitting = self._fitting(wanted)
+        wanted = self._within_retention(room_on(self._database, self.queue, wanted, depth))
+        fitting = self._fitting(wanted) if wanted else 0
         if fitting < wanted and (self._can_grow or not fitting):
             raise NoCapacity(self, wanted)
         return fitting
@@ -87,7 +82,7 @@ class PartitionCapacity:
                     return
             raise
 
-    def within_retention(self, wanted: int) -> int:
+    def _within_retention(self, wanted: int) -> int:
         """How many of `wanted` messages can be added now. Half of the retained ids are left to producers."""
         if self._retained_ids is None:
             return wanted
@@ -96,7 +91,7 @@ class PartitionCapacity:
         return max(0, min(wanted, max(1, self._retained_ids // 2) - int(spread)))
 
     def retention_warnings(self, adding: int) -> list[str]:
-        if self.within_retention(adding) == adding:
+        if self._within_retention(adding) == adding:
             return []
         return [
             f"Queue {self.queue.name!r} keeps only its last {self._retained_ids} ids, read or not. So the task stays "

@@ -6,6 +6,7 @@ pg_partman's run_maintenance is never called: it also drops the partitions that 
 from __future__ import annotations
 
 import time
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from ..._common.errors import RecoveryError
@@ -17,12 +18,12 @@ from ..server.queues import Table
 _LOCK_REQUEST = 0.2
 
 _BOUNDS = """
-SELECT c.oid::bigint, CASE WHEN bound = 'DEFAULT' THEN c.oid::regclass::text END,
+SELECT CASE WHEN bound = 'DEFAULT' THEN c.oid::regclass::text END,
     CASE WHEN ends[1] = 'MINVALUE' THEN NULL ELSE ends[1]::{type} END,
     CASE WHEN ends[2] = 'MAXVALUE' THEN NULL ELSE ends[2]::{type} END
 FROM pg_inherits i JOIN pg_class c ON c.oid = i.inhrelid, pg_get_expr(c.relpartbound, c.oid) bound,
     regexp_match(bound, 'FROM [(]''?(.+?)''?[)] TO [(]''?([^'']+)''?[)]$') ends
-WHERE i.inhparent = %(oid)s::oid ORDER BY 3 NULLS FIRST
+WHERE i.inhparent = %(oid)s::oid ORDER BY 2 NULLS FIRST
 """
 
 
@@ -42,14 +43,6 @@ class Settings(NamedTuple):
     interval: str
     retention: str | None
 
-    @property
-    def retained_ids(self) -> int | None:
-        """For a table that is partitioned by id. None also for a span of time, which PGMQ accepts there."""
-        try:
-            return int(self.retention or "")
-        except ValueError:
-            return None
-
 
 class Partitions:
     """The partitions of one partitioned table. Made inside a transaction."""
@@ -63,15 +56,14 @@ class Partitions:
 
     def refresh(self) -> None:
         rows = self._database.rows(_BOUNDS.format(type=self.type), {"oid": self.table.oid})
-        self.default_oid: int | None = next((row[0] for row in rows if row[1]), None)
-        self.default_sql = next((row[1].replace("%", "%%") for row in rows if row[1]), "")
-        self.spans = [Span(start, end) for dummy, default, start, end in rows if not default]
+        self.default_sql = next((default.replace("%", "%%") for default, start, end in rows if default), "")
+        self.spans = [Span(start, end) for default, start, end in rows if not default]
 
     def default_rows(self) -> int:
         """Rights on a table say nothing of its partitions. Going through it works too, but reads them all."""
-        if self.default_oid is None:
+        if not self.table.default_oid:
             return 0
-        default = {"default": self.default_oid}
+        default = {"default": self.table.default_oid}
         direct = self._database.value("SELECT has_table_privilege(%(default)s::oid, 'SELECT')", default)
         rows = self.default_sql if direct else f"{self.table.sql} WHERE tableoid = %(default)s::oid"
         return int(self._database.value(f"SELECT count(*) FROM {rows}", default))
@@ -87,26 +79,43 @@ class Partitions:
         gap = self.first_gap(low)
         return gap is None or gap > high
 
+    @cached_property
     def settings(self) -> Settings | None:
         """None if pg_partman does not manage the table, or this role may not read its settings."""
-        found = self._readable_partman()
-        rows = found and self._database.rows(
-            f"SELECT partition_interval::text, retention FROM {identifier(found[0][0])}.part_config "
+        if not self._partman or self.settings_are_hidden:
+            return None
+        schema, version, dummy = self._partman[0]
+        rows = self._database.rows(
+            f"SELECT partition_interval::text, retention FROM {identifier(schema)}.part_config "
             "WHERE parent_table = %(table)s",
             {"table": str(self.table)},
         )
-        return Settings(*found[0], *rows[0]) if rows else None
+        return Settings(schema, version, *rows[0]) if rows else None
 
+    @property
     def settings_are_hidden(self) -> bool:
-        """Whether pg_partman is installed, and this role may not read its settings."""
-        return not self._readable_partman() and bool(
-            self._database.value("SELECT EXISTS (SELECT FROM pg_extension WHERE extname = 'pg_partman')")
-        )
+        return any(not readable for schema, version, readable in self._partman)
+
+    @property
+    def retention(self) -> int | str | None:
+        """A number of ids, or a span of time. PGMQ also accepts a span beside ids, and there it means nothing."""
+        text = self.settings.retention if self.settings else None
+        try:
+            return int(text or "") if self.by_id else text
+        except ValueError:
+            return None
+
+    def dropped_at(self, value: Any) -> Any:
+        """pg_partman drops the partition of `value` once its end is a retention behind now, or the highest id."""
+        end = next((span.end for span in self.spans if value is not None and span.holds(value)), None)
+        if end is None or self.retention is None:
+            return None
+        statement = f"SELECT %(end)s::{self.type} + %(kept)s::{self.step_type}"
+        return self._database.value(statement, {"end": end, "kept": self.retention})
 
     def retained_from(self, highest_to_come: int | None = None) -> Any:
         """The start of the oldest partition that pg_partman's next maintenance keeps. None if it keeps all."""
-        settings = self.settings()
-        retention = settings and (settings.retained_ids if self.by_id else settings.retention)
+        settings, retention = self.settings, self.retention
         if not settings or retention is None:
             return None
         newest = f"greatest((SELECT max(msg_id) FROM {self.table.sql}), %(id)s::bigint)" if self.by_id else "now()"
@@ -175,19 +184,20 @@ class Partitions:
             {"table": str(self.table), "starts": [span.start for span in spans]},
         )
 
-    def _readable_partman(self) -> list[Row]:
-        """Its schema and major version."""
+    @cached_property
+    def _partman(self) -> list[Row]:
+        """If it is installed: its schema, its major version, and whether this role may read its settings."""
         return self._database.rows("""
-            SELECT n.nspname::text, split_part(e.extversion, '.', 1)::int
+            SELECT n.nspname::text, split_part(e.extversion, '.', 1)::int,
+                has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
             FROM pg_extension e JOIN pg_namespace n ON n.oid = e.extnamespace
-            JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = 'part_config'
-            WHERE e.extname = 'pg_partman' AND has_schema_privilege(n.oid, 'USAGE')
-                AND has_table_privilege(c.oid, 'SELECT')""")
+            LEFT JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = 'part_config'
+            WHERE e.extname = 'pg_partman'""")
 
     def _create_missing(self, low: Any, high: Any) -> str:
         """Returns why that may not do."""
         self.refresh()
-        settings = self.settings()
+        settings = self.settings
         if not settings or not self.spans:
             return "it does not manage this table, or this role may not read its part_config"
         if missing := self.missing(low, high, settings):

@@ -2,51 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TypedDict
+from collections.abc import Iterable, Mapping
 
 from ..._common.text import some
 from ..._postgres.connection import Database
+from ..._queues.census import Problem
 from ..server.queues import Catalog, Queue
 from .bloat import describe_bloat
-from .ids import Ids, count_reused, may_use_sequences, read_ids
+from .ids import Ids, InUse, count_reused, read_ids
 from .partitions import Partitions
 
 UNLISTED, SEQUENCE_BEHIND, DEFAULT_PARTITION, BLOAT = "unlisted", "sequence_behind", "default_partition", "bloat"
-MISSING_TABLE = "missing_table"
 # In the order of their repair: partitions are made for the ids to come, and moving rows leaves dead tuples.
 KINDS = (UNLISTED, SEQUENCE_BEHIND, DEFAULT_PARTITION, BLOAT)
 
 
-class Problem(TypedDict):
-    queue: str
-    kind: str
-    detail: str
-
-
-def find_problems(database: Database, catalog: Catalog, queues: Sequence[Queue]) -> list[Problem]:
+def find_problems(database: Database, catalog: Catalog, queues: Mapping[Queue, InUse]) -> list[Problem]:
     """Inside a transaction. Unlisted and incomplete queues are reported unasked, since nobody would know to ask."""
-    problems = [
-        Problem(queue=name, kind=MISSING_TABLE, detail=catalog.explain_missing(name)) for name in catalog.incomplete
-    ]
+    problems = [Problem(name, "missing_table", catalog.explain_missing(name), True) for name in catalog.incomplete]
     details = {
         UNLISTED: {queue: _unlisted(queue) for queue in catalog.queues},
         SEQUENCE_BEHIND: {
-            one: _sequence_behind(database, one, ids) for one, ids in zip(queues, read_ids(database, queues))
+            one: _sequence_behind(database, one, ids, queues[one].any_waiting)
+            for one, ids in zip(queues, read_ids(database, queues))
         },
         DEFAULT_PARTITION: {queue: _default_partition(database, queue) for queue in queues},
         BLOAT: dict(zip(queues, describe_bloat(database, [queue.live for queue in queues]))),
     }
     for queue in catalog.queues:
         found = ((kind, details[kind].get(queue)) for kind in KINDS)
-        problems += [Problem(queue=queue.name, kind=kind, detail=detail) for kind, detail in found if detail]
+        # Any queue that was just drained has bloat until autovacuum's next round, so that closes no gate.
+        problems += [
+            Problem(queue.name, kind, detail, kind != BLOAT, repairable=True) for kind, detail in found if detail
+        ]
     return problems
 
 
-def unchecked_warnings(database: Database, queues: Sequence[Queue]) -> list[str]:
+def unchecked_warnings(queues: Iterable[Queue]) -> list[str]:
     """Says what `find_problems` could not look at."""
-    readable = may_use_sequences(database, queues, "SELECT")
-    names = [queue.name for queue, allowed in zip(queues, readable) if queue.live.sequence and not allowed]
+    names = [queue.name for queue in queues if queue.live.sequence and not queue.live.may_read_sequence]
     if not names:
         return []
     return [
@@ -64,8 +58,8 @@ def _unlisted(queue: Queue) -> str | None:
     )
 
 
-def _sequence_behind(database: Database, queue: Queue, ids: Ids) -> str | None:
-    reused = 0 if ids.lowest_waiting is None else count_reused(database, queue)
+def _sequence_behind(database: Database, queue: Queue, ids: Ids, any_waiting: bool) -> str | None:
+    reused = count_reused(database, queue) if any_waiting else 0
     details = []
     if ids.behind:
         details.append(f"The sequence is at {ids.last}, but ids up to {ids.highest} are in use.")

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from ..._common.errors import RecoveryError
 from ..._delivery.pacing import Budget
 from ..._postgres.connection import Database
 from ..._postgres.exclusive import exclusive_transaction
+from ..._queues.census import Problem
 from ..options import PgmqRepair
 from ..server.queues import Catalog, Queue
 from ..server.rights import check_rights
@@ -20,7 +21,6 @@ from .problems import (
     KINDS,
     SEQUENCE_BEHIND,
     UNLISTED,
-    Problem,
     find_problems,
     unchecked_warnings,
 )
@@ -34,7 +34,7 @@ class _Remedy(NamedTuple):
     mend: Callable[[Queue], None]
 
 
-def repair(options: PgmqRepair, check_mode: bool) -> dict[str, Any]:
+def repair(options: PgmqRepair, check_mode: bool) -> dict[str, object]:
     if (options.queues is None) != options.all_queues:
         raise RecoveryError("Give either `queues`, or `all_queues: true` to mean every queue.")
     if not 0 < options.max_pause <= 86400:
@@ -48,6 +48,10 @@ def repair(options: PgmqRepair, check_mode: bool) -> dict[str, Any]:
             error.result = operation.result()
             raise
         return operation.result()
+
+
+def _shown(problems: Iterable[Problem]) -> list[dict[str, str]]:
+    return [{"queue": one.queue, "kind": one.kind, "detail": one.detail} for one in problems]
 
 
 class _Repair:
@@ -67,13 +71,13 @@ class _Repair:
         with database.transaction():
             self._catalog = Catalog(database)
             self._queues = self._catalog.find_all(options.queues)
-            self._found = find_problems(database, self._catalog, self._queues)
-            self._warnings = unchecked_warnings(database, self._queues)
+            self._found = find_problems(database, self._catalog, ids.ids_in_use(database, self._queues))
+            self._warnings = unchecked_warnings(self._queues)
 
     def execute(self) -> None:
         kinds = KINDS if self._options.kinds is None else self._options.kinds
         names = {queue.name for queue in self._queues}
-        asked = [problem for problem in self._found if problem["kind"] in kinds and problem["queue"] in names]
+        asked = [problem for problem in self._found if problem.kind in kinds and problem.queue in names]
         if asked:
             with self._database.transaction():
                 self._warnings += check_rights(self._database, [], self._check_mode)
@@ -84,29 +88,29 @@ class _Repair:
             except RecoveryError as error:
                 if self._database.closed:
                     raise
-                failures.append(f"{problem['kind']} of queue {problem['queue']!r} is not mended. {error}")
+                failures.append(f"{problem.kind} of queue {problem.queue!r} is not mended. {error}")
         if self._check_mode:
             self._warnings += [f"The real run would fail. {failure}" for failure in failures]
         elif failures:
             more = [f"{len(failures) - 5} more are not mended: see `problems`."] if len(failures) > 5 else []
             raise RecoveryError(" ".join(failures[:5] + more))
 
-    def result(self) -> dict[str, Any]:
-        left = [problem for problem in self._found if problem not in self._repaired]
+    def result(self) -> dict[str, object]:
+        left = _shown(problem for problem in self._found if problem not in self._repaired)
         return {
             "changed": bool(self._repaired or self._budget.spent),
-            "repaired": self._repaired,
+            "repaired": _shown(self._repaired),
             "problems": left,
             "stopped": self._stopped,
             "warnings": self._warnings,
-            "diff": {"before": {"problems": self._found}, "after": {"problems": left}},
+            "diff": {"before": {"problems": _shown(self._found)}, "after": {"problems": left}},
         }
 
     def _attend_to(self, problem: Problem) -> None:
         self._stopped = self._stopped or self._budget.exhausted()
         if self._stopped:
             return
-        queue, remedy = self._catalog.find(problem["queue"]), self._remedies[problem["kind"]]
+        queue, remedy = self._catalog.find(problem.queue), self._remedies[problem.kind]
         with self._database.transaction():
             obstacle = remedy.obstacle(queue)
         if obstacle:
@@ -131,7 +135,8 @@ class _Repair:
             )
 
     def _sequence_obstacle(self, queue: Queue) -> str | None:
-        if not all(ids.may_use_sequence(self._database, queue, right) for right in ("SELECT", "UPDATE")):
+        may_set = "SELECT has_sequence_privilege(%(name)s::text, 'UPDATE')"
+        if not (queue.live.may_read_sequence and self._database.value(may_set, {"name": queue.live.sequence})):
             return f"Grant this role SELECT and UPDATE on the sequence {queue.live.sequence}."
         statement = "SELECT has_table_privilege(%(oid)s::oid, 'UPDATE')"
         if ids.count_reused(self._database, queue) and not self._database.value(statement, {"oid": queue.archive.oid}):
@@ -144,9 +149,8 @@ class _Repair:
 
     def _spills(self, queue: Queue) -> list[Spill]:
         """The archive first, so that it has room for what workers take from the mended queue."""
-        tables = [table for table in (queue.archive, queue.live) if table.partitioned_by]
-        spills = [Spill(self._database, queue, table, self._options.max_pause) for table in tables]
-        return [spill for spill in spills if spill.possible]
+        tables = [table for table in (queue.archive, queue.live) if table.default_oid]
+        return [Spill(self._database, queue, table, self._options.max_pause) for table in tables]
 
     def _spill_obstacle(self, queue: Queue) -> str | None:
         spills = self._spills(queue)

@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 import time
 from collections import Counter
-from typing import Any
 
 from ..._common.errors import RecoveryError
 from ..._delivery.pacing import Budget
@@ -36,12 +35,7 @@ class Spill:
         self._table = table
         self._max_pause = max_pause
         self._partitions = Partitions(database, table)
-        self._settings = self._partitions.settings()
-
-    @property
-    def possible(self) -> bool:
-        """Whether the table has a default partition at all."""
-        return self._partitions.default_oid is not None
+        self._settings = self._partitions.settings
 
     def obstacle(self, allow_expiry: bool) -> str | None:
         """Inside a transaction: why `mend` must not start."""
@@ -69,7 +63,7 @@ class Spill:
                 "once its maintenance works again. Let workers take them, raise the retention in part_config, "
                 "or pass `allow_expiry: true`."
             )
-        unfinished = f"coalesce({self._table.headers} ->> 'status' = 'Failure', {JOB} IS NOT NULL)"
+        unfinished = f"coalesce({self._table.status} = 'Failure', {JOB} IS NOT NULL)"
         if self._table != self._queue.live and not allow_expiry and (expired := self.past_retention(unfinished)):
             return (
                 f"{expired} messages of {self._table} failed or may have, and are past its retention, so pg_partman "
@@ -194,5 +188,5 @@ class Spill:
             )
 
 
-def _bounds(spans: list[Span]) -> dict[str, list[Any]]:
+def _bounds(spans: list[Span]) -> dict[str, list[object]]:
     return {"starts": [span.start for span in spans], "ends": [span.end for span in spans]}

@@ -5,92 +5,36 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from datetime import datetime
-from typing import NamedTuple, TypedDict
 
-from .._common.errors import RecoveryError
-from .._common.text import MOST_GROUPS
-from .._common.times import format_time, parse_stamp
-from .._postgres.connection import Database
-from .._postgres.standby import why_not_current
-from .._queues.census import Census, Look, PastRun, Problem, QueueCount
-from .._queues.jobs.job import Job
-from .._queues.jobs.labels import cause_id
-from .._queues.jobs.message import Message
-from .._queues.jobs.summary import Series, Summary
-from .._queues.options import seconds_of
-from .jobs import remoulade
-from .jobs.filters import UNKNOWN_OUTCOME
-from .jobs.jobs import IN_FLIGHT
-from .jobs.labels import NO_STATUS, Labels
-from .jobs.request import resolve
-from .jobs.samples import Sample, as_item, read_samples
-from .jobs.scope import Scope, explain_no_statuses
-from .jobs.summary import DEFAULT_GROUPS, Cause, Findings, Group, summarise_jobs
-from .options import ARCHIVE, PgmqInfo
-from .server.dead_letters import is_dead_letter_queue
-from .server.queues import Catalog, Queue
-from .server.traits import traits
-from .storage.runs import latest_runs, runs_with_a_backup
-from .upkeep.health import dropped_at, health_warnings, partition_health
-from .upkeep.problems import BLOAT, MISSING_TABLE, find_problems, unchecked_warnings
+from ..._common.errors import RecoveryError
+from ..._common.text import MOST_GROUPS
+from ..._common.times import format_time, parse_stamp
+from ..._postgres.connection import Database
+from ..._postgres.standby import why_not_current
+from ..._queues.census import Census, PastRun, Problem, QueueCount, SurveyRequest
+from ..jobs.filters import UNKNOWN_OUTCOME
+from ..jobs.labels import NO_STATUS, Labels
+from ..jobs.request import resolve
+from ..jobs.scope import Scope
+from ..jobs.statuses import explain_no_statuses, require_statuses, statuses_since
+from ..options import ARCHIVE, PgmqInfo
+from ..server.dead_letters import is_dead_letter_queue
+from ..server.queues import Catalog, Queue
+from ..server.scans import MANY
+from ..storage.runs import latest_runs, runs_with_a_backup
+from ..upkeep.health import health_warnings, partition_health
+from ..upkeep.ids import InUse
+from ..upkeep.partitions import Partitions
+from ..upkeep.problems import find_problems, unchecked_warnings
+from .causes import ShownCause, SqlSummary, merged_causes, shown_cause
+from .rows import RowCounts, count_rows, describe_rows
+from .samples import as_item, read_samples
+from .summary import DEFAULT_GROUPS, Findings, Group, summarise_jobs
 
-_REREADS_SHOWN = 5
-_MANY_QUEUES = 20
 _SHOWN_COUNTS = ("jobs", "on_queue", "without_status", "before_statuses", "unknown_outcome")
 
 
-class _Rows(NamedTuple):
-    """Of one queue, in the order of `_count_rows`. pgmq_info shows them under these names."""
-
-    active: int
-    in_flight: int
-    visible: int
-    oldest_active: datetime | None
-    reread: int
-    poison: int
-    stalled: int
-    archived_total: int
-    archived: int
-    lacks_statuses: bool  # Whether an archived message has no `status` header.
-    remoulade: bool
-    has_statuses: bool
-
-
-class _ShownCause(TypedDict):
-    id: str
-    cause: str | None
-    count: int
-    first: str
-    last: str
-    sample: dict[str, object]
-
-
-class _SqlSummary(Summary):
-    """The server has counted, so that no payload has to travel."""
-
-    def __init__(self, options: PgmqInfo, queue: str) -> None:
-        super().__init__(options, queue)
-        self.series: dict[str, Series] = {}
-
-    @property
-    def by_label(self) -> dict[str, Series]:
-        return self.series
-
-    def add_cause(self, cause: Cause, sample: Sample | None) -> None:
-        stored = Message(
-            str(sample["message"] or "null").encode() if sample else b"", {"error": sample and sample["error"]}, {}
-        )
-        series = self.series.setdefault(cause["label"], Series(Job(stored), payloads=bool(sample)))
-        series.count += cause["count"]
-        series.replayable += cause["replayable"]
-        for time in filter(None, (cause["first"], cause["last"])):
-            series.deaths.reach(parse_stamp(time).timestamp())
-        for minute, count in cause["minutes"] or ():
-            series.deaths.count(minute, count)
-
-
-def take_census(database: Database, options: PgmqInfo, look: Look) -> Census:
+def take_census(database: Database, options: PgmqInfo, look: SurveyRequest) -> Census:
     behind = why_not_current(database)
     if behind and look.by_default:
         raise RecoveryError(_explain_behind(behind))
@@ -98,18 +42,13 @@ def take_census(database: Database, options: PgmqInfo, look: Look) -> Census:
         catalog = Catalog(database)
         resolved = resolve(options, catalog, database, count_found=look.by_default, all_queues=look.all_queues)
     scope = Scope.of(resolved, catalog, cutoff=None)
-    scope.require_statuses(database, options)
     with database.transaction(snapshot=True):
         taker = _CensusTaker(database, catalog, options, look)
         census = taker.count(scope, scope.of_dead_letters(resolved, catalog), behind)
+    in_use = {queue: InUse(rows.highest_id, bool(rows.active)) for queue, rows in taker.rows.items()}
     with database.transaction():
-        queues = catalog.find_all([*census.queues, *census.dead_letter_queues])
-        # Any queue that was just drained has bloat until autovacuum's next round, so that closes no gate.
-        census.problems += [
-            Problem(one["queue"], one["kind"], one["detail"], one["kind"] != BLOAT, one["kind"] != MISSING_TABLE)
-            for one in find_problems(database, catalog, queues)
-        ]
-        census.warnings += unchecked_warnings(database, queues)
+        census.problems += find_problems(database, catalog, in_use)
+    census.warnings += unchecked_warnings(in_use)
     census.own.update(queue_names=[queue.name for queue in catalog.queues], runs=None)
     try:
         with database.transaction():
@@ -119,7 +58,7 @@ def take_census(database: Database, options: PgmqInfo, look: Look) -> Census:
         census.warnings.append(f"Past runs cannot be listed. {error}")
     else:
         census.own["runs"] = [run.as_result(user) for run, user in runs]
-        names = {queue.name for queue in queues}
+        names = {queue.name for queue in in_use}
         census.runs = [
             PastRun(run.id or "", run.kind, format_time(run.cutoff), run.operator, run.reason or "")
             for run, user in runs
@@ -131,18 +70,30 @@ def take_census(database: Database, options: PgmqInfo, look: Look) -> Census:
 class _CensusTaker:
     """Inside a snapshot."""
 
-    def __init__(self, database: Database, catalog: Catalog, options: PgmqInfo, look: Look) -> None:
+    def __init__(self, database: Database, catalog: Catalog, options: PgmqInfo, look: SurveyRequest) -> None:
         self._database, self._catalog, self._options, self._look = database, catalog, options, look
         self._census = Census(is_instance_unique=True)
+        self.rows: dict[Queue, RowCounts] = {}
         self._found: dict[Queue, Findings] = {}
-        self._causes: list[_ShownCause] = []
+        self._causes: list[ShownCause] = []
 
     def count(self, scope: Scope, dead_letters: list[Scope], behind: str | None) -> Census:
         database, census, survey = self._database, self._census, self._look.by_default
         self._identify(behind)
         scope = scope.searched_once(database)
-        rows = self._count_rows(scope, [*scope.queues, *(one.queues[0] for one in dead_letters)])
         holding = {one.queues[0] for one in dead_letters}
+        queues = list(dict.fromkeys([*scope.queues, *(one.queues[0] for one in dead_letters)]))
+        # A survey does not show how many archive rows pass the filters, so it counts them only where that saves time.
+        judges = scope.source == ARCHIVE and (not survey or len(queues) > MANY)
+        rows = self.rows = count_rows(
+            database, scope, queues, self._options, None if judges else scope.source == ARCHIVE
+        )
+        doubtful = [
+            one
+            for one in scope.queues
+            if scope.source != ARCHIVE or (rows[one].archived_total and not rows[one].with_status)
+        ]
+        require_statuses(database, replace(scope, queues=doubtful), self._options)
         for queue in scope.queues:
             self._add_queue(queue, rows[queue], queue in holding)
         if scope.source == ARCHIVE:  # A queue without rows has no jobs, and no attempts of others' jobs.
@@ -152,7 +103,7 @@ class _CensusTaker:
                 queues = [one for one in queues if rows[one].archived or rows[one].lacks_statuses]
             scope = replace(scope, queues=queues, related=related)
         if any(found.lacks_statuses for found in rows.values()) or not rows.keys() >= set(scope.related):
-            scope = replace(scope, statuses_since=scope.find_statuses_since(database))
+            scope = replace(scope, statuses_since=statuses_since(database, scope))
         for queue, found in summarise_jobs(database, scope, self._options, self._look).items():
             self._add(queue, found, scope)
         for one in dead_letters:
@@ -160,7 +111,7 @@ class _CensusTaker:
         blind = [
             queue
             for queue, found in self._found.items()
-            if found.counts["without_status"] and not rows[queue].has_statuses and not self._options.assume_status
+            if found.counts["without_status"] and not rows[queue].with_status and not self._options.assume_status
         ]
         if blind and survey:  # An entry that names jobs can still be recovered. It must not open a gate.
             census.problems.append(Problem(blind[0].name, "no_statuses", explain_no_statuses(blind), True))
@@ -177,7 +128,7 @@ class _CensusTaker:
             replayable=total.counts["replayable"],
             excluded=dict(total.excluded),
             oldest_failed=total.oldest.get("failed_jobs"),
-            causes=_merged(self._causes),
+            causes=merged_causes(self._causes),
         )
         if survey and (unfailed := sum(max(0, one.replayable - one.failed_jobs) for one in census.queues.values())):
             census.warnings.append(
@@ -207,69 +158,24 @@ class _CensusTaker:
             "now": format_time(now),
         }
 
-    def _count_rows(self, scope: Scope, queues: list[Queue]) -> dict[Queue, _Rows]:
-        long_ago = "statement_timestamp() - make_interval(secs => %(patience)s::float8)"  # Null without a limit.
-        poisoned = f"read_ct >= %(reads)s AND enqueued_at < {long_ago}"
-        # A survey does not show how many archive rows pass the filters, so it counts them only where that saves time.
-        judges = scope.source == ARCHIVE and (not self._look.by_default or len(queues) > _MANY_QUEUES)
-
-        def statement(queue: Queue) -> str:
-            passes = [scope.matches(table) if judges else scope.source == ARCHIVE for table in queue.archives]
-            scans = [f"SELECT {test}, {table.headers} FROM {table.sql}" for test, table in zip(passes, queue.archives)]
-            return f"""SELECT live.*, archive.*, {traits(queue)} FROM (
-                SELECT count(*), count(*) FILTER (WHERE {IN_FLIGHT}),
-                    count(*) FILTER (WHERE vt <= statement_timestamp()), min(enqueued_at),
-                    count(*) FILTER (WHERE read_ct >= %(reads)s), count(*) FILTER (WHERE {poisoned}),
-                    count(*) FILTER (WHERE vt < {long_ago} AND NOT ({poisoned}))
-                FROM {queue.live.sql}) live,
-                (SELECT count(*), count(*) FILTER (WHERE ok), bool_or(headers ->> 'status' IS NULL)
-                    FROM ({" UNION ALL ".join(scans)}) archived (ok, headers)) archive"""
-
-        own = {
-            "reads": self._options.reread_threshold,
-            "patience": seconds_of(self._options.stalled_after, "stalled_after"),
-        }
-        rows = self._database.row_of_each(list(map(statement, queues)), {**scope.parameters, **own})
-        return {queue: _Rows(*row) for queue, row in zip(queues, rows)}
-
-    def _add_queue(self, queue: Queue, rows: _Rows, holds_dead_letters: bool) -> None:
+    def _add_queue(self, queue: Queue, rows: RowCounts, holds_dead_letters: bool) -> None:
         database, census = self._database, self._census
         self._found[queue] = Findings()
-        count = census.queues[queue.name] = QueueCount(_SqlSummary(self._options, queue.name))
-        delayed = rows.active - rows.visible - rows.in_flight
+        count = census.queues[queue.name] = QueueCount(SqlSummary(self._options, queue.name))
         if not (holds_dead_letters or is_dead_letter_queue(queue.name)):  # No worker is meant to read those.
-            count.active, count.delayed = rows.visible + rows.in_flight, delayed
+            count.active, count.delayed = rows.visible + rows.in_flight, rows.active - rows.visible - rows.in_flight
             count.stalled, count.poison = rows.stalled, rows.poison
             count.oldest_waiting = rows.oldest_active.timestamp() if rows.oldest_active else None
-        most_read = rows.reread and database.rows(
-            f"""SELECT msg_id, read_ct, enqueued_at, left({remoulade.ID}, 200), left({remoulade.NAME}, 200)
-            FROM {queue.live.sql} WHERE read_ct >= %(reads)s ORDER BY read_ct DESC, msg_id LIMIT {_REREADS_SHOWN}""",
-            {"reads": self._options.reread_threshold},
-        )
         health = {table: partition_health(database, table) for table in (queue.live, queue.archive)}
         census.warnings += [text for table, found in health.items() for text in health_warnings(table, found)]
         count.own = {
-            **{name: value for name, value in rows._asdict().items() if name != "lacks_statuses"},
-            "kind": "partitioned" if queue.live.partitioned_by else "unlogged" if queue.live.unlogged else "plain",
-            "delayed": delayed,
-            "held": rows.in_flight,
-            "oldest_active": rows.oldest_active and format_time(rows.oldest_active),
-            "most_read": [
-                {
-                    "msg_id": msg_id,
-                    "read_ct": reads,
-                    "enqueued_at": format_time(at),
-                    "message_id": job,
-                    "actor_name": actor,
-                }
-                for msg_id, reads, at, job, actor in most_read or []
-            ],
+            **describe_rows(database, queue, rows, self._options.reread_threshold),
             "partitions": {"active": health[queue.live], "archive": health[queue.archive]},
             "causes": [],
             "samples": [],
         }
 
-    def _add_dead_letters(self, scope: Scope, rows: _Rows) -> None:
+    def _add_dead_letters(self, scope: Scope, rows: RowCounts) -> None:
         """They count for their work queue, if that is one of those asked for, and otherwise for their own."""
         (queue,), about, census = scope.queues, scope.dead_letters, self._census
         served = about["work_queues"] if about else []
@@ -277,6 +183,8 @@ class _CensusTaker:
         if owner not in self._found:
             self._add_queue(owner, rows, holds_dead_letters=True)
         census.dead_letter_queues[queue.name] = rows.active
+        if about and not about["taken"] and owner != queue:
+            census.found_queues[queue.name] = [owner.name]
         if rows.active:
             found = summarise_jobs(self._database, scope, self._options, self._look)[queue]
             self._add(owner, found, scope)
@@ -293,10 +201,9 @@ class _CensusTaker:
         database, options, survey = self._database, self._options, self._look.by_default
         count, queues = self._census.queues[owner.name], scope.by_number
         self._found[owner].add(found)
-        if oldest := found.oldest.get("stuck"):
-            end = dropped_at(
-                database, scope.table(scope.queues[0] if scope.dead_letters else owner), parse_stamp(oldest)
-            )
+        table = scope.table(scope.queues[0] if scope.dead_letters else owner)
+        if "stuck" in found.oldest and table.partitioned_by == table.failed_at:  # A retention by ids tells no time.
+            end = Partitions(database, table).dropped_at(parse_stamp(found.oldest["stuck"]))
             count.expires_at = min(filter(None, (count.expires_at, end.timestamp() if end else None)), default=None)
         places = found.samples + [cause["sample"] for cause in found.causes if options.payloads or not survey]
         tables = {number: scope.table(queues[number]) for number in {place["queue"] for place in places}}
@@ -313,10 +220,10 @@ class _CensusTaker:
                 )
         for cause in found.causes:
             number, msg_id = cause["sample"]["queue"], cause["sample"]["msg_id"]
-            if survey and isinstance(count.summary, _SqlSummary):
+            if survey and isinstance(count.summary, SqlSummary):
                 count.summary.add_cause(cause, read[number, msg_id] if options.payloads else None)
             else:
-                count.own["causes"].append(_shown(cause, queues[number], read[number, msg_id]))
+                count.own["causes"].append(shown_cause(cause, queues[number], read[number, msg_id]))
 
     def _finish_queue(self, queue: Queue, found: Findings, is_known: bool) -> None:
         count, counts, options = self._census.queues[queue.name], found.counts, self._options
@@ -334,7 +241,7 @@ class _CensusTaker:
             oldest=found.oldest.get("jobs"),
             oldest_failed=found.oldest.get("failed_jobs"),
             oldest_unknown_outcome=found.oldest.get("unknown_outcome"),
-            causes=_merged(count.own["causes"]),
+            causes=merged_causes(count.own["causes"]),
             groups=_groups(found.groups, DEFAULT_GROUPS if options.group_by is None else options.group_by),
         )
         self._census.warnings += _warnings(queue, counts)
@@ -345,28 +252,6 @@ def _explain_behind(reason: str) -> str:
         f"The server is a standby that is not known to be current: {reason}. So how many jobs have failed is not "
         "known. Connect to the primary."
     )
-
-
-def _shown(cause: Cause, queue: Queue, sample: Sample) -> _ShownCause:
-    job = {"message_id": sample["message_id"], "actor_name": sample["actor_name"]}
-    return _ShownCause(
-        id=cause_id(cause["label"]),
-        cause=cause["cause"],
-        count=cause["count"],
-        first=cause["first"],
-        last=cause["last"],
-        sample={"queue": queue.name, "msg_id": sample["msg_id"], **job, "error": cause["error"]},
-    )
-
-
-def _merged(causes: Iterable[_ShownCause]) -> list[_ShownCause]:
-    merged: dict[str, _ShownCause] = {}
-    for cause in sorted(causes, key=lambda cause: cause["last"] or ""):
-        known, merged[cause["id"]] = merged.get(cause["id"]), cause.copy()
-        if known:
-            first = min(filter(None, (known["first"], cause["first"])), default=cause["first"])
-            merged[cause["id"]].update({"count": known["count"] + cause["count"], "first": first})
-    return sorted(merged.values(), key=lambda cause: (-cause["count"], cause["cause"] or ""))[:MOST_GROUPS]
 
 
 def _groups(groups: Iterable[Group], fields: Iterable[str]) -> list[dict[str, object]]:

@@ -8,17 +8,17 @@ from typing import TypedDict
 
 from ..._common.text import MOST_GROUPS
 from ..._postgres.connection import Database
-from ..._queues.census import Look
+from ..._queues.census import SurveyRequest
+from ..jobs import causes
+from ..jobs.exclusions import Exclusions
+from ..jobs.fields import time_text
+from ..jobs.filters import FAILURE, UNKNOWN_OUTCOME
+from ..jobs.jobs import prepare_for_scan
+from ..jobs.labels import NO_STATUS, Labels, label
+from ..jobs.remoulade import IS_JOB
+from ..jobs.scope import Scope
 from ..options import QUEUE, PgmqInfo
 from ..server.queues import Queue
-from . import causes
-from .exclusions import Exclusions
-from .fields import time_text
-from .filters import FAILURE, UNKNOWN_OUTCOME
-from .jobs import prepare_for_scan
-from .labels import NO_STATUS, Labels, label
-from .remoulade import JOB
-from .scope import Scope
 
 DEFAULT_GROUPS = ("actor_name", "status")
 
@@ -141,7 +141,7 @@ def _statement(survey: bool) -> str:
     UNION ALL {items if survey else samples}"""
 
 
-def summarise_jobs(database: Database, scope: Scope, options: PgmqInfo, look: Look) -> dict[Queue, Findings]:
+def summarise_jobs(database: Database, scope: Scope, options: PgmqInfo, look: SurveyRequest) -> dict[Queue, Findings]:
     """A job counts for the queue of its latest attempt, or, if that was not asked for, for the one that was."""
     found: dict[Queue, Findings] = defaultdict(Findings)
     if not scope.queues:
@@ -162,7 +162,7 @@ def summarise_jobs(database: Database, scope: Scope, options: PgmqInfo, look: Lo
         table = scope.table(queue)
         return {
             "fields": f"ARRAY[{', '.join([] if survey else labels.values(table))}]::text[]",
-            "remoulade": "false" if live else f"{JOB} IS NOT NULL",
+            "without_status": "false" if live else f"({table.status} IS NULL AND {IS_JOB})",
             "unknown": scope.unknown_outcome(table),
             "error": "NULL::text" if by_fields else labels.error(table),
             "plain": labels.by_fields(table) if by_fields else labels.without_error(table),
@@ -173,7 +173,7 @@ def summarise_jobs(database: Database, scope: Scope, options: PgmqInfo, look: Lo
             SELECT asked_by, queue, msg_id, archived_at, attempts, fields, excluded, on_queue, unknown,
                 CASE WHEN NOT unknown THEN error END AS error,
                 CASE WHEN unknown THEN '{NO_STATUS}' ELSE plain END AS plain,
-                remoulade AND status IS NULL AS without_status, {selected} AS selected,
+                without_status, {selected} AS selected,
                 {selected} AND NOT on_queue AS counted, {selected} AND NOT on_queue AND {failed} AS failed,
                 ({stuck}) AND NOT on_queue AS stuck
             FROM judged

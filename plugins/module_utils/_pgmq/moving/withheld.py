@@ -9,17 +9,16 @@ from ..._postgres.connection import Database
 from ..jobs import filters
 from ..jobs.remoulade import JOB
 from ..options import PgmqRestore
-from ..server.queues import Table
+from ..server.queues import COLUMNS, Table
+from ..storage.backup import DISCARDED, OF_RUN
+from ..storage.runs import StoredRun
 from ..upkeep.partitions import Partitions
-from .backup import COLUMNS, DISCARDED
-from .runs import StoredRun
 
 REPLAYED, IN_FLIGHT, PAST_RETENTION = "replayed", "in_flight", "past_retention"
 NOT_SELECTED = "not_selected"
 # To the filters, the backups are two tables.
-_ARCHIVED_ROWS = Table("backups", 0, False, COLUMNS, None, False, None)
+_ARCHIVED_ROWS = Table("backups", 0, False, COLUMNS)
 _LIVE_ROWS = replace(_ARCHIVED_ROWS, columns=tuple(name for name in COLUMNS if name != "archived_at"))
-_OF_RUN = "FROM outage_recovery.backups WHERE run_id = %(run_id)s"
 _WAS_IN_FLIGHT = "(archived_at IS NULL AND read_ct > 0 AND vt > %(cutoff)s)"
 
 
@@ -42,7 +41,7 @@ class Withheld:
         if self.everything:
             self._tests.append(("true", REPLAYED))
         elif run.kind == "flush" and not options.include_in_flight:
-            held = database.rows(f"SELECT DISTINCT {JOB} {_OF_RUN} AND {_WAS_IN_FLIGHT}", self._parameters)
+            held = database.rows(f"SELECT DISTINCT {JOB} {OF_RUN} AND {_WAS_IN_FLIGHT}", self._parameters)
             self._parameters["in_flight"] = [job for (job,) in held if job]
             if held:
                 self._tests.append((f"{_WAS_IN_FLIGHT} OR {JOB} = ANY(%(in_flight)s::text[])", IN_FLIGHT))
@@ -52,7 +51,7 @@ class Withheld:
         live, archived = (filters.condition(given, table) for table in (_LIVE_ROWS, _ARCHIVED_ROWS))
         passes = f"CASE WHEN archived_at IS NULL THEN {live} ELSE {archived} END"
         self._parameters.update(filters.parameters(given))
-        jobs = self._database.rows(f"SELECT DISTINCT {JOB} {_OF_RUN} AND {passes}", self._parameters)
+        jobs = self._database.rows(f"SELECT DISTINCT {JOB} {OF_RUN} AND {passes}", self._parameters)
         self._parameters["selected"] = [job for (job,) in jobs if job]
         self._tests.append((f"coalesce({JOB} = ANY(%(selected)s::text[]) OR {passes}, false) = false", NOT_SELECTED))
 
@@ -63,7 +62,7 @@ class Withheld:
         number = len(self._tests)
         self._parameters[f"queue_{number}"] = queue
         rows = f"queue = %(queue_{number})s AND archived_at IS {'NOT' if table.is_archive else ''} NULL"
-        highest = self._database.value(f"SELECT max(msg_id) {_OF_RUN} AND {rows}", self._parameters)
+        highest = self._database.value(f"SELECT max(msg_id) {OF_RUN} AND {rows}", self._parameters)
         start = Partitions(self._database, table).retained_from(highest)
         if start is not None:
             self._parameters[f"start_{number}"] = start
@@ -83,6 +82,6 @@ class Withheld:
 
     def count(self) -> tuple[int, Counter[str]]:
         """The rows that go, and the selected ones that stay, by reason."""
-        rows = self._database.rows(f"SELECT {self.reason}, count(*) {_OF_RUN} GROUP BY 1", self.parameters)
+        rows = self._database.rows(f"SELECT {self.reason}, count(*) {OF_RUN} GROUP BY 1", self.parameters)
         counts = Counter({reason or "": count for reason, count in rows if reason != NOT_SELECTED})
         return counts.pop("", 0), counts

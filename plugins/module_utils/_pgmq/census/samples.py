@@ -9,10 +9,10 @@ from typing import TypedDict
 from ..._common.text import printable
 from ..._postgres.connection import Database
 from ..._queues.jobs.item import Item
+from ..jobs import remoulade
+from ..jobs.fields import time_text
+from ..jobs.labels import LONGEST, Labels
 from ..server.queues import Queue, Table
-from . import remoulade
-from .fields import time_text
-from .labels import LONGEST, Labels
 from .summary import Place
 
 _LONGEST_TEXT = 2000
@@ -51,7 +51,7 @@ def read_samples(
             SELECT msg_id, read_ct, {time_text("enqueued_at")} AS enqueued_at,
                 {time_text("archived_at") if table.is_archive else "NULL"} AS archived_at,
                 left({remoulade.ID}, {LONGEST}) AS message_id, left({remoulade.NAME}, {LONGEST}) AS actor_name,
-                left({table.headers} ->> 'status', {LONGEST}) AS status, {error} AS error,
+                left({table.status}, {LONGEST}) AS status, {error} AS error,
                 {message} AS message, {headers} AS headers
             FROM {table.sql} WHERE msg_id = ANY(%(ids)s::bigint[])) sample"""
         for (sample,) in database.rows(statement, {**labels.parameters, "ids": ids}):
