@@ -141,6 +141,13 @@ class VirtualHost:
         assert not result["failed"], result["msg"]
         return result
 
+    def replay_once(self):
+        """Before the first replay in a virtual host, each task waits for RabbitMQ to save its stream coordinator."""
+        self.work_queue("earlier")
+        self.publish("earlier.XQ", [job(0, queue="earlier")])
+        self.ok("replay", queues=["earlier"])
+        self.drain("earlier")
+
     def declare(self, name, kind="classic", auto_delete=False, **arguments):
         arguments = {"x-" + key.replace("_", "-"): value for key, value in {"queue_type": kind, **arguments}.items()}
         self.channel.queue_declare(name, durable=True, auto_delete=auto_delete, arguments=arguments)

@@ -121,6 +121,19 @@ class Node:
         command = [INSTALLED[self.version][1] / "erl_call", "-address", address, "-R", "-c", COOKIE, "-a", expression]
         return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
+    def restart_queue(self, vhost, queue):
+        """A classic queue starts anew from its files, as after a crash of its node, while all connections stay."""
+        name = f'{{resource, <<"{vhost}">>, queue, <<"{queue}">>}}'
+        address = f"127.0.0.1:{self.ports['distribution']}"
+        command = [INSTALLED[self.version][1] / "erl_call", "-address", address, "-R", "-c", COOKIE, "-e"]
+        find = f"P = amqqueue:get_pid(element(2, rabbit_amqqueue:lookup({name})))"
+
+        def evaluate(program):
+            return subprocess.run(command, input=f"{program}.\n", capture_output=True, text=True, check=True).stdout
+
+        assert "true" in evaluate(f"{find}, exit(P, kill)")
+        wait_for(lambda: "{ok, true}" in evaluate(f"{find}, is_process_alive(P)"))
+
     @contextmanager
     def alarm(self, resource="memory"):
         name = f"{{resource_limit, {resource}, '{self.name}@localhost'}}"

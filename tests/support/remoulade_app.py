@@ -4,7 +4,7 @@
     remoulade_app.py DSN send FATE=COUNT ...
 
 Each execution adds a row to `executions`. A job fails while the table `outage` has a row, as its fate says.
-The middleware that records errors is the very text of docs/pgmq.md.
+The middleware that records errors is the very text of docs/remoulade.md.
 """
 
 import logging
@@ -107,7 +107,7 @@ def main():
     broker.add_middleware(MessageState(PostgresBackend(broker)))
     broker.add_middleware(Cancel(backend=Cancellations()))
     broker.add_middleware(Results(backend=StoredResults()))
-    manual = (Path(__file__).resolve().parents[2] / "docs/pgmq.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).resolve().parents[2] / "docs/remoulade.md").read_text(encoding="utf-8")
     exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], {"broker": broker})
     remoulade.set_broker(broker)
     remoulade.declare_actors([charge, escalate, patient, perishable, forgiving, member, next_step])

@@ -1,5 +1,7 @@
 """RabbitMQ set-ups that are drawn at random, and what must hold on every one of them."""
 
+from __future__ import annotations
+
 import random
 import time
 from collections import Counter

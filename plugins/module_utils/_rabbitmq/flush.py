@@ -53,7 +53,7 @@ class Flush(BrokerTransfer):
         sources = []
         for name, failures in [*((name, None) for name in self._active), *((one.name, one) for one in self._dead)]:
             is_shared = failures is not None and not (
-                failures.is_one_queues or failures.is_taken_whole or layout.is_whole
+                failures.has_single_owner or failures.is_taken_whole or layout.is_whole
             )
             is_selective = bool(filters) or is_shared
             # A purge publishes nothing, and so works under an alarm.

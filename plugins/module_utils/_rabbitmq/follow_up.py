@@ -50,8 +50,8 @@ def watched_queues(layout: Layout, queues: Collection[str]) -> tuple[list[str], 
     """Where a job of these queues turns up if it fails again, and where it waits for a retry."""
     failures = [
         name
-        for name, found in layout.failures.items()
-        if found.is_named or not found.owners or not set(found.owners).isdisjoint(queues)
+        for name, found in layout.all_failures.items()
+        if (found.is_named and name in layout.failures) or not found.owners or not set(found.owners).isdisjoint(queues)
     ]
     delays = [name for name, onward in layout.delays.items() if not set(onward).isdisjoint(queues)]
     return [name for name in failures if name in layout.counts], [name for name in delays if name in layout.counts]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from ansible.module_utils.basic import env_fallback
@@ -13,7 +12,6 @@ from .._common.typed_options import Options, option, run_typed_module
 from .._queues.options import ExportOptions, FlushOptions, InfoOptions, ReplayOptions, RestoreOptions
 
 
-@dataclass(frozen=True)
 class Server(Options):
     url: str | None = option("str", no_log=True, fallback=(env_fallback, ["RABBITMQ_URL"]))
     login_host: str | None = option("str")
@@ -31,34 +29,28 @@ class Server(Options):
     heartbeat: int = option("int", 60, least=1, most=65535)
 
 
-@dataclass(frozen=True)
 class Moving(Server):
     use_last_delivery: bool = option("bool", False)
 
 
-@dataclass(frozen=True)
 class RabbitmqReplay(Moving, ReplayOptions):
     backup: bool = option("bool", True)
     keep_for: object = option("raw", "7d")
     canary_settle: float = option("float", 10, least=0)
 
 
-@dataclass(frozen=True)
 class RabbitmqFlush(Moving, FlushOptions):
     pass
 
 
-@dataclass(frozen=True)
 class RabbitmqRestore(Moving, RestoreOptions):
     pass
 
 
-@dataclass(frozen=True)
 class RabbitmqExport(Server, ExportOptions):
     pass
 
 
-@dataclass(frozen=True)
 class RabbitmqInfo(Server, InfoOptions):
     scan_limit: int = option("int", 10000, least=0)
     stalled_after: object = option("raw")

@@ -11,30 +11,24 @@ from typing import Any
 
 from .._common.errors import RecoveryError
 from .._queues.frameworks.celery import CELERY
-from .._queues.jobs import json_text
-from .._queues.jobs.changes import Changes
 from .._queues.jobs.filters import Filters, resolve_times
-from .._queues.jobs.repeats import SeenJobs, job_key
+from .._queues.jobs.job import Job
 from .._queues.options import seconds_of
 from .._queues.runs.follow_up import Fates
 from .._queues.runs.run import identity_of, new_run_id
-from .finding.dead_letter import DEATH_HEADERS, DeadLetter
+from .deciding import Copier, Decider, Wanted
 from .finding.finder import find_layout
 from .finding.layout import FailureQueue
 from .follow_up import MOST_TASKS, Receipt, fates_by_length, length_of, watched_queues, with_results
 from .moving.headroom import Headroom
-from .moving.scan import NEWER, NOT_SELECTED, Decision, Rules
-from .moving.sender import FRAME_OVERHEAD, Copy, Take
+from .moving.scan import Rules
+from .moving.sender import Take
 from .moving.session import Session
 from .moving.transfer import BrokerTransfer, Request, Source
 from .options import RabbitmqReplay
-from .protocol.delivery import Delivery
-from .selection import Choice, Selection
+from .selection import Selection
 from .server.management import Statistics
-from .storage.replayed_jobs import ReplayedJobs
 from .warnings import about_unnamed
-
-_DIFF_SAMPLES = 3
 
 
 class Replay(BrokerTransfer):
@@ -46,13 +40,13 @@ class Replay(BrokerTransfer):
             times=resolve_times(options),
             keeps_backup=options.backup,
             keep_for=seconds_of(options.keep_for, "keep_for"),
-            tracked=options.track or options.max_replays is not None,
+            tracked=options.tracks,
         )
         super().__init__(session, options, request, Headroom(session, options.max_queue_depth, True), check_mode)
         self._options = options
         # A run without an id still marks its jobs, so that it does not take them again if they fail at once.
         self._mark = request.run_id or new_run_id("replay")
-        self._changes = Changes(options, self._mark)
+        self._copier = Copier(session, options, self._mark, self)
         also = [options.destination] if options.destination else []
         self._layout = find_layout(session, options, options.all_queues, samples=bool(options.cause_ids), also=also)
         self._selection = Selection(self.broker, self._layout, options)
@@ -140,78 +134,29 @@ class Replay(BrokerTransfer):
             self.warnings.append(f"{missing}, so if this task is killed, its last batch can be repeated.")
 
     def _rules(self, source: FailureQueue, filters: Filters, sends: bool) -> Rules:
-        layout, session, receipt = self._layout, self.session, self._receipt
-        seen = SeenJobs()
-        if session.usable_logs:
-            ReplayedJobs(session.logs, source.name).load(seen, writing=False)
-        has_priorities = self.broker.traits(source.name).has_priorities
-
-        def decide(message: Delivery) -> Decision:
-            letter = session.read(message)
-            # A priority lets a job that has just failed overtake those that the run covers.
-            may_be_newer = self.resumed or (has_priorities and message.wire.priority)
-            if letter.tracking.get("run_id") == self._mark or (
-                may_be_newer and (letter.failed_at or 0) >= self.record.started + 1
-            ):
-                return NEWER
-            origin = layout.origin(letter, source)
-            key = job_key(letter, origin.queue)
-            if key is not None and seen.has(key, letter):
-                return Take(is_duplicate=True)
-            if not filters.accept(letter):
-                return NOT_SELECTED
-            choice = self._selection.choose(letter, origin, source)
-            copy = choice if isinstance(choice, str) else self._copy(letter, choice, sends)
-            return copy if isinstance(copy, str) else Take(copy, key, job=letter)
+        wanted = Wanted(self._layout, filters, self._selection, self._mark, self.record.started, self.resumed)
+        decider = Decider(self.session, source, wanted, partial(self._copier.copy, sends=sends))
 
         def on_take(take: Take) -> None:
-            if take.job_key is not None:
-                seen.add([take.job_key])
+            decider.note_taken(take)
             if sends and take.job:
-                if session.results and take.job.framework.name == CELERY.name and len(receipt.tasks) < MOST_TASKS:
-                    receipt.tasks += filter(None, [take.job.id])
-                receipt.keep_failures += take.job.framework.keeps_failures
-                expires = None if self._options.refresh_timestamp else take.job.expires_at
-                if expires is not None and not take.job.framework.keeps_failures:
-                    receipt.expiring += 1
-                    receipt.first_expiry = min(expires, receipt.first_expiry or expires)
+                self._add_to_receipt(take.job)
 
-        return Rules(decide, on_take=on_take)
+        return Rules(decider.decide, on_take=on_take, prepare=decider.prepare)
+
+    def _add_to_receipt(self, job: Job) -> None:
+        receipt = self._receipt
+        if self.session.results and job.framework.name == CELERY.name and len(receipt.tasks) < MOST_TASKS:
+            receipt.tasks += filter(None, [job.id])
+        if job.framework.keeps_failures:
+            receipt.keep_failures += 1
+        elif not self._options.refresh_timestamp and (expires := job.expires_at) is not None:
+            receipt.expiring += 1
+            receipt.first_expiry = min(expires, receipt.first_expiry or expires)
 
     def _only_queue(self, source: FailureQueue) -> str | None:
         layout = self._layout
-        only = self._options.destination or (source.owners[0] if source.is_one_queues else None)
+        only = self._options.destination or (source.owners[0] if source.has_single_owner else None)
         if only is None and not (layout.is_whole or source.is_taken_whole) and len(layout.queues) == 1:
             only = next(iter(layout.queues))
         return only if only in layout.counts else None
-
-    def _copy(self, letter: DeadLetter, choice: Choice, sends: bool) -> Copy | str | None:
-        """Text is the reason why there can be none."""
-        route, stored = self.session.routes.find(*choice), letter.stored
-        user = letter.message.properties.get("user_id")
-        if route is None:
-            return "no_rights"
-        if isinstance(user, str) and not self.broker.may_publish(user=user):
-            return "user_id"
-        shows_patch = self._options.patch is not None and len(self.edit_samples) < _DIFF_SAMPLES
-        if not sends and not shows_patch:
-            return None
-        resets = self._options.reset_retries
-        history: dict[str, Any] = {}
-        if resets and letter.deaths:
-            history["deaths"] = [f"{one.queue}: {one.reason} x {one.times}" for one in letter.deaths[:5]]
-        if choice.route and choice.route.exchange != route.exchange:
-            history["exchange"] = choice.route.exchange.decode("utf-8", "replace")
-        fields = letter.message.properties
-        if (
-            "expiration" in fields
-        ):  # The broker takes it from a dead letter too. It could run out before a worker comes.
-            history["expiration"] = fields["expiration"]
-            fields = {name: value for name, value in fields.items() if name != "expiration"}
-        fresh = self._changes.apply(letter, choice.queue, history, DEATH_HEADERS if resets else ())
-        if shows_patch and len(fresh.body) + len(stored.body) < 1 << 16:
-            self.edit_samples.append((json_text.dumps(letter.message.payload), json_text.dumps(fresh.payload)))
-        properties = stored.wire.changed(fresh.headers, fields)
-        if len(properties) > self.broker.connection.frame_max - FRAME_OVERHEAD:
-            return "too_large"
-        return Copy(choice.queue, route, properties, fresh.body)

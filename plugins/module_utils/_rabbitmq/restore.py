@@ -9,7 +9,6 @@ from .._common.errors import RecoveryError
 from .._queues.jobs.filters import Filters
 from .._queues.jobs.job import TRACKING
 from .._queues.jobs.repeats import RESTORED
-from .finding.dead_letter import DeadLetter
 from .moving.headroom import Headroom
 from .moving.readers import BackupReader
 from .moving.scan import NOT_SELECTED, Decision, Rules
@@ -18,6 +17,7 @@ from .moving.session import Session
 from .moving.transfer import BrokerTransfer, Request, Source
 from .options import RabbitmqRestore
 from .protocol.channel import Route
+from .protocol.dead_letter import DeadLetter
 from .protocol.delivery import Delivery
 from .protocol.errors import PRECONDITION_FAILED, QueueUnavailable, Refused
 from .storage import format_1
@@ -25,7 +25,7 @@ from .storage.backup import Stored
 from .storage.index import Index
 from .storage.names import UNCERTAIN, backup_log, run_lock
 
-_MAY_NOT_STAY = ("user_id", "no_queue", "queue_down", "not_a_backup")
+_REASONS_THAT_FAIL_A_RESTORE = ("user_id", "no_queue", "queue_down", "not_a_backup")
 
 
 class Restore(BrokerTransfer):
@@ -58,7 +58,7 @@ class Restore(BrokerTransfer):
             backed_up.record.covered if backed_up.record else old_run.record["left"] if old_run else ()
         ):
             if not self.check_mode and self._ask_about(queue) != "no_queue":
-                self.finish_interrupted(queue)
+                self.finish_leftovers_of(queue)
         has_stream = self.session.logs.exists(backup_log(run_id))
         if backed_up.in_backup and not has_stream and not self._discards:
             raise RecoveryError(
@@ -89,7 +89,7 @@ class Restore(BrokerTransfer):
         except Refused as error:
             if error.code != PRECONDITION_FAILED:
                 raise
-        if stuck := sum(self.counts.excluded[reason] for reason in _MAY_NOT_STAY):
+        if stuck := sum(self.counts.excluded[reason] for reason in _REASONS_THAT_FAIL_A_RESTORE):
             raise RecoveryError(
                 f"{stuck} messages could not be restored, and stay in the backup. The warning says why."
             )

@@ -7,7 +7,9 @@ from functools import partial
 import pytest
 
 from tests.support.ansible import finish_module, start_module
-from tests.support.rabbitmq import job, numbers, on
+from tests.support.rabbitmq import VirtualHost, job, numbers, on
+from tests.support.rabbitmq_node import Node
+from tests.support.waiting import wait_for
 
 WORK = {"queues": ["work"]}
 INTENT, COPIES, OUTCOME, REMOVALS = 1, 2, 3, 4  # The commits of a replay's first batch.
@@ -126,20 +128,35 @@ def test_an_alarm_in_mid_run(vhost):
     assert vhost.tally("work", "work.XQ") == once_each(40)
 
 
-@pytest.mark.disturbs_broker
-def test_after_a_crash_the_batch_under_way_is_set_aside(vhost):
+@pytest.mark.parametrize("version", ["3", "4"], ids="rabbitmq-{}".format)
+def test_after_a_crash_the_batch_under_way_is_set_aside(version):
+    """On a new node, which like most brokers has never had a stream before the first replay."""
+    with Node(version, name="crashing") as node, VirtualHost(node) as vhost:
+        vhost.work_queue()
+        vhost.publish("work.XQ", [b'{"args": [%d]}' % number for number in range(40)])
+        vhost.disconnect()
+        options = {"batch_size": 5, **WORK, **vhost.managed}
+
+        def crash():
+            if version == "3":  # Or it may forget the queues of this test, which are seconds old.
+                node.call("mnesia sync_log []")
+            node.restart(crash=True)
+
+        assert vhost.interrupted("replay", 4 + OUTCOME, action=crash, timeout=240, **options)["failed"]
+        result = vhost.ok("replay", **options)
+        # The crash can bring the first batch back too.
+        assert (result["uncertain"] in (5, 10), result["may_repeat"]) == (True, 0), str(result)
+        assert vhost.tally("work") == once_each(40)
+
+
+@on("4")
+@pytest.mark.parametrize("commit", [1, 4, 6])
+def test_a_dead_letter_queue_that_restarts_under_a_replay_repeats_nothing(vhost, commit):
+    """It has again what the task had taken, also the batch that was read ahead. These jobs have no id to go by."""
     vhost.work_queue()
-    vhost.publish("work.XQ", [b'{"args": [%d]}' % number for number in range(40)])
-    vhost.disconnect()
-    options = {"batch_size": 5, **WORK, **vhost.managed}
-
-    def crash():
-        if vhost.node.version == "3":  # Or it may forget the queues of this test, which are seconds old.
-            vhost.node.call("mnesia sync_log []")
-        vhost.node.restart(crash=True)
-
-    assert vhost.interrupted("replay", 4 + OUTCOME, action=crash, timeout=240, **options)["failed"]
-    result = vhost.ok("replay", **options)
-    # The crash can bring the first batch back too.
-    assert (result["uncertain"] in (5, 10), result["may_repeat"]) == (True, 0), str(result)
-    assert vhost.tally("work") == once_each(40)
+    vhost.publish("work.XQ", [b'{"args": [%d]}' % number for number in range(60)])
+    options = {"queues": ["work"], "batch_size": 10, **vhost.managed}
+    vhost.interrupted("replay", commit, action=lambda: vhost.node.restart_queue(vhost.name, "work.XQ"), **options)
+    wait_for(lambda: not vhost.run("replay", **options)["failed"])
+    assert vhost.tally("work") == dict.fromkeys(range(60), 1)
+    assert vhost.depth("work.XQ") == 0

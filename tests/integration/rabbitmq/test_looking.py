@@ -127,6 +127,7 @@ def test_no_look_uses_up_a_delivery_limit(vhost, tmp_path, managed):
 @on("4")
 def test_100_looks_at_a_default_quorum_queue_leave_it_as_it_was(vhost):
     vhost.work_queue(kind="quorum")
+    vhost.replay_once()
     vhost.dead_letters(map(job, range(30)))
     options = RabbitmqInfo(url=vhost.url, queues=["work"], samples=1, **vhost.managed)
     assert {info(RabbitmqDriver, options)["queues"]["work"]["examined"] for dummy in range(100)} == {30}

@@ -1,3 +1,4 @@
+import datetime
 import json
 
 import pytest
@@ -95,7 +96,10 @@ def test_a_shared_queue_sends_each_message_home_and_nowhere_else(vhost):
     vhost.dead_letters([job(2, queue="b")], "b", "dlq")
     vhost.dead_letters([job(3, queue="c")], "c", "dlq")
     vhost.publish("dlq", [job(4)])
-    vhost.publish("dlq", [job(5)], application_headers={"x-death": [{"queue": "a"}], "CC": ["bystander"]})
+    # RabbitMQ 3.13 drops a record that lacks any of these fields.
+    death = {"queue": "a", "reason": "rejected", "count": 1, "exchange": "", "routing-keys": ["a"]}
+    headers = {"x-death": [{**death, "time": datetime.datetime(2026, 1, 1)}], "CC": ["bystander"]}
+    vhost.publish("dlq", [job(5)], application_headers=headers)
     vhost.drain("bystander")
     shared = {"dead_letters": {"dlq": ["a", "b"]}}
 
@@ -217,10 +221,25 @@ def test_an_auto_delete_queue_survives(vhost):
 
 
 @on("4")
-def test_a_canary_that_waits_for_a_retry_has_not_passed(vhost):
-    vhost.work_queue(dead="work.DQ")
+@pytest.mark.parametrize(("is_delay", "verdict"), [(True, "pending"), (False, "failed")])
+def test_a_canary_that_waits_for_a_retry_or_dies_into_another_queue_has_not_passed(vhost, is_delay, verdict):
+    back = {"message_ttl": 600_000, "dead_letter_exchange": "", "dead_letter_routing_key": "work"}
+    vhost.work_queue(dead="elsewhere", dead_arguments=back if is_delay else {})
     vhost.declare("work.XQ")
     vhost.publish("work.XQ", map(job, range(10)))
     with worker(vhost, fails=True):
-        result = vhost.run("replay", queues=["work.XQ"], canary=2, canary_settle=0.3, canary_timeout=1, **vhost.managed)
-    assert (result["canary"], result["replayed"]) == ("pending", 2)
+        result = vhost.run("replay", queues=["work.XQ"], canary=2, canary_settle=2, canary_timeout=3, **vhost.managed)
+    assert (result["canary"], result["replayed"]) == (verdict, 2)
+
+
+@on("4")
+def test_a_batch_that_was_read_ahead_is_judged_like_any_other(vhost):
+    """It has a second dead letter of an earlier job, the first job of another queue, and the end of the limit."""
+    for name in ("work", "other"):
+        vhost.work_queue(name, dead="dead")
+    vhost.dead_letters(map(job, [0, 1, 2, 3, 3, 4]), dead="dead")
+    vhost.dead_letters([job(n, queue="other") for n in range(5, 20)], "other", "dead", user_id=USER)
+    result = vhost.ok("replay", dead_letters={"dead": ["work", "other"]}, batch_size=4, limit=9, **vhost.managed)
+    assert (result["replayed"], result["duplicates"], result["remaining"]) == (9, 1, 11)
+    found = [numbers(vhost.drain(name)) for name in ("work", "other", "dead")]
+    assert found == [[0, 1, 2, 3, 4], [5, 6, 7, 8], list(range(9, 20))]

@@ -1,9 +1,12 @@
 """What a survey makes of a whole broker. The gate closes on a backlog, on stalled messages and on what is unknown."""
 
+import time
+from collections import Counter
+
 import pytest
 
 from ansible_collections.outage.recovery.plugins.module_utils._survey.broker import read
-from tests.support.rabbitmq import job, on
+from tests.support.rabbitmq import job, numbers, on
 from tests.support.waiting import wait_for
 
 pytestmark = on("4")
@@ -128,6 +131,17 @@ def test_a_healthy_broker_has_nothing_stuck(vhost):
     assert stuck(vhost)["work"][1] >= 3
 
 
+def test_a_durable_queue_that_expires_with_its_client_is_not_stalled(vhost):
+    # As MassTransit, Celery with durable control queues and OpenStack declare them.
+    of_clients = {"web_bus_8hyoyyd1bwbrpm5kbdqxjo3ucy": 60, "celery@web1.celery.pidbox": 60, "reply_5f1c09ab": 1800}
+    of_work = {"orders": 120, "send_auto_reply": 1800, "reply_to_tickets": 86400, f"tenant.{'7f' * 16}": 1800}
+    for name, seconds in {**of_clients, **of_work}.items():
+        vhost.declare(name, expires=seconds * 1000)
+        vhost.publish(name, [b"x"])
+    assert stuck(vhost) == dict.fromkeys(of_work, (0, 1))
+    assert stuck(vhost, queues=["reply_5f1c09ab"]) == {"reply_5f1c09ab": (0, 1)}
+
+
 @pytest.mark.parametrize("ttl", [{"message_ttl": 600_000}, {}])
 def test_a_policy_for_all_queues_makes_no_work_queue_a_delay(vhost, ttl):
     vhost.declare("orders")
@@ -137,6 +151,130 @@ def test_a_policy_for_all_queues_makes_no_work_queue_a_delay(vhost, ttl):
     vhost.publish("orders", [b"x"] * 15, expiration="600000")
     with vhost.worker("graveyard"):
         assert stuck(vhost) == {"orders": (0, 15)}
+
+
+@pytest.mark.parametrize(
+    ("name", "ttl", "by_policy", "other"),
+    [
+        ("settlements", 600_000, True, None),
+        ("scheduled-reports", 600_000, True, "without workers"),
+        ("k8s-render-3d", 86_400_000, False, None),
+        ("emails", 600_000, False, "with workers"),
+    ],
+)
+def test_work_that_would_expire_into_a_queue_with_a_consumer_is_no_delay(vhost, name, ttl, by_policy, other):
+    settings = {"message_ttl": ttl, "dead_letter_exchange": "dlx"}
+    vhost.declare("audit")
+    vhost.exchange("dlx", "fanout", ("", "audit"))
+    for queue in (name, "other") if other else (name,):
+        vhost.declare(queue, **({} if by_policy else settings))
+    if by_policy:
+        vhost.policy("^(?!audit)", **settings)
+    vhost.publish(name, [b"x"] * 15)
+    with vhost.worker("audit"), vhost.worker("other" if other == "with workers" else "audit"):
+        assert stuck(vhost) == {name: (0, 15)}
+
+
+@pytest.mark.parametrize(
+    "name", ["orderRetryQueue", "delay_payment_failed_600000", "reminders.24h", "nsb.v2.delay-level-17"]
+)
+def test_a_long_delay_that_is_called_one(vhost, name):
+    vhost.declare("work")
+    vhost.declare(name, message_ttl=86_400_000, dead_letter_exchange="", dead_letter_routing_key="work")
+    vhost.publish(name, [b"x"])
+    with vhost.worker():
+        assert stuck(vhost) == {}
+
+
+def test_dead_letters_in_a_queue_that_is_named_like_a_frameworks_delay(vhost):
+    vhost.work_queue(dead="work.DQ")
+    vhost.dead_letters(map(job, range(3)), dead="work.DQ")
+    with vhost.worker():
+        assert stuck(vhost) == {"work": (3, 0)}
+
+
+def test_a_queue_is_a_delay_only_while_the_message_that_showed_it_can_be_there(vhost):
+    vhost.declare("work")
+    vhost.declare("work.retry", "quorum", dead_letter_exchange="", dead_letter_routing_key="work")
+    with vhost.worker() as seen:
+        vhost.publish("work.retry", [b"x"], expiration="4000")
+        first = stuck(vhost)
+        is_in_time, looked = not seen, time.time()
+        wait_for(lambda: seen and time.time() > looked + 4)
+        vhost.publish("work.retry", [b"x"] * 5)
+        assert (first if is_in_time else {}, stuck(vhost)) == ({}, {"work.retry": (0, 5)})
+
+
+def test_a_subscriber_that_gets_anothers_retries_is_still_a_work_queue(vhost):
+    vhost.declare("orders", dead_letter_exchange="retry")
+    vhost.declare("shipping")
+    vhost.declare("orders.retry", message_ttl=1, dead_letter_exchange="events")
+    vhost.exchange("events", "topic", ("order.*", "orders"), ("order.*", "shipping"))
+    vhost.exchange("retry", "topic", ("#", "orders.retry"))
+    vhost.publish("order.paid", [job(0)], "events")
+    vhost.drain("shipping")
+    with vhost.worker("orders", lambda message: "x-death" in (message.headers or {})):
+        wait_for(lambda: vhost.depth("shipping"))
+        assert stuck(vhost) == {"shipping": (0, 1)}
+
+
+@pytest.mark.parametrize("limit", [-1, 0, 1, 3])
+def test_a_look_keeps_the_order_of_a_quorum_work_queue(vhost, limit):
+    vhost.declare("work", "quorum", delivery_limit=limit)
+    vhost.publish("work", map(job, range(5)))
+    if limit == 3:  # A worker has crashed once.
+        vhost.channel.basic_get("work")
+        vhost.disconnect()
+        wait_for(lambda: vhost.depth("work") == 5)
+    assert stuck(vhost) == {"work": (0, 5)}
+    assert numbers(vhost.drain("work")) == list(range(5))
+
+
+def test_dead_letters_that_go_to_a_stream_are_mentioned(vhost):
+    vhost.declare("log", "stream")
+    vhost.declare("work", dead_letter_exchange="", dead_letter_routing_key="log")
+    assert "The dead letters of work go to the stream log" in str(vhost.ok("info", **vhost.managed))
+
+
+@pytest.mark.parametrize(("kind", "exchange"), [("classic", "topic"), ("quorum", "topic"), ("classic", "headers")])
+def test_a_failure_that_reaches_two_dead_letter_queues_runs_once(vhost, kind, exchange):
+    vhost.declare("work", dead_letter_exchange="dlx")
+    vhost.declare("work.dlq", kind)
+    vhost.declare("all.dlq", kind)
+    vhost.declare("another.dlq")
+    vhost.exchange("dlx", exchange, ("#", "all.dlq"))
+    for queue, owner in (("work.dlq", "work"), ("another.dlq", "another")):
+        vhost.channel.queue_bind(queue, "dlx", owner, arguments={"x-match": "all-with-x", "x-first-death-queue": owner})
+    vhost.dead_letters([b'{"args": [%d]}' % n for n in range(5)], dead="work.dlq")
+    wait_for(lambda: vhost.depth("all.dlq") == 5)
+    (cause,) = vhost.ok("info", samples=1, **vhost.managed)["queues"]["work"]["causes"]
+    for replayed in (5, 0):
+        result = vhost.ok("replay", all_queues=True, cause_ids=[cause["id"]], **vhost.managed)
+        assert (result["replayed"], result["excluded"]) == (replayed, {"further_copy": 5})
+    assert vhost.tally("work") == Counter(range(5))
+    assert vhost.ok("replay", dead_letters={"all.dlq": "work"}, **vhost.managed)["replayed"] == 5
+
+
+def test_dead_letters_that_a_delay_holds_back(vhost):
+    holding = {"dead_letter_exchange": "due", "dead_letter_strategy": "at-least-once", "overflow": "reject-publish"}
+    vhost.declare("work")
+    vhost.declare("delay.0", "quorum", message_ttl=1, **holding)
+    vhost.exchange("due", "topic", ("#.work", "work"))
+    vhost.exchange("later", "topic", ("#", "delay.0"))
+    vhost.publish("0.nobody", [b"x"] * 4, "later")
+    with vhost.worker():
+        wait_for(lambda: vhost.statistic("delay.0", "messages_dlx") == 4)
+        assert stuck(vhost) == {"work": (4, 0)}
+
+
+def test_events_that_cannot_be_looked_at_are_not_replayed_for_their_queues_name(vhost):
+    vhost.declare("payment")
+    vhost.declare("payment.failed", "quorum", delivery_limit=-1)
+    vhost.publish("payment.failed", [b"{}"] * 5)
+    with vhost.worker("payment"):
+        (queue,) = vhost.ok("info", samples=1, **vhost.managed)["queues"].values()
+        result = vhost.ok("replay", all_queues=True, cause_ids=[queue["causes"][0]["id"]], **vhost.managed)
+    assert (result["replayed"], result["excluded"]) == (0, {"no_origin": 5})
 
 
 def test_dead_letters_in_a_queue_that_is_not_durable(vhost):

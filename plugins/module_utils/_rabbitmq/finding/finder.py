@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from ..._common.errors import RecoveryError
 from ..._queues.options import QueueOptions
 from ..moving.session import Session
 from ..protocol.errors import QueueUnavailable
 from ..server.broker import Counts
+from ..server.management import Description
 from ..server.routing import OWN_PREFIX
 from ..storage.names import queue_lock
 from . import names
@@ -18,6 +19,8 @@ from .layout import FailureQueue, Layout, WorkQueue
 from .sampling import Sample, sample
 
 _MOST_SAMPLES = 50
+_LONGEST_UNNAMED_DELAY = 3600  # Seconds. A longer TTL is more likely to be there to get rid of stale work.
+_LONGEST_EXPIRY, _LONGEST_EXPIRY_FOR_REPLIES = 300, 3600  # Seconds, of a queue that belongs to one client.
 
 
 def find_layout(
@@ -25,6 +28,18 @@ def find_layout(
 ) -> Layout:
     """With `samples`, a queue that nothing else explains has its first message looked at. `also` are work queues."""
     return _Finder(session, options, all_queues, also).find(samples)
+
+
+def _is_temporary(name: str, queue: Description) -> bool:
+    """Whether its client has declared it to go away with that client. A policy for many queues does not count."""
+    expires = queue.arguments.get("expires")
+    if queue.auto_delete and (expires or not queue.durable):
+        return True
+    # Delay queues expire too. So can a work queue, which its producers keep alive by declaring it.
+    if not isinstance(expires, int) or "dead-letter-exchange" in queue.arguments or not names.is_for_one_client(name):
+        return False
+    longest = _LONGEST_EXPIRY_FOR_REPLIES if names.sounds_like_replies(name) else _LONGEST_EXPIRY
+    return queue.is_up and expires <= longest * 1000
 
 
 class _Finder:
@@ -57,7 +72,7 @@ class _Finder:
         self._find_by_name()
         self._find_by_bindings()
         self._find_by_messages(samples)
-        layout.all_failures = set(self._failures)
+        layout.all_failures = self._failures
         self._narrow()
         return layout
 
@@ -68,10 +83,9 @@ class _Finder:
             wanted.update(target for name in self._management.queues for target in self._targets(name))
             wanted.update(filter(names.sounds_like_failures, self._management.queues))
             for name, queue in self._management.queues.items():
-                is_temporary = queue.auto_delete and (not queue.durable or "expires" in queue.arguments)
                 if name.startswith(OWN_PREFIX):
                     continue
-                if queue.type == "stream" or queue.exclusive or (is_temporary and name not in wanted):
+                if queue.type == "stream" or queue.exclusive or (name not in wanted and _is_temporary(name, queue)):
                     layout.passive[name] = "stream" if queue.type == "stream" else "temporary"
                 elif not queue.is_up:
                     layout.unavailable.add(name)
@@ -115,7 +129,7 @@ class _Finder:
 
     def _dead_letter_targets(self, name: str) -> frozenset[str]:
         described, routing = self._broker.describe(name), self._layout.routing
-        exchange = described and described.setting("dead-letter-exchange")
+        exchange = described and described.dead_letter_exchange
         if not described or not routing or not isinstance(exchange, str):
             return frozenset()
         key = described.setting("dead-letter-routing-key")
@@ -130,7 +144,7 @@ class _Finder:
         layout = self._layout
         for name in (*layout.counts, *layout.unavailable):
             parent = names.delayed_for(name)
-            if parent and self._exists(parent) and name not in self._mapping:
+            if parent and self._exists(parent) and name not in self._mapping and name not in self._targets(parent):
                 layout.delays[name] = [parent]
         timed = {name for name in layout.counts if self._may_be_delay(name) and self._has_ttl(name)}
         senders: dict[str, set[str]] = {}
@@ -158,12 +172,30 @@ class _Finder:
 
     def _is_delay_for(self, name: str, target: str) -> bool:
         """A work queue whose workers are down can have a TTL and a dead-letter exchange too, from a policy for all."""
+        is_its_own, is_called_one = self._has_own_exchange(name), names.sounds_like_a_delay(name)
         if names.sounds_like_failures(target) or names.sounds_like_failures(name) or target in self._mapping:
+            return is_its_own and is_called_one and not self._is_unread(target) and target not in self._mapping
+        if is_its_own and is_called_one:
+            return True
+        if target in self._targets_of_work:
             return False
-        described = self._broker.describe(name)
-        is_its_own = described is not None and "dead-letter-exchange" in described.arguments
         is_work = target in self._work or target in self._typed or not self._is_unread(target) or self._targets(target)
-        return names.sounds_like_a_delay(name) or (is_its_own and bool(is_work))
+        is_short = (self._broker.traits(name).ttl or 0) <= _LONGEST_UNNAMED_DELAY
+        return is_called_one or (is_its_own and is_short and bool(is_work))
+
+    def _has_own_exchange(self, name: str) -> bool:
+        described = self._broker.describe(name)
+        return described is not None and "dead-letter-exchange" in described.arguments
+
+    @cached_property
+    def _targets_of_work(self) -> set[str]:
+        """Where the dead letters go of queues that have workers, or that only a policy for many queues sends on."""
+        return {
+            target
+            for name in self._layout.counts
+            if not self._is_unread(name) or not (self._has_own_exchange(name) or names.sounds_like_a_delay(name))
+            for target in self._targets(name)
+        }
 
     def _may_hold_failures(self, name: str) -> bool:
         is_work = name in self._work or self._exists(names.OWN_DEAD_LETTERS.format(name))
@@ -171,7 +203,7 @@ class _Finder:
 
     def _add(self, name: str, owners: Iterable[str]) -> FailureQueue:
         found = self._failures.setdefault(name, FailureQueue(name, []))
-        if name not in self._mapping and not found.is_one_queues:
+        if name not in self._mapping and not found.has_single_owner:
             found.owners += [owner for owner in owners if owner not in found.owners and owner != name]
         return found
 
@@ -180,7 +212,7 @@ class _Finder:
         for name in sorted(existing.difference(self._mapping)):
             owner = names.failures_of(name, existing)
             if owner and name == names.OWN_DEAD_LETTERS.format(owner):
-                self._failures[name] = FailureQueue(name, [owner], is_named=True, is_one_queues=True, by_name=True)
+                self._failures[name] = FailureQueue(name, [owner], is_named=True, has_single_owner=True, by_name=True)
             elif owner and self._may_hold_failures(name):
                 self._add(name, [owner]).by_name = True
                 self._only_by_name.add(name)
@@ -217,9 +249,9 @@ class _Finder:
         filled.sort(key=lambda name: (not names.sounds_like_failures(name), -layout.counts[name].ready, name))
         budget = _MOST_SAMPLES
         for name in filled:
-            described, is_typed = self._broker.describe(name), name in self._typed
+            is_typed = name in self._typed
             onward = [] if is_typed or name in self._mapping else self._onward_if_it_expires(name)
-            is_work = name in owners or bool(described and "dead-letter-exchange" in described.arguments)
+            is_work = name in owners or self._has_own_exchange(name)
             # Many work queues have names such as payment.failed.
             is_doubtful = name in self._only_by_name or name not in self._failures
             needs_proof = is_doubtful and (is_typed or names.may_be_an_event(name))
@@ -229,14 +261,17 @@ class _Finder:
                 and budget
                 and (samples or is_typed)
             ):
-                budget, seen = budget - 1, sample(self._session, name)
-            if seen and seen.has_ttl and onward:
+                is_no_work = bool(onward) or (names.sounds_like_failures(name) and not names.may_be_an_event(name))
+                budget, seen = budget - 1, sample(self._session, name, may_reorder=is_no_work)
+            if seen and seen.ttl is not None and onward:
                 layout.delays[name] = onward
                 self._failures.pop(name, None)
             elif seen and self._shows_failure(name, seen):
                 self._add(name, [])
             elif needs_proof and (seen or is_typed):
                 self._failures.pop(name, None)
+            elif needs_proof and name in self._failures:
+                self._failures[name].by_name = False  # It counts, but only messages that show a failure are replayed.
             elif names.sounds_like_failures(name) and not is_work:
                 self._add(name, [])
 
@@ -246,8 +281,9 @@ class _Finder:
         return sorted(one for one in targets if name in self._targets(one) or self._is_delay_for(name, one))
 
     def _shows_failure(self, name: str, seen: Sample) -> bool:
-        """A job that comes back for a retry has died too, but in this very queue or in a delay."""
-        if name in seen.rejected_in:
+        """A job that comes back for a retry has died too, but in this very queue, or in a delay that leads here."""
+        delays = (queue for queue in seen.expired_in if queue in self._layout.delays)
+        if name in seen.rejected_in or any(name in self._targets(delay) for delay in delays):
             return False
         at_work = [queue for queue in seen.expired_in if self._exists(queue) and not self._is_unread(queue)]
         return seen.has_error or bool(seen.rejected_in) or (name not in seen.expired_in and bool(at_work))
@@ -274,3 +310,6 @@ class _Finder:
                 layout.failures[name] = found
             for owner in ours:
                 layout.queues[owner].failures.append(name)
+        streams = {name for name, kind in layout.passive.items() if kind == "stream"}
+        for queue in layout.queues.values() if streams else ():
+            queue.streams = sorted(self._targets(queue.name) & streams)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from ..protocol.channel import Route
+from ..protocol.dead_letter import DeadLetter, Death
 from ..server.broker import Counts
 from ..server.routing import OWN_PREFIX, Routing
 from . import names
-from .dead_letter import DeadLetter, Death
 
 
 @dataclass
@@ -17,7 +18,7 @@ class FailureQueue:
     name: str
     owners: list[str]  # The work queues whose failures it is known to get. There may be more, or none.
     is_named: bool = False  # By the user or by a framework. Any other is only counted and looked at.
-    is_one_queues: bool = False  # A framework has made it for its one owner.
+    has_single_owner: bool = False  # A framework has made it for its one owner.
     is_taken_whole: bool = False  # The user has given its own name, and so means all that is in it.
     by_name: bool = False  # Its name makes it its owner's.
 
@@ -27,6 +28,7 @@ class WorkQueue:
     name: str
     delays: list[str] = field(default_factory=list)  # Those that hold only its jobs.
     failures: list[str] = field(default_factory=list)
+    streams: list[str] = field(default_factory=list)  # That get its dead letters.
 
 
 class Origin(NamedTuple):
@@ -50,15 +52,15 @@ class Layout:
     in_use: set[str] = field(default_factory=set)  # By another task of this collection.
     is_whole: bool = False  # The task is about the whole virtual host.
     routing: Routing | None = None
-    all_failures: set[str] = field(default_factory=set)  # Also those that are not the task's.
+    all_failures: dict[str, FailureQueue] = field(default_factory=dict)  # Also those that are not the task's.
 
     def origin(self, letter: DeadLetter, source: FailureQueue) -> Origin:
         death = self._death_at_work(letter, source)
         route = _route(death.exchange, death.key) if death else None
         framework, stored = letter.framework, letter.stored
-        recorded = _route(
-            stored.at(framework.exchange[0]) if framework.exchange else None, stored.text_at(framework.routing_key)
-        )
+        recorded = None
+        if framework.exchange:
+            recorded = _route(stored.at(framework.exchange[0]), stored.text_at(framework.routing_key))
         queue = framework.origin(stored) if framework.origin else None
         if recorded and not queue:
             queue = self._reached_by(recorded, source)
@@ -67,7 +69,7 @@ class Layout:
         if route and route.exchange.startswith(OWN_PREFIX.encode()):  # It has been replayed before.
             before = letter.tracking.get("before")
             route = _route(before.get("exchange"), route.key.decode()) or route if isinstance(before, dict) else route
-        if source.is_one_queues and (queue not in self.counts if self.routing else not death or death.is_expiry):
+        if source.has_single_owner and (queue not in self.counts if self.routing else not death or death.is_expiry):
             return Origin(source.owners[0], route if queue in (None, source.owners[0]) else None)
         if queue:
             return Origin(queue, route)
@@ -95,7 +97,9 @@ class Layout:
             return key
         if exchange.startswith(f"{OWN_PREFIX}to."):
             return exchange.removeprefix(f"{OWN_PREFIX}to.")
-        reached = self.routing.reach(exchange, key).queues - self.all_failures if self.routing else frozenset()
+        reached = (
+            self.routing.reach(exchange, key).queues.difference(self.all_failures) if self.routing else frozenset()
+        )
         candidates = reached.intersection(source.owners) or reached
         if len(candidates) > 1 and not reached.intersection(source.owners) and source.owners:
             return min(candidates)  # It is not known which, but it is none of this queue's.
@@ -103,7 +107,10 @@ class Layout:
 
 
 def _route(exchange: object, key: str | None) -> Route | None:
-    if not isinstance(exchange, str):
-        return None
-    parts = [part.encode("utf-8", "replace") for part in (exchange, key or "")]
+    return _encoded(exchange, key or "") if isinstance(exchange, str) else None
+
+
+@lru_cache(maxsize=256)
+def _encoded(exchange: str, key: str) -> Route | None:
+    parts = [part.encode("utf-8", "replace") for part in (exchange, key)]
     return Route(*parts) if max(map(len, parts)) < 256 else None

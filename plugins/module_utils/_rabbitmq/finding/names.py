@@ -16,6 +16,12 @@ _FAILURE_WORD = re.compile(
     r"(?:^|[\W_])(?:dlq|xq|dead(?:.?letter\w*)?|errors?|fail(?:ed|ures?)|park(?:ed|ing\w*)|poison|skipped|rejected)(?:$|[\W_])",
     re.IGNORECASE,
 )
+_WORDS = re.compile(r"(?<![A-Za-z\d])\d+[a-z]*|[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+# A UUID or another generated id, Celery's control queue for one worker, or OpenStack's queue for one process's replies.
+_OF_ONE_CLIENT = re.compile(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|(?=[a-z]*\d)[a-z\d]{24}|\.pidbox$|^reply_")
+_DELAY_WORD = re.compile(
+    r"(?:delay|retry|retrie[sd]|defer|backoff)\w*|wait(?:ing|queue)?|schedul(?:e[dr]?|ing)|ttl|\d+(?:ms|s|secs?|m|mins?|h|days?)"
+)
 
 
 def guesses(queue: str) -> list[str]:
@@ -32,7 +38,15 @@ def may_be_an_event(queue: str) -> bool:
 
 
 def sounds_like_a_delay(queue: str) -> bool:
-    return re.search("delay|retry|wait|schedul|defer|backoff|ttl", queue, re.IGNORECASE) is not None
+    return any(_DELAY_WORD.fullmatch(word.lower()) for word in _WORDS.findall(queue))
+
+
+def sounds_like_replies(queue: str) -> bool:
+    return any(word.lower() in ("reply", "replies") for word in _WORDS.findall(queue))
+
+
+def is_for_one_client(queue: str) -> bool:
+    return _OF_ONE_CLIENT.search(queue) is not None
 
 
 def parents(queue: str) -> Iterator[tuple[str, str]]:

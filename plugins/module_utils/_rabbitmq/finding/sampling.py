@@ -8,12 +8,12 @@ from typing import NamedTuple
 from ..moving.readers import QueueReader
 from ..moving.session import Session
 from ..protocol.channel import Route
+from ..protocol.dead_letter import DeadLetter
 from ..protocol.delivery import Delivery
 from ..protocol.errors import Refused
 from ..storage.index import Index, Listed
 from ..storage.names import own_name, queue_lock
 from .dangers import find_alarms
-from .dead_letter import DeadLetter
 
 _REMEMBERED_FOR = 86400
 
@@ -22,7 +22,7 @@ class Sample(NamedTuple):
     has_error: bool = False  # A framework or an application has recorded one.
     rejected_in: tuple[str, ...] = ()
     expired_in: tuple[str, ...] = ()
-    has_ttl: bool = False
+    ttl: float | None = None  # Its own.
 
     @classmethod
     def of(cls, message: Delivery) -> Sample:
@@ -32,12 +32,15 @@ class Sample(NamedTuple):
         has_error = bool(letter.recorded_error and not framework.queue_name) or framework.needs_application
         has_error |= bool(framework.origin and framework.origin(message))
         rejected, expired = ({one.queue for one in letter.deaths if one.is_expiry == kind} for kind in (False, True))
-        return cls(has_error, tuple(sorted(rejected)), tuple(sorted(expired)), letter.ttl is not None)
+        return cls(has_error, tuple(sorted(rejected)), tuple(sorted(expired)), letter.ttl)
 
 
-def sample(session: Session, queue: str) -> Sample | None:
-    """None if it cannot be had without harm. The queue may be one whose workers are down, so nothing is reordered."""
+def sample(session: Session, queue: str, may_reorder: bool) -> Sample | None:
+    """None if it cannot be had without harm. The queue may be one whose workers are down."""
     traits, locks = session.broker.traits(queue), session.locks
+    # Without a delivery limit, a quorum queue puts a message back at its tail. With a very low one, we would have to.
+    if traits.type == "quorum" and (traits.delivery_limit or 0) < 2 and not may_reorder:
+        return None
     if traits.type not in ("classic", "quorum") or (not locks.acquire(queue_lock(queue), 0) and locks.has_rights):
         return None
     try:
@@ -52,16 +55,16 @@ def sample(session: Session, queue: str) -> Sample | None:
 
 
 def _remembered(session: Session, queue: str, limit: int) -> Sample | None:
-    """Putting a message back uses up one delivery, so that is done once a day at most."""
+    """Putting a message back uses up one delivery, so that is done once a day, or once in its own TTL."""
     logs, log = session.logs, own_name("log.sample", queue)
     for record in logs.records(log):
         if time.time() < record["until"]:
-            has_error, rejected_in, expired_in, has_ttl = record["sample"]
-            return Sample(has_error, tuple(rejected_in), tuple(expired_in), has_ttl)
+            has_error, rejected_in, expired_in, ttl = record["sample"]
+            return Sample(has_error, tuple(rejected_in), tuple(expired_in), ttl)
     found = _take_and_put_back(session, queue, limit)
     if found:
         logs.delete(log)
-        logs.append(log, {"until": time.time() + _REMEMBERED_FOR, "sample": found})
+        logs.append(log, {"until": time.time() + min(_REMEMBERED_FOR, found.ttl or _REMEMBERED_FOR), "sample": found})
         Index(logs).add(Listed(log, queue_lock(queue), time.time() + _REMEMBERED_FOR))
         logs.commit()
     return found
@@ -71,14 +74,14 @@ def _take_and_put_back(session: Session, queue: str, limit: int | None) -> Sampl
     reader = QueueReader(session.broker, queue, goes_round=False)
     taken = reader.take(1)
     for message in taken:
-        if limit is not None and message.wire.returns >= limit // 2 and _send_to_tail(session, queue, message):
+        if limit is not None and message.wire.returns + 1 >= limit and _send_to_tail(session, queue, message):
             reader.remove(taken, lambda channel: None)
     reader.close()
     return Sample.of(taken[0]) if taken else None
 
 
 def _send_to_tail(session: Session, queue: str, message: Delivery) -> bool:
-    """For a message that has few deliveries left."""
+    """For a message that would otherwise be on its last delivery."""
     if not session.broker.may_publish(user=message.wire.user_id):
         return False
     route = session.routes.find(queue, Route(message.exchange, message.key)) or Route.to_queue(queue)

@@ -24,6 +24,7 @@ class Reader(ABC):
     queue: str
     goes_round = False  # Whether a message that stays is copied to the tail. Else it is held until `close`.
     delivery_limit: int | None = None
+    is_free_to_put_back = False  # A message that was taken too early loses neither its place nor a delivery.
     next_size = 16  # The most that `take` gives. It starts small, so that large messages never fill the memory.
     may_have_restarted = False
     holding_since: float | None = None
@@ -63,6 +64,7 @@ class QueueReader(Reader):
                 + (f"a {traits.type}." if traits.type else "one that this user may not read, or of an unknown type.")
             )
         self.delivery_limit = traits.delivery_limit
+        self.is_free_to_put_back = traits.type == "classic" and not traits.has_priorities
         self._channels: list[Channel] = []
         self._held = self._out = 0  # On the last channel, and in all.
         self._has_seen_a_first_delivery = self._has_workers = self._is_collecting = False
@@ -74,7 +76,7 @@ class QueueReader(Reader):
         return counts.ready if counts else 0
 
     def take(self, most: int) -> list[Delivery]:
-        self._end_order()
+        self._stop_consuming()
         ready = self.length() if most else 0
         if not ready:
             return []
@@ -82,14 +84,14 @@ class QueueReader(Reader):
         if self._traits.auto_delete:
             messages = channel.get(self.queue, most)
         else:
-            channel.order(self.queue, most)
+            channel.start_consuming(self.queue, most)
             self._is_collecting = True
             messages = channel.collect(self.queue, most, lambda: not self.length())
             self._is_collecting = False
             # If the node that a task is connected to dies, a quorum queue takes back what a consumer there holds, but
             # not once that consumer has been cancelled. So it is cancelled as late as possible.
             if self._traits.type != "quorum":
-                channel.end_order()
+                channel.stop_consuming()
         self._out += len(messages)
         if messages:
             largest = max(message.size for message in messages)
@@ -107,7 +109,7 @@ class QueueReader(Reader):
 
     def remove(self, messages: Sequence[Delivery], stage_note: Callable[[Channel], None]) -> None:
         channel, tags = self._channels[-1], [message.tag for message in messages]
-        channel.end_order()
+        channel.stop_consuming()
         stage_note(channel)
         if self._held:
             channel.acknowledge(sorted(tags))
@@ -119,7 +121,7 @@ class QueueReader(Reader):
     def close(self) -> None:
         if not self._broker.connection.is_usable:
             return
-        self._end_order()
+        self._stop_consuming()
         counts = self._counts()
         while self._channels:  # The last first, which a classic queue takes back most quickly.
             channel = self._channels.pop()
@@ -131,9 +133,9 @@ class QueueReader(Reader):
             self._broker.await_ready(self.queue, counts.ready + self._out)
         self._out = self._held = 0
 
-    def _end_order(self) -> None:
+    def _stop_consuming(self) -> None:
         if self._channels and self._channels[-1].is_open:
-            self._channels[-1].end_order()
+            self._channels[-1].stop_consuming()
 
     def _counts(self) -> Counts | None:
         start = time.monotonic()

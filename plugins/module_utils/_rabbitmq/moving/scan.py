@@ -6,10 +6,11 @@ import secrets
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 from typing import NamedTuple, Union
 
-from ..._common.errors import RecoveryError
-from ..._queues.runs.transfer import NoRoom, Stopped
+from ..._common.errors import RecoveryError, Stopped
+from ..._queues.runs.transfer import NoRoom
 from ..protocol.delivery import Delivery
 from ..protocol.errors import Blocked, Lost, NoAnswer, QueueUnavailable
 from ..storage.locks import Witness
@@ -25,6 +26,7 @@ from .staying import Staying
 NOT_SELECTED, NEWER = "", "newer"  # A run does not cover what has come since it began.
 Decision = Union[Take, str]  # Text is the reason for leaving the message.
 _LARGEST_BATCH = 1000
+_PREPARED_AT_ONCE = 16
 
 
 class Rules(NamedTuple):
@@ -35,6 +37,7 @@ class Rules(NamedTuple):
     destination: str | None = None  # If all that is selected goes to one queue.
     on_take: Callable[[Take], None] = lambda take: None
     only_looks: bool = False
+    prepare: Callable[[Delivery], None] | None = None  # Does the part of `decide` that changes nothing.
 
 
 class Scan:
@@ -42,10 +45,12 @@ class Scan:
         self._session, self._notes, self._note, self._reader, self._rules = session, notes, notes.note, reader, rules
         self._headroom, self._sender = headroom, Sender(session, notes, headroom)
         self._leftovers, self._staying = Leftovers(notes), Staying(session, reader, notes.note)
-        self._hand: deque[Delivery] = deque()  # Taken, and not sorted yet.
+        self._unsorted: deque[Delivery] = deque()  # Taken, and not sorted yet.
+        self._unprepared: deque[Delivery] = deque()  # Those of them that were read ahead, and not looked at yet.
         self._witness: Witness | None = None
         self._untaken = 0
         self._in_a_batch = False
+        self._may_read_ahead = reader.is_free_to_put_back
         self.unseen = rules.covered
         self.counts_only = rules.only_looks  # What is selected is counted, and stays.
         self.selected = self.duplicates = 0
@@ -55,12 +60,12 @@ class Scan:
 
     @property
     def has_more(self) -> bool:
-        return self.unseen > 0 and (self._untaken > 0 or bool(self._hand))
+        return self.unseen > 0 and (self._untaken > 0 or bool(self._unsorted))
 
     @property
     def holding(self) -> int:
         """Messages that are in no queue's length for now."""
-        return len(self._hand) + self._staying.held + self._staying.urgent
+        return len(self._unsorted) + self._staying.held + self._staying.high_priority
 
     @property
     def holding_since(self) -> float | None:
@@ -79,15 +84,19 @@ class Scan:
             note.witness = self._witness.name
             self._notes.save()
 
-    def step(self, most: int) -> None:
+    def step(self, most: int, reads_ahead: bool = False) -> None:
         """Sort one batch, from which at most `most` selected messages leave. Raises NoRoom."""
         self._session.locks.require_all()
         self._headroom.next_batch()
-        if not self._hand:
-            self._take(self._wanted(most))
-        waiting = len(self._hand)
-        full = self._sort_and_send(waiting, most)
-        if full and len(self._hand) == waiting:
+        with self._session.broker.connection.meanwhile(self._prepare_some):
+            if not self._unsorted:
+                self._take(self._wanted(most))
+            waiting = len(self._unsorted)
+            if reads_ahead and self._rules.prepare and waiting == most:
+                self._read_ahead(most)
+            before, self._unprepared = len(self._unsorted), deque(islice(self._unsorted, waiting, None))
+            full = self._sort_and_send(min(waiting, before), most)
+        if full and len(self._unsorted) == before:
             raise NoRoom(full if self._headroom.is_at_own_limit(full) else None)
 
     def remove_leftovers(self) -> None:
@@ -95,7 +104,7 @@ class Scan:
         while (leftovers.expected or leftovers.may_be_anywhere) and self._untaken > 0:
             self._session.stop_at_deadline()
             self._take(_LARGEST_BATCH if leftovers.may_be_anywhere or self.holding else leftovers.expected)
-            self._sort_and_send(len(self._hand))
+            self._sort_and_send(len(self._unsorted))
         if not (self._note.only_looks or self._note.after_fault):
             # Something else has taken these originals, although their copies were sent or may have been.
             self._session.may_repeat += leftovers.expected
@@ -105,9 +114,9 @@ class Scan:
         saw_all = self._untaken <= 0
         if self._reader.goes_round:
             self._complete_round(restores_order)
-        for message in self._hand:
+        for message in self._unsorted:
             self._staying.hold(message)
-        self._hand.clear()
+        self._unsorted.clear()
         self._reader.close()
         self._sender.close()
         self._staying.end(saw_all)
@@ -137,22 +146,41 @@ class Scan:
             raise NoRoom(queue if self._headroom.is_at_own_limit(queue) else None)
         return max(1, min(most, places, self.unseen))
 
-    def _take(self, most: int) -> None:
+    def _read_ahead(self, size: int) -> None:
+        """Take the batch after this one, so that it can be examined while the broker stores this one."""
+        more = min(size, self.unseen - size, self._untaken)
+        if more > 0 and self._may_read_ahead and not self._staying.held and self._take(more):
+            # The queue may have both batches again, and would hand them out a second time. So none is sent now.
+            self._may_read_ahead = False
+            self._unsorted.clear()
+            self._reader.close()
+            self._untaken = self._reader.length()
+
+    def _prepare_some(self) -> bool:
+        if not (self._unprepared and self._rules.prepare):
+            return False
+        for dummy in range(min(_PREPARED_AT_ONCE, len(self._unprepared))):
+            self._rules.prepare(self._unprepared.popleft())
+        return True
+
+    def _take(self, most: int) -> bool:
+        """True if the queue's node may have restarted."""
         messages = self._reader.take(min(most, self._untaken))
         self._untaken = self._untaken - len(messages) if messages else 0
-        self._untaken += sum(map(self._staying.has_come_round, messages)) if self._staying.urgent else 0
-        self._hand.extend(messages)
+        self._untaken += sum(map(self._staying.has_come_round, messages)) if self._staying.high_priority else 0
+        self._unsorted.extend(messages)
         self._staying.note_taken(messages, are_the_last=self._untaken <= 0)
-        if self._reader.may_have_restarted:
-            self._reader.may_have_restarted = False
+        may_have_restarted, self._reader.may_have_restarted = self._reader.may_have_restarted, False
+        if may_have_restarted:
             self._leftovers.suspect_recent()
+        return may_have_restarted
 
     def _sort_and_send(self, count: int, most: int | None = None) -> str | None:
-        """The first `count` in hand. Without `most`, none is selected. Returns the queue that had no room, if any."""
+        """The next `count`. Without `most`, none is selected. Returns the queue that had no room, if any."""
         batch, done, doubtful = self._new_batch(), list[Delivery](), list[Delivery]()
-        full, left = None, len(self._hand) - count
-        while len(self._hand) > left:
-            message = self._hand[0]
+        full, left = None, len(self._unsorted) - count
+        while len(self._unsorted) > left:
+            message = self._unsorted[0]
             if self._leftovers.is_done(message):
                 done.append(message)
             elif self._leftovers.is_in_doubt(message):
@@ -169,9 +197,9 @@ class Scan:
                         break
                     most -= not decision.is_duplicate
                 self._follow(decision, message, batch)
-            self._hand.popleft()
+            self._unsorted.popleft()
         with self._batch_under_way():
-            self._send(batch, done + self._set_aside(doubtful, batch), count + left - len(self._hand))
+            self._send(batch, done + self._set_aside(doubtful, batch), count + left - len(self._unsorted))
         return full
 
     def _follow(self, decision: Decision, message: Delivery, batch: Batch) -> None:
@@ -194,8 +222,8 @@ class Scan:
 
     def _send(self, batch: Batch, done: list[Delivery], sorted_count: int) -> None:
         note, again = self._note, list[Delivery]()
-        if sorted_count and (batch.going_round or self._staying.urgent) and not note.out_of_order:
-            note.out_of_order = self._reader.length() + len(self._hand) + sorted_count
+        if sorted_count and (batch.going_round or self._staying.high_priority) and not note.out_of_order:
+            note.out_of_order = self._reader.length() + len(self._unsorted) + sorted_count
         if batch.leaving or batch.going_round:
             sent = self._sender.send(batch, self._rules.target)
             reasons = {fault.queue: fault.reason for fault in sent.faults}
@@ -221,7 +249,7 @@ class Scan:
             self._leftovers.update_note()
             self._reader.remove(done, self._notes.stage)
         if again:
-            self._hand.extendleft(reversed(again))
+            self._unsorted.extendleft(reversed(again))
             self._sort_and_send(len(again))
 
     def _set_aside(self, messages: list[Delivery], batch: Batch) -> list[Delivery]:
@@ -246,9 +274,9 @@ class Scan:
     def _complete_round(self, restores_order: bool) -> None:
         """At the deadline the rest of it is left to the next task."""
         note, staying = self._note, self._staying
-        if self._hand or (restores_order and note.out_of_order):
+        if self._unsorted or (restores_order and note.out_of_order):
             note.request, staying.round = "", secrets.token_hex(4)
-        self._sort_and_send(len(self._hand))
+        self._sort_and_send(len(self._unsorted))
         with suppress(Stopped):
             while (
                 restores_order and note.out_of_order and not any(one.queue == self._reader.queue for one in self.faults)
@@ -256,11 +284,11 @@ class Scan:
                 self._session.stop_at_deadline()
                 self._untaken = note.out_of_order
                 self._take(_LARGEST_BATCH)
-                note.out_of_order = note.out_of_order if self._hand else 0
-                self._sort_and_send(len(self._hand))
-        for urgent in staying.urgent_batches(_LARGEST_BATCH):
+                note.out_of_order = note.out_of_order if self._unsorted else 0
+                self._sort_and_send(len(self._unsorted))
+        for messages in staying.high_priority_batches(_LARGEST_BATCH):
             batch = self._new_batch()
-            batch.going_round = urgent
+            batch.going_round = messages
             with self._batch_under_way():
                 self._send(batch, [], 0)
 

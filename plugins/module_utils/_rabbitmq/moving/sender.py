@@ -85,9 +85,8 @@ class Sender:
     def send(self, batch: Batch, target: Target) -> Sent:
         intent = self._store_intent(batch, target)
         not_round = self._send_round(batch)
-        finding = Finding(went_round=intent.going_round if not not_round else [])
-        if not_round:
-            finding.went_round = [one.fingerprint() for one in batch.going_round if one not in not_round]
+        pairs = zip(batch.going_round, intent.going_round)
+        finding = Finding(went_round=[fingerprint for one, fingerprint in pairs if one not in not_round])
         faults = self._send_copies(batch, intent, finding)
         if not_round:
             error = RecoveryError(f"{self._notes.queue!r} is too full to take its own messages back. Raise its limit.")

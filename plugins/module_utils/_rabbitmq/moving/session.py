@@ -1,15 +1,15 @@
-"""What one task has at hand."""
+"""The connection, logs and locks of one task."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
 
-from ..._queues.frameworks.celery_results import CeleryResults
+from ..._common.errors import Stopped
+from ..._queues.celery_results import CeleryResults
 from ..._queues.runs.run import Run
-from ..._queues.runs.transfer import Stopped
-from ..finding.dead_letter import DeadLetter
 from ..options import Moving, Server
+from ..protocol.dead_letter import DeadLetter
 from ..protocol.delivery import Delivery
 from ..server.broker import Broker
 from ..storage.locks import Locks

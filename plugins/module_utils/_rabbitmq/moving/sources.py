@@ -52,7 +52,9 @@ def scanning(session: Session, notes: Notes, reader: Reader, rules: Rules) -> It
         raise fault.error
 
 
-def tidy(session: Session, notes: Notes, new_reader: NewReader, request: str, only_looks: bool = False) -> None:
+def finish_leftovers(
+    session: Session, notes: Notes, new_reader: NewReader, request: str, only_looks: bool = False
+) -> None:
     """Finish what an interrupted task has left, unless it is only a round of the same request that can go on."""
     note = notes.note
     if note.has_leftovers or (note.out_of_order and (note.request != request or not request)):
@@ -130,5 +132,5 @@ def _prepare_round(session: Session, queue: str) -> tuple[Notes, Reader]:
         raise CannotLook(f"{queue!r} has messages with another user's user_id. Look with the tag `impersonator`.")
     if traits.rejects_when_full and traits.max_length is not None and broker.ready(queue) > traits.max_length + 1:
         raise CannotLook(f"{queue!r} is over its length limit, so it would not take its messages back after a look.")
-    tidy(session, notes, lambda: queue_reader(session, queue), "", only_looks=True)
+    finish_leftovers(session, notes, lambda: queue_reader(session, queue), "", only_looks=True)
     return notes, queue_reader(session, queue)

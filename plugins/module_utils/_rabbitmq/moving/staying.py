@@ -28,12 +28,12 @@ class Staying:
         self._session, self._reader, self._note = session, reader, note
         self.round = secrets.token_hex(4)
         self.held = 0  # Until the reader closes.
-        self.urgent = 0  # Until the round is complete. Then they go round too.
-        self._urgent_file: IO[bytes] | None = None
+        self.high_priority = 0  # Until the round is complete. Then they go round too.
+        self._high_priority_file: IO[bytes] | None = None
         self._foreign_users: set[str] = set()
         self._earlier_returns = note.returns  # Of messages that have not been taken yet.
         self._earlier_returned = note.returned
-        self._held_returns = self._hand_returns = 0
+        self._held_returns = self._unsorted_returns = 0
 
     def begin(self) -> None:
         limit, note = self._reader.delivery_limit, self._note
@@ -54,13 +54,13 @@ class Staying:
         """The broker's own count is only an upper bound, since it includes the returns in the queue before this."""
         if self._reader.delivery_limit is None or not messages:
             return
-        self._hand_returns = min(self._earlier_returns, max(message.wire.returns for message in messages))
+        self._unsorted_returns = min(self._earlier_returns, max(message.wire.returns for message in messages))
         self._earlier_returned -= len(messages)
         if are_the_last or self._earlier_returned <= 0 or not messages[-1].redelivered:
             self._earlier_returns = self._earlier_returned = 0
-        self._note.returns = max(self._earlier_returns, self._held_returns, self._hand_returns) + 1
+        self._note.returns = max(self._earlier_returns, self._held_returns, self._unsorted_returns) + 1
         self._note.returned = (
-            max(self._earlier_returned, self._reader.next_size) + len(messages) + self.held + self.urgent
+            max(self._earlier_returned, self._reader.next_size) + len(messages) + self.held + self.high_priority
         )
 
     def has_come_round(self, message: Delivery) -> bool:
@@ -75,15 +75,15 @@ class Staying:
             self._foreign_users.add(wire.user_id)
             self.hold(message)
         elif wire.priority > _NORMAL_PRIORITY or (wire.priority and self.has_come_round(message)):
-            self._urgent_file = self._urgent_file or tempfile.TemporaryFile()  # noqa: SIM115
+            self._high_priority_file = self._high_priority_file or tempfile.TemporaryFile()  # noqa: SIM115
             stored = (
                 wire.marked(wire.marker) if wire.marker else wire.raw,
                 message.body,
                 message.exchange,
                 message.key,
             )
-            pickle.dump((*stored, message.tag), self._urgent_file)
-            self.urgent += 1
+            pickle.dump((*stored, message.tag), self._high_priority_file)
+            self.high_priority += 1
             self._note_held(message)
         else:
             return True
@@ -93,17 +93,17 @@ class Staying:
         self.held += 1
         self._note_held(message)
 
-    def urgent_batches(self, most: int) -> Iterator[list[Delivery]]:
-        if not self._urgent_file:
+    def high_priority_batches(self, most: int) -> Iterator[list[Delivery]]:
+        if not self._high_priority_file:
             return
-        with self._urgent_file as stored:
+        with self._high_priority_file as stored:
             stored.seek(0)
-            while self.urgent:
+            while self.high_priority:
                 batch, size = list[Delivery](), 0
-                while self.urgent and len(batch) < most and size < _MOST_BYTES:
+                while self.high_priority and len(batch) < most and size < _MOST_BYTES:
                     properties, *rest = pickle.load(stored)
                     batch.append(Delivery(parse_properties(properties), *rest))
-                    self.urgent, size = self.urgent - 1, size + batch[-1].size
+                    self.high_priority, size = self.high_priority - 1, size + batch[-1].size
                 yield batch
 
     def end(self, saw_all: bool) -> None:
@@ -115,5 +115,5 @@ class Staying:
 
     def _note_held(self, message: Delivery) -> None:
         self._reader.hold()
-        self._held_returns = max(self._held_returns, min(self._hand_returns, message.wire.returns))
+        self._held_returns = max(self._held_returns, min(self._unsorted_returns, message.wire.returns))
         self._note.request = ""  # After a kill they would be at the head again, so the round cannot be resumed.

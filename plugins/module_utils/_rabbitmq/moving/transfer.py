@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -9,10 +10,10 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 from ..._common.errors import RecoveryError
-from ..._common.identity import default_operator
 from ..._queues.jobs.filters import Times
 from ..._queues.options import PaceOptions
-from ..._queues.runs.run import Run, digest, used_for_other_work
+from ..._queues.runs.canary import places_left
+from ..._queues.runs.run import Run
 from ..._queues.runs.transfer import Transfer
 from ..protocol.delivery import Delivery
 from ..protocol.errors import QueueUnavailable
@@ -27,11 +28,11 @@ from .readers import Reader
 from .scan import Decision, Rules, Scan
 from .sender import Take, Target
 from .session import Session
-from .sources import CannotLook, locked_for_a_look, looking, queue_reader, scanning, tidy
+from .sources import CannotLook, finish_leftovers, locked_for_a_look, looking, queue_reader, scanning
 
 _MOST_LOCKS = 50  # Each takes a channel.
 _LONGEST_HOLD = 600  # Seconds. By default the broker closes a channel that holds a message for 30 minutes.
-_PASSING = ("no_queue", "queue_down", "queue_full", "no_rights")  # A later task of the run may get further.
+_TEMPORARY_REASONS = ("no_queue", "queue_down", "queue_full", "no_rights")  # A later task of the run may get further.
 
 
 class Source(NamedTuple):
@@ -65,9 +66,8 @@ class BrokerTransfer(Transfer):
         self.session, self.broker, self._request, self._headroom = session, session.broker, request, headroom
         self.run_log = session.run_log(request.run_id) if request.run_id else RunLog(None, Run(None))
         super().__init__(self.run_log.run)
-        self.check_mode = check
-        operator = options.operator or default_operator()
-        self.record = RunRecord(digest([request.run_id, request.identity]), 0, request.times, operator, options.reason)
+        self.check_mode, self._pace = check, options
+        self.record = RunRecord.of([request.run_id, request.identity], 0, request.times, options)
         self.resumed = False
         self.moved: Counter[str] = Counter()  # By source.
         self.duplicates = 0
@@ -108,7 +108,7 @@ class BrokerTransfer(Transfer):
                 self._count_exactly(source)
             self._count()
 
-    def pretend(self, count: int) -> None:
+    def count_as_moved(self, count: int) -> None:
         self.run.moved += count
         for queue, left in self._left.items():
             self.moved[queue] = min(left, count - sum(self.moved.values()))
@@ -144,7 +144,9 @@ class BrokerTransfer(Transfer):
             scan = self._scan or self._begin_scan(self._sources[0])
             faults = len(scan.faults)
             try:
-                scan.step(allowed())
+                most = allowed()
+                is_at_full_speed = most == self._pace.batch_size and not self._pace.rate
+                scan.step(most, reads_ahead=is_at_full_speed and places_left(self.run.canary) == math.inf)
             finally:
                 self._count()
             for fault in scan.faults[faults:]:
@@ -211,9 +213,9 @@ class BrokerTransfer(Transfer):
                 f"docs/rabbitmq.md lists{advice}."
             )
 
-    def finish_interrupted(self, queue: str) -> None:
+    def finish_leftovers_of(self, queue: str) -> None:
         """On a queue that is no source of this task."""
-        self._lock_and_tidy(Source(queue, lambda sends: Rules()))
+        self._lock_and_finish_leftovers(Source(queue, lambda sends: Rules()))
         del self._notes[queue]
         self.session.locks.release(queue_lock(queue))
 
@@ -238,10 +240,7 @@ class BrokerTransfer(Transfer):
             run_log.read(writing=not self.check_mode)
             if not run_log.record and (found := format_1.read_record(self.broker, format_1.run_queue(request.run_id))):
                 format_1.convert_run(found.record, run_log)
-        if run_log.record:
-            if run_log.record.request != self.record.request:
-                raise used_for_other_work(request.run_id, run_log.record.operator)
-            self.record, self.resumed = run_log.record, True
+        self.record, self.resumed = self.record.or_stored(request.run_id, run_log.record), bool(run_log.record)
         run_log.record, self._moved_before = self.record, self.run.moved
 
     def _open(self, source: Source) -> None:
@@ -254,7 +253,7 @@ class BrokerTransfer(Transfer):
             if source.is_purged:
                 session.locks.acquire(lock)
             elif not self.check_mode:
-                self._lock_and_tidy(source)
+                self._lock_and_finish_leftovers(source)
             length = self._length(source)
         if not self.resumed or (queue not in self.record.covered and queue not in self.record.finished):
             self.record.covered.update({queue: length} if length else {})
@@ -277,7 +276,7 @@ class BrokerTransfer(Transfer):
                 "jobs. None was removed. To flush them too, use a new run_id."
             )
 
-    def _lock_and_tidy(self, source: Source) -> Notes:
+    def _lock_and_finish_leftovers(self, source: Source) -> Notes:
         session, queue = self.session, source.queue
         if queue not in self._notes:
             session.locks.acquire(queue_lock(queue))
@@ -287,7 +286,7 @@ class BrokerTransfer(Transfer):
                 take_over_format_1(session, notes, self.run.id, self.record.request)
             if notes.is_stored and not source.new_reader:
                 self.broker.await_ready(queue, len(notes.note.done) + len(notes.note.in_doubt))
-            tidy(session, notes, lambda: self._reader(source), self.record.request)
+            finish_leftovers(session, notes, lambda: self._reader(source), self.record.request)
             notes.close()
             self._credit(queue)
         return self._notes[queue]
@@ -331,7 +330,7 @@ class BrokerTransfer(Transfer):
         self.duplicates += scan.duplicates if self.check_mode else 0
 
     def _begin_scan(self, source: Source) -> Scan:
-        notes, rules = self._lock_and_tidy(source), source.rules(True)
+        notes, rules = self._lock_and_finish_leftovers(source), source.rules(True)
 
         def decide(message: Delivery) -> Decision:
             decision = rules.decide(message)
@@ -364,7 +363,7 @@ class BrokerTransfer(Transfer):
             self._left[queue] = 0
             if self._notes[queue].note.after_fault:
                 self._errors.append(RecoveryError(f"The node of {queue!r} may have restarted meanwhile. Run again."))
-            elif not any(scan.excluded[reason] + scan.not_taken[reason] for reason in _PASSING):
+            elif not any(scan.excluded[reason] + scan.not_taken[reason] for reason in _TEMPORARY_REASONS):
                 self.record.finished.append(queue)
                 self.run_log.save()
             del self._notes[queue], self._sources[0]

@@ -51,7 +51,7 @@ class Channel:
         self._inboxes: defaultdict[bytes, list[Delivery]] = defaultdict(list)
         self.was_cancelled = False  # The broker has ended a consumer, because its queue is gone or down.
         self._consumers = 0
-        self._has_order = False
+        self._is_consuming = False
         self._empty_gets = 0
         self._confirmed = 0  # How many publishes came before those that are awaited.
         self._awaited: set[int] = set()
@@ -78,14 +78,14 @@ class Channel:
         self.call("basic_consume", queue, str(self._consumers), **options)
         return self._inboxes[b"%d" % self._consumers]
 
-    def order(self, queue: str, most: int) -> None:
+    def start_consuming(self, queue: str, most: int) -> None:
         """Ask for `most` messages and not one more, since putting one back can use up a delivery limit."""
         self.call("basic_qos", 0, most, False)
         self.subscribe(queue)
-        self._has_order = True
+        self._is_consuming = True
 
     def collect(self, queue: str, most: int, is_empty: Callable[[], bool]) -> list[Delivery]:
-        """The messages of the last `order`, or fewer if the queue runs empty."""
+        """The messages of the last `start_consuming`, or fewer if the queue runs empty."""
         inbox = self._inboxes[b"%d" % self._consumers]
         heard = time.monotonic()
         while len(inbox) < most:
@@ -101,18 +101,18 @@ class Channel:
                     "stop that consumer and run again."
                 )
         if len(inbox) < most:
-            self.end_order()
+            self.stop_consuming()
         return inbox
 
-    def end_order(self) -> None:
+    def stop_consuming(self) -> None:
         """Until then, each message that is acknowledged or put back would bring another."""
-        if self._has_order:
-            self._has_order = False
+        if self._is_consuming:
+            self._is_consuming = False
             self.call("basic_cancel", str(self._consumers))
             del self._inboxes[b"%d" % self._consumers]
 
     def get(self, queue: str, most: int) -> list[Delivery]:
-        """Slower than `order`, whose end would delete an auto-delete queue with all that is in it."""
+        """Slower than `start_consuming`, whose end would delete an auto-delete queue with all that is in it."""
         inbox, self._empty_gets = self._inboxes[_GOTTEN], 0
         self._run(self.connection.write, self._frame(wire.GET + b"\0\0" + _short(queue.encode()) + b"\0") * most)
         while len(inbox) + self._empty_gets < most:

@@ -8,8 +8,8 @@ import socket
 import ssl
 import struct
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from ansible.module_utils.basic import missing_required_lib
@@ -39,7 +39,8 @@ class Connection:
         self._channels: dict[int, Channel] = {}
         self._calling: Channel | None = None
         self._buffer = bytearray()
-        self._broken = False
+        self._broken = self._is_using_a_wait = False
+        self._spare_work: tuple[Callable[[], bool], float] | None = None  # With the time from which it is due.
         self._client = amqp.Connection(
             address.endpoint,
             address.user,
@@ -85,6 +86,8 @@ class Connection:
 
     def call(self, channel: Channel | None, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         """Make a request on behalf of `channel`, which is the only one whose refusal is raised as `Refused`."""
+        if self._is_using_a_wait:
+            raise RecoveryError("No request can be made while another awaits its answer.")
         self._calling = channel
         try:
             self._socket.settimeout(self._patience())
@@ -111,6 +114,18 @@ class Connection:
                 self._note_alarm_in_buffer()
                 self._give_up_if_overdue(start)
 
+    @contextmanager
+    def meanwhile(self, step: Callable[[], bool], after: float = 0) -> Iterator[None]:
+        """Call `step` whenever the broker is awaited, from `after` seconds on. It says whether it has more to do now.
+
+        It must be work that can as well be left undone: a fault, or a request on this connection, ends the step.
+        """
+        outer, self._spare_work = self._spare_work, (step, time.monotonic() + after)
+        try:
+            yield
+        finally:
+            self._spare_work = outer
+
     def wait_for_frames(self) -> None:
         start = time.monotonic()
         while not self.poll(0.25):
@@ -126,7 +141,24 @@ class Connection:
         if self._client.heartbeat and not self.alarm and time.monotonic() >= self._beat_due:
             self._beat_due = time.monotonic() + self._client.heartbeat / 4
             self.write(wire.HEARTBEAT)
-        return self._handle_frames() or (self._receive(seconds) and self._handle_frames())
+        if self._handle_frames():
+            return True
+        while self._use_the_wait():
+            if self._receive(0):
+                return self._handle_frames()
+        return self._receive(seconds) and self._handle_frames()
+
+    def _use_the_wait(self) -> bool:
+        """True if there may be more to do."""
+        if not self._spare_work or time.monotonic() < self._spare_work[1]:
+            return False
+        self._is_using_a_wait = True
+        try:
+            return self._spare_work[0]()
+        except RecoveryError:
+            return False
+        finally:
+            self._is_using_a_wait = False
 
     def _patience(self) -> float:
         return min(self.timeout, self._seconds_left() + _GRACE)
@@ -150,7 +182,7 @@ class Connection:
         self._socket.settimeout(seconds)
         try:
             data = self._socket.recv(1 << 18)
-        except socket.timeout:
+        except (socket.timeout, BlockingIOError, ssl.SSLWantReadError):
             return False
         if not data:
             raise OSError("the other end closed it")

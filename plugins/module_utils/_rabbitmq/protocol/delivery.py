@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from hashlib import blake2b
 
-from ..._queues.jobs.message import Message
+from ..._queues.messages.message import Message
 from .properties import Properties
 
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from ..._common.errors import RecoveryError
-from ..._queues.runs.loop import StoppedByFault
+from ..._common.errors import RecoveryError, StoppedByFault
 
 FORBIDDEN, NOT_FOUND, LOCKED, PRECONDITION_FAILED, INTERNAL_ERROR = 403, 404, 405, 406, 541
 

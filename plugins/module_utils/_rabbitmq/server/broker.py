@@ -6,7 +6,7 @@ import math
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -132,16 +132,14 @@ class Broker:
         at = 0
         while at < len(queues):
             answers: list[tuple[int, int]] = []
-            try:
-                self._spare_channel().count_all(queues[at : at + _ASKS_AT_ONCE], answers)
-            except Refused:
-                refused = queues[at + len(answers)]
-                found.update({refused: counts} if (counts := self.visible_counts(refused)) else {})
-                found.update(zip(queues[at : at + len(answers)], map(Counts._make, answers)))
-                at += len(answers) + 1
-            else:
-                found.update(zip(queues[at:], map(Counts._make, answers)))
-                at += len(answers)
+            asked = queues[at : at + _ASKS_AT_ONCE]
+            with suppress(Refused):
+                self._spare_channel().count_all(asked, answers)
+            found.update(zip(asked, map(Counts._make, answers)))
+            at += len(answers)
+            if len(answers) < len(asked):  # The next one was refused.
+                found.update({queues[at]: counts} if (counts := self.visible_counts(queues[at])) else {})
+                at += 1
         return found
 
     def await_ready(self, queue: str, count: int) -> None:

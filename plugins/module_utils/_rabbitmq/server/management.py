@@ -44,6 +44,11 @@ class Description(NamedTuple):
     def setting(self, name: str) -> Any:
         return self.arguments.get(name, self.policy.get(name))
 
+    @property
+    def dead_letter_exchange(self) -> str | None:
+        exchange = self.setting("dead-letter-exchange")
+        return exchange if isinstance(exchange, str) else None
+
     def least(self, name: str) -> int | None:
         values = (self.arguments.get(name), self.policy.get(name))
         return min((value for value in values if isinstance(value, int) and value >= 0), default=None)
@@ -106,9 +111,15 @@ class Management:
         for one in self._list(f"exchanges/{self._vhost}?disable_stats=true&columns=name,type,arguments,policy"):
             settings = {**self._policies.get(one.get("policy"), {}), **(one.get("arguments") or {})}
             exchanges[one["name"]] = Exchange(one["type"], settings.get("alternate-exchange"))
-        listed = self._list(f"bindings/{self._vhost}?columns=source,routing_key,destination,destination_type")
+        listed = self._list(f"bindings/{self._vhost}?columns=source,routing_key,destination,destination_type,arguments")
         bindings = [
-            Binding(one["source"], one["routing_key"], one["destination"], one["destination_type"] == "queue")
+            Binding(
+                one["source"],
+                one["routing_key"],
+                one["destination"],
+                one["destination_type"] == "queue",
+                one.get("arguments") or None,
+            )
             for one in listed
         ]
         return Routing(exchanges, bindings)

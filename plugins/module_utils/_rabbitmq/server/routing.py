@@ -21,6 +21,7 @@ class Binding(NamedTuple):
     key: str
     destination: str
     to_queue: bool  # Else it leads to an exchange.
+    arguments: Mapping[str, object] | None = None
 
 
 class Reach(NamedTuple):
@@ -37,7 +38,7 @@ class Routing:
             self._from[binding.source][binding.key].append(binding)
             if binding.to_queue and not binding.source.startswith(OWN_PREFIX):
                 self._into[binding.destination].append(binding)
-        self.reach = lru_cache(maxsize=4096)(self._reach)
+        self.reach = lru_cache(maxsize=4096)(self.reach_with)
 
     def keys_of(self, queue: str) -> set[str] | None:
         """The routing keys with which a message can arrive there. None if that could be any."""
@@ -49,8 +50,8 @@ class Routing:
             keys.add(binding.key)
         return keys
 
-    def _reach(self, exchange: str, key: str | None) -> Reach:
-        """A key of None stands for any."""
+    def reach_with(self, exchange: str, key: str | None, headers: Mapping[str, object] | None = None) -> Reach:
+        """None stands for any key, or any headers."""
         queues: set[str] = set()
         is_exact, ahead, seen = key is not None, [exchange], set()
         while ahead:
@@ -61,11 +62,13 @@ class Routing:
                 continue
             seen.add(name)
             kind, alternate = self._exchanges[name]
-            is_exact &= kind in _BY_KEY_ALONE
-            taken = self._taken(name, kind, key)
+            taken, by_headers = self._taken(name, kind, key), kind == "headers" and headers is not None
+            is_exact &= kind in _BY_KEY_ALONE or by_headers
+            if by_headers:
+                taken = [binding for binding in taken if _headers_match(binding.arguments or {}, headers or {})]
             queues.update(binding.destination for binding in taken if binding.to_queue)
             ahead += [binding.destination for binding in taken if not binding.to_queue]
-            is_sure = kind == "fanout" or (key is not None and kind in _BY_KEY_ALONE)
+            is_sure = kind == "fanout" or by_headers or (key is not None and kind in _BY_KEY_ALONE)
             if alternate and not (taken and is_sure):
                 ahead.append(alternate)
         return Reach(frozenset(queues), is_exact)
@@ -80,6 +83,13 @@ class Routing:
             if key is None or kind != "topic" or _topic_matches(pattern, key)
             for binding in bindings
         ]
+
+
+def _headers_match(arguments: Mapping[str, object], headers: Mapping[str, object]) -> bool:
+    mode = str(arguments.get("x-match", "all"))
+    names = (name for name in arguments if name != "x-match" and (mode.endswith("-with-x") or name[:2] != "x-"))
+    matches = (name in headers and arguments[name] in (None, headers[name]) for name in names)
+    return any(matches) if mode.startswith("any") else all(matches)
 
 
 def _topic_matches(pattern: str, key: str) -> bool:

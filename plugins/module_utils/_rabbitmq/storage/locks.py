@@ -1,6 +1,7 @@
 """Locks, and the witness of how a task ended. Each is a queue that the broker deletes when its consumer goes.
 
-A node that dies leaves such a queue behind. Asking for its length would then hang, but deleting it if unused does not.
+A node that dies leaves such a queue behind. Declaring it then hangs or is refused, but deleting it if unused works.
+A lock is deleted only in that case: a deletion that meets the broker's own can take the next holder's queue with it.
 """
 
 from __future__ import annotations
@@ -10,19 +11,19 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from ..._common.errors import RecoveryError
-from ..._queues.runs.transfer import Stopped
+from ..._common.errors import RecoveryError, Stopped
 from ..protocol.channel import Channel
 from ..protocol.errors import FORBIDDEN, NOT_FOUND, PRECONDITION_FAILED, Blocked, Refused
 from ..server.broker import Broker
 from .names import own_name
 
 _ARGUMENTS = {"x-queue-type": "classic", "x-queue-master-locator": "client-local"}
+_SECONDS_FOR_A_LIVE_QUEUE = 1
 
 
-def _occupy(broker: Broker, channel: Channel, queue: str) -> None:
-    broker.ask("queue_declare", queue, durable=True, auto_delete=True, arguments=_ARGUMENTS)
-    channel.subscribe(queue, exclusive=True)
+def _declare(broker: Broker, queue: str, passive: bool = False) -> int:
+    """How many consumers it has."""
+    return int(broker.ask("queue_declare", queue, passive, durable=True, auto_delete=True, arguments=_ARGUMENTS)[2])
 
 
 def _delete_if_unused(broker: Broker, queue: str) -> bool:
@@ -56,7 +57,7 @@ class Locks:
                 checked, alarm = time.monotonic(), self._broker.alarm()
                 if alarm:
                     raise Blocked(
-                        f"Another task has this work, and RabbitMQ blocks it: it is {alarm}. Mend that first."
+                        f"Another task is at work here, and cannot go on while RabbitMQ is {alarm}. Mend that first."
                     )
             if self._seconds_left() <= pause:
                 raise Stopped("deadline")
@@ -77,9 +78,9 @@ class Locks:
         if lock in self._held:
             return False
         try:
-            return not _delete_if_unused(self._broker, lock)
-        except Refused:
-            counts = self._broker.visible_counts(lock)
+            return self._has_holder(lock, passive=True)
+        except Refused as error:
+            counts = self._broker.visible_counts(lock) if error.code == FORBIDDEN else None
             return bool(counts and counts.consumers)
 
     def require_all(self) -> None:
@@ -87,18 +88,40 @@ class Locks:
             raise RecoveryError("This task has lost its lock, as when a node goes down. Run again to go on.")
 
     def _try(self, lock: str) -> bool:
-        try:
-            if not _delete_if_unused(self._broker, lock):
-                return False
-            channel = self._broker.connection.channel()
-            _occupy(self._broker, channel, lock)
-        except Refused as error:
-            if error.code not in (FORBIDDEN, NOT_FOUND):
-                raise
-            self.has_rights = error.code == NOT_FOUND or "exclusive use" in error.text
+        for dummy in range(3):  # The broker may only now be deleting the queue of the last holder.
+            try:
+                if self._has_holder(lock, passive=False):
+                    return False
+                channel = self._broker.connection.channel()
+                channel.subscribe(lock, exclusive=True)
+            except Refused as error:
+                if error.code == FORBIDDEN:
+                    self.has_rights = "exclusive use" in error.text
+                    return False
+                if error.code != NOT_FOUND:
+                    raise
+            else:
+                self._held[lock] = channel
+                return True
+        return False
+
+    def _has_holder(self, lock: str, passive: bool) -> bool:
+        broker, suspects = self._broker, [lock]
+
+        def delete_leftover() -> bool:
+            if suspects:
+                name = suspects.pop()
+                with broker.second_connection() as connection:
+                    connection.channel().call("queue_delete", name, if_unused=True)
             return False
-        self._held[lock] = channel
-        return True
+
+        try:
+            with broker.connection.meanwhile(delete_leftover, after=_SECONDS_FOR_A_LIVE_QUEUE):
+                return _declare(broker, lock, passive) > 0
+        except Refused as error:
+            if error.code == NOT_FOUND and "no queue" not in error.text and not _delete_if_unused(broker, lock):
+                return True
+            raise
 
 
 class Witness:
@@ -111,7 +134,8 @@ class Witness:
     def __init__(self, broker: Broker, channel: Channel) -> None:
         self._broker = broker
         self.name = own_name("witness", secrets.token_hex(8))
-        _occupy(broker, channel, self.name)
+        _declare(broker, self.name)
+        channel.subscribe(self.name, exclusive=True)
         broker.ask("exchange_declare", self.name, "fanout", durable=True, auto_delete=False)
 
     def withdraw(self) -> None:

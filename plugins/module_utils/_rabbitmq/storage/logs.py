@@ -16,11 +16,11 @@ from typing import Any
 from ..._common.errors import RecoveryError
 from ..protocol.channel import Channel, Route
 from ..protocol.delivery import Delivery
-from ..protocol.errors import FORBIDDEN, NOT_FOUND, NoAnswer, Refused
+from ..protocol.errors import FORBIDDEN, NOT_FOUND, NoAnswer, QueueUnavailable, Refused
 from ..protocol.properties import PERSISTENT
 from ..server.broker import Broker
 from ..server.routing import OWN_PREFIX
-from .names import INDEX
+from .names import INDEX, own_name
 
 FORMAT = 2
 # A policy can take only whole segments from a stream, so each is as large as the broker allows.
@@ -28,6 +28,8 @@ SEGMENT_BYTES = 3_000_000_000
 _ARGUMENTS = {"x-queue-type": "stream", "x-stream-max-segment-size-bytes": SEGMENT_BYTES, "x-initial-cluster-size": 99}
 _PREFETCH = 32
 _SECONDS_FOR_A_FIRST_RECORD = 1
+_SECONDS_TO_START = 10
+_SECONDS_TO_SAVE_THE_COORDINATOR = 1.5
 _END = b"end "
 Record = dict[str, Any]
 
@@ -37,6 +39,7 @@ class Logs:
         self.broker = broker
         self._channel: Channel | None = None
         self._created: dict[str, float] = {}
+        self._is_coordinator_saved = False
 
     @cached_property
     def missing_right(self) -> str | None:
@@ -60,12 +63,19 @@ class Logs:
         return self._channel
 
     def exists(self, log: str) -> bool:
+        end = self._end_of_a_start()
+        while time.monotonic() < end:
+            with suppress(QueueUnavailable):
+                return self.broker.visible_counts(log) is not None
+            self.broker.connection.sleep(0.1)
         return self.broker.visible_counts(log) is not None
 
     def create(self, log: str) -> None:
         if log not in self._created:
             is_new = not self.exists(log)
-            self.broker.ask("queue_declare", log, durable=True, auto_delete=False, arguments=_ARGUMENTS)
+            if is_new and not self._is_coordinator_saved:
+                self._await_saved_coordinator(log)
+            self._declare(log)
             self._created[log] = time.monotonic() if is_new else 0
 
     def await_lasting(self, log: str) -> None:
@@ -144,6 +154,26 @@ class Logs:
             if connection.is_usable:
                 channel.close()
 
+    def _declare(self, log: str) -> None:
+        self.broker.ask("queue_declare", log, durable=True, auto_delete=False, arguments=_ARGUMENTS)
+
+    def _await_saved_coordinator(self, log: str) -> None:
+        """A broker's first stream starts its stream coordinator, which is on disk only a second later.
+
+        After a crash in that second, every stream is still listed, but none can ever be used again. So if nothing shows
+        that this broker has had a stream, one that is deleted at once goes first.
+        """
+        if not self.exists(INDEX):
+            first = own_name("first", log.removeprefix(OWN_PREFIX))
+            self._declare(first)
+            self.broker.ask("queue_delete", first)
+            self.broker.connection.sleep(_SECONDS_TO_SAVE_THE_COORDINATOR)
+        self._is_coordinator_saved = True
+
+    def _end_of_a_start(self) -> float:
+        """A node takes connections before its streams have started."""
+        return time.monotonic() + min(self.broker.connection.timeout, _SECONDS_TO_START)
+
     def _last_offset(self, log: str) -> int:
         channel, inbox = self._subscribe(log, "last", prefetch=1000)
         if self._await(channel, inbox, _SECONDS_FOR_A_FIRST_RECORD):
@@ -153,7 +183,7 @@ class Logs:
 
     def _subscribe(self, log: str, offset: str, prefetch: int) -> tuple[Channel, list[Delivery]]:
         connection = self.broker.connection
-        end = time.monotonic() + min(connection.timeout, 10)
+        end = self._end_of_a_start()
         while True:
             channel = connection.channel()
             channel.call("basic_qos", 0, prefetch, False)

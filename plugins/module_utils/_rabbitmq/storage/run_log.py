@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from dataclasses import asdict, dataclass, field
 
-from ..._queues.runs.run import Canary, Run
+from ..._queues.runs.run import Canary, Origin, Run
 from ..protocol.channel import Channel
 from .backup import Backup
 from .index import Index, Listed
@@ -29,12 +29,7 @@ class Outcome:
 
 
 @dataclass
-class RunRecord:
-    request: str  # A digest of the operation and of the options that say which work it is.
-    started: int
-    times: dict[str, float]
-    operator: str
-    reason: str | None
+class RunRecord(Origin):
     covered: dict[str, int] = field(default_factory=dict)  # For each queue, how many messages it had at the start.
     finished: list[str] = field(default_factory=list)
     # The lengths, at the start, of the queues in which a job that fails again can turn up.

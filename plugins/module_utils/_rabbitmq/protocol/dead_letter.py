@@ -5,10 +5,10 @@ from __future__ import annotations
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from ..._queues.celery_results import CeleryResults, TaskResult
 from ..._queues.frameworks.celery import CELERY
-from ..._queues.frameworks.celery_results import CeleryResults, TaskResult
 from ..._queues.jobs.job import Job, seconds_of
-from ..protocol.delivery import Delivery
+from .delivery import Delivery
 
 # What the broker adds when it dead-letters a message.
 DEATH_HEADERS = ("x-death", "x-first-death-", "x-last-death-")
@@ -37,7 +37,7 @@ class DeadLetter(Job):
             deaths = _deaths(self.message.headers.get("x-death"))
         elif (deaths := stored.wire.deaths) is None:
             deaths = stored.wire.deaths = _deaths(stored.headers.get("x-death"))
-        self.deaths: list[Death] = deaths  # The latest first.
+        self.deaths: tuple[Death, ...] = deaths  # The latest first.
 
     @cached_property
     def result(self) -> TaskResult | None:
@@ -52,9 +52,11 @@ class DeadLetter(Job):
 
     @property
     def failed_at(self) -> float | None:
-        times = [death.time for death in self.deaths if death.time is not None]
-        recorded = super().failed_at
-        return max(times if recorded is None else [*times, recorded], default=None)
+        latest = super().failed_at
+        for death in self.deaths:
+            if death.time is not None and (latest is None or death.time > latest):
+                latest = death.time
+        return latest
 
     @property
     def ttl(self) -> float | None:
@@ -63,9 +65,9 @@ class DeadLetter(Job):
         return int(text) / 1000 if text.isdecimal() else None
 
 
-def _deaths(header: Any) -> list[Death]:
+def _deaths(header: Any) -> tuple[Death, ...]:
     entries = header if isinstance(header, list) else ()
-    return [_death(entry) for entry in entries if isinstance(entry, dict) and isinstance(entry.get("queue"), str)]
+    return tuple(_death(one) for one in entries if isinstance(one, dict) and isinstance(one.get("queue"), str))
 
 
 def _death(entry: dict[str, Any]) -> Death:

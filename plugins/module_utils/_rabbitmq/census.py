@@ -5,29 +5,30 @@ from __future__ import annotations
 import socket
 import time
 from collections import Counter
+from collections.abc import Callable
 from contextlib import closing
 
-from ..._common.errors import RecoveryError
-from ..._queues.census import Census, Look, Problem, QueueCount
-from ..._queues.jobs.filters import Filters
-from ..._queues.jobs.job import stamp
-from ..._queues.jobs.repeats import SeenJobs, job_key
-from ..._queues.jobs.summary import Summary
-from ..._queues.options import UNLIMITED
-from ..moving.session import Session
-from ..moving.sources import CannotLook, locked_for_a_look, look
-from ..options import RabbitmqInfo
-from ..protocol.errors import FORBIDDEN, QueueUnavailable, Refused
-from ..selection import Choice, Selection
-from ..server.broker import Counts
-from ..server.management import STATISTICS_AGE
-from ..storage.kept import count_set_aside, find_backups
-from ..storage.names import LOOKING_LOCK, UNCERTAIN
-from . import names
-from .dangers import find_alarms, find_dangers
-from .dead_letter import DeadLetter
-from .finder import find_layout
-from .layout import FailureQueue
+from .._common.errors import RecoveryError
+from .._queues.census import Census, Problem, QueueCount, SurveyRequest
+from .._queues.jobs.filters import Filters
+from .._queues.jobs.job import stamp
+from .._queues.jobs.repeats import SeenJobs, job_key
+from .._queues.jobs.summary import Summary
+from .._queues.options import UNLIMITED
+from .finding import names
+from .finding.dangers import find_alarms, find_dangers
+from .finding.finder import find_layout
+from .finding.layout import FailureQueue
+from .moving.session import Session
+from .moving.sources import CannotLook, locked_for_a_look, look
+from .options import RabbitmqInfo
+from .protocol.dead_letter import DeadLetter
+from .protocol.errors import FORBIDDEN, QueueUnavailable, Refused
+from .selection import Choice, Selection
+from .server.broker import Counts
+from .server.management import STATISTICS_AGE, Statistics
+from .storage.kept import count_set_aside, find_backups
+from .storage.names import LOOKING_LOCK, UNCERTAIN
 
 _MOST_LOOKS = 50  # Dead-letter queues, unless a look was asked for.
 _LONGEST_ROUND = 100_000  # A look at a quorum queue sends all of it round, however few are examined.
@@ -35,7 +36,7 @@ _NOTHING = Counts(0, 0)
 _SAME_MACHINE = ("localhost", "127.0.0.1", "::1")
 
 
-def take_census(session: Session, options: RabbitmqInfo, wanted: Look) -> Census:
+def take_census(session: Session, options: RabbitmqInfo, wanted: SurveyRequest) -> Census:
     if options.stalled_after not in (None, UNLIMITED):
         raise RecoveryError(
             f"A broker does not record how long a message has waited, so stalled_after can only be `{UNLIMITED}`."
@@ -44,7 +45,7 @@ def take_census(session: Session, options: RabbitmqInfo, wanted: Look) -> Census
 
 
 class _Counter:
-    def __init__(self, session: Session, options: RabbitmqInfo, wanted: Look) -> None:
+    def __init__(self, session: Session, options: RabbitmqInfo, wanted: SurveyRequest) -> None:
         self._session, self._broker, self._options, self._wanted = session, session.broker, options, wanted
         self._filters, self._census = Filters(options), Census()
         self._alarms = find_alarms(session.broker)
@@ -65,6 +66,8 @@ class _Counter:
             self._count_failures(layout.failures[name], self._looks and (self._was_asked or rank < _MOST_LOOKS))
         for name, onward in layout.delays.items():
             ours = [queue for queue in onward if queue in layout.queues]
+            if name not in layout.queues and (layout.is_whole or (ours and len(onward) == 1)):
+                self._count_held_back(name, ours[0] if len(ours) == len(onward) == 1 else name)
             if len(onward) > 1 and ours and not any(layout.counts.get(queue, _NOTHING).consumers for queue in onward):
                 self._stall(ours[0], layout.counts.get(name, _NOTHING).ready)
         for name, queue in census.queues.items():
@@ -98,16 +101,22 @@ class _Counter:
 
     def _stranded(self, name: str) -> int:
         """A quorum queue can keep messages for a consumer whose node has died, until it gets a new leader."""
-        management, known = self._broker.management, self._broker.statistics(name)
         if self._broker.traits(name).type != "quorum":
             return 0
-        while management and known and known.unacknowledged and time.monotonic() < self._statistics_are_new_at:
-            self._broker.connection.sleep(0.5)  # They may only be from a task that has just ended.
-            known = management.statistics_now(name)
+        # They may only be from a task that has just ended.
+        known = self._lasting(name, lambda found: bool(found and found.unacknowledged))
         if known and known.unacknowledged:
             detail = f"{name} keeps messages for a consumer that is gone. Restarting its leader's node frees them"
             self._census.problems.append(Problem(name, "in_use", detail, True))
         return known.unacknowledged if known else 0
+
+    def _lasting(self, name: str, is_bad: Callable[[Statistics | None], bool]) -> Statistics | None:
+        """Its statistics, once they are good or newer than this task."""
+        management, known = self._broker.management, self._broker.statistics(name)
+        while management and is_bad(known) and time.monotonic() < self._statistics_are_new_at:
+            self._broker.connection.sleep(0.5)
+            known = management.statistics_now(name)
+        return known
 
     def _count_work(self, name: str) -> None:
         queue, counts = self._queue(name), self._sure_counts(name)
@@ -131,7 +140,10 @@ class _Counter:
         described = self._broker.describe(name)
         if not described or described.type != "quorum" or described.setting("dead-letter-strategy") != "at-least-once":
             return
-        known = self._broker.statistics(name)
+        if self._options.cause_ids is not None:  # They cannot be read, so they have no cause that can be named.
+            return
+        is_delay = name in self._layout.delays  # In a busy one, some are often just on their way.
+        known = self._lasting(name, lambda found: is_delay and (not found or found.held_dead_letters > 0))
         if known is None and described.is_up:
             self._census.unknown.append(f"{name} may hold dead letters back, and the broker has no statistics on it")
         if known and (count := known.held_dead_letters):
@@ -150,6 +162,8 @@ class _Counter:
             who = "another task is at work on" if name in layout.in_use else "a consumer reads"
             problems.append(Problem(first, "in_use", f"{who} {name}, and what it holds is not counted", True))
         unread = self._census.dead_letter_queues[name] = counts.ready + (held or 0)
+        if not source.is_named:
+            self._census.found_queues[name] = [owner for owner in source.owners if owner in layout.queues]
         if counts.ready and looks and name not in layout.in_use and not counts.consumers:
             examined = self._look(source, first, counts.ready)
             # The look may have removed what an interrupted one had left.
@@ -237,6 +251,11 @@ class _Counter:
         census, options = self._census, self._options
         if self._wanted.by_default and not self._looks and not self._session.locks.has_rights:
             census.unseen.append("Causes are not read, since this login may not configure outage.recovery.*.")
+        census.unseen += [
+            f"The dead letters of {name} go to the stream {queue.streams[0]}, which does not show what is still open."
+            for name, queue in self._layout.queues.items()
+            if queue.streams and not queue.failures
+        ]
         if self._alarms is None:
             census.unseen.append("Alarms are not seen, as this user may not publish.")
         if self._broker.management:
