@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 
 from ._common.typed_options import Options, option
 from ._queues.options import ExportOptions, FlushOptions, InfoOptions, ReplayOptions, RestoreOptions
@@ -17,7 +16,6 @@ def is_redis_url(url: str) -> bool:
     return re.match(r"\s*(?:redis|valkey|sentinel|unix)[\w+-]*://", url, re.IGNORECASE) is not None
 
 
-@dataclass(frozen=True)
 class JobServer(Options):
     url: str = option("str", required=True, no_log=True, never_blank=True)
     login_user: str | None = option("str")
@@ -36,14 +34,12 @@ class JobServer(Options):
         return is_redis_url(self.url)
 
 
-@dataclass(frozen=True)
 class JobsInfo(JobServer, InfoOptions):
     scan_limit: int = option("int", 10000, least=0)
     stalled_after: object = option("raw")  # Each driver has its own default.
     include_superseded: bool = option("bool", False)
 
 
-@dataclass(frozen=True)
 class JobsReplay(JobServer, ReplayOptions):
     reset_retries: bool = option("bool", False)
     batch_size: int = option("int", 5000, least=1, most=10000)
@@ -52,18 +48,15 @@ class JobsReplay(JobServer, ReplayOptions):
     include_superseded: bool = option("bool", False)
 
 
-@dataclass(frozen=True)
 class JobsFlush(JobServer, FlushOptions):
     target: str = option("str", "dead-only", choices=["dead-only"])
     backup: bool = option("bool", True, never_blank=True)
     accept_eviction: bool = option("bool", False)
 
 
-@dataclass(frozen=True)
 class JobsRestore(JobServer, RestoreOptions):
     include_expired: bool = option("bool", False)
 
 
-@dataclass(frozen=True)
 class JobsExport(JobServer, ExportOptions):
     pass

@@ -30,7 +30,9 @@ options:
       - How long a job must have waited before its queue counts as C(stalled). Seconds, a span such as V(1h), or
         V(unlimited).
       - On Redis a queue is stalled if it is paused or has no live worker, and the default is V(0). Delayed jobs of RQ
-        and Dramatiq that nothing enqueues get at least a minute. In PostgreSQL the default is V(15m).
+        and Dramatiq that nothing enqueues get at least a minute. For Celery the time counts from when a worker last
+        took a message that it still holds. In PostgreSQL the default is V(15m), or V(0) where the tables show that
+        no worker is alive.
     type: raw
   include_superseded:
     description: As in M(outage.recovery.jobs_replay).

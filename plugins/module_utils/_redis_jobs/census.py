@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .._common.text import printable, some
 from .._jobs_options import JobsInfo
-from .._queues.census import Census, Look, Problem, QueueCount
+from .._queues.census import Census, Problem, QueueCount, SurveyRequest
 from .._queues.jobs.exclusions import Exclusions
 from .._queues.jobs.filters import Filters
 from .._queues.jobs.summary import Summary
@@ -12,7 +12,7 @@ from .._queues.options import seconds_of
 from .frameworks.installation import NO_QUEUE, Activity, FailedJob, FailureSet, Installation
 from .layout import Layout
 from .server import Server
-from .storage import BACKUPS, StoredRun
+from .storage import BACKUPS, StoredRun, latest_runs
 
 _ENQUEUED_WITHIN = 60  # Seconds after its time, for a delayed job.
 _UNKNOWN = {
@@ -22,7 +22,7 @@ _UNKNOWN = {
 
 
 class CensusTaker:
-    def __init__(self, server: Server, options: JobsInfo, look: Look) -> None:
+    def __init__(self, server: Server, options: JobsInfo, look: SurveyRequest) -> None:
         self._server, self._options, self._look = server, options, look
         self._filters, self._exclusions = Filters(options), Exclusions(options)
         self._stalled_after = seconds_of(options.stalled_after or 0, "stalled_after")
@@ -34,12 +34,17 @@ class CensusTaker:
         census, layout = self._census, self._layout
         census.unknown += layout.faults()
         census.warnings += layout.warnings()
-        for owner in layout.installations:
-            queues = layout.queues_of(owner)
-            for queue, activity in owner.activity(queues).items():
+        # A queue's label depends on the queues of all other frameworks.
+        if len(layout.installations) > 1:
+            layout.add_queues_of_failures()
+        activities = {owner: owner.activity(layout.queues_of(owner)) for owner in layout.installations}
+        for owner, by_queue in activities.items():
+            owner.queues.update(by_queue)
+        for owner, by_queue in activities.items():
+            for queue, activity in by_queue.items():
                 if layout.is_meant(owner, queue):
                     self._add_activity(owner, queue, activity)
-            census.problems += owner.problems()
+            census.problems += owner.problems(layout.queues_of(owner))
             census.unseen += owner.unseen
         for place in layout.failure_sets():
             self._add_failures(place)
@@ -62,21 +67,26 @@ class CensusTaker:
         count.held, count.consumers = activity.held, activity.consumers
         count.oldest_waiting = activity.waiting_since
         now = self._server.now()
-        waited = now - (activity.waiting_since or 0)
+        waited = now - (activity.waiting_since or (not activity.active and activity.due_since) or 0)
         is_late = self._stalled_after is not None and (not self._stalled_after or waited >= self._stalled_after)
         if (activity.consumers == 0 or activity.is_paused) and is_late and activity.active + activity.due:
             count.stalled = activity.active + activity.due
-            kind, why = ("paused", "it is paused") if activity.is_paused else ("no_consumer", "it has no live worker")
+            kind, why = ("paused", "it is paused") if activity.is_paused else ("no_consumer", owner.about_no_worker)
             problems.append(Problem(label, kind, f"{count.stalled} jobs wait in the queue {label!r}, and {why}."))
         elif self._is_overdue(now - (activity.due_since or now)):
             count.stalled = activity.due
             detail = f"{activity.due} delayed jobs of the queue {label!r} are due, and nothing enqueues them. "
             problems.append(Problem(label, "overdue", detail + owner.about_overdue))
+        if stranded := activity.stranded:
+            detail = (
+                f"{len(stranded)} jobs of the queue {label!r} will never run, as the jobs that they depend on were "
+                f"deleted or cancelled: {some(stranded)}. Enqueue or cancel them with {owner.name}'s own tools."
+            )
+            problems.append(Problem(label, "stranded", detail, closes_gate=True))
         if orphans := activity.orphans:
             count.own["orphaned"] = len(orphans)
             detail = f"A dead worker left {len(orphans)} jobs of the queue {label!r}: {some(orphans)}. "
-            is_stuck = owner.hides_running_jobs or not activity.consumers
-            problems.append(Problem(label, "orphans", detail + owner.about_orphans, closes_gate=is_stuck))
+            problems.append(Problem(label, "orphans", detail + owner.about_orphans, closes_gate=True))
 
     def _is_overdue(self, seconds: float) -> bool:
         return self._stalled_after is not None and seconds >= max(self._stalled_after, _ENQUEUED_WITHIN)
@@ -93,7 +103,8 @@ class CensusTaker:
                 strangers += job.queue == NO_QUEUE
                 continue
             label, count = counted
-            count.expires_at = count.expires_at or owner.deleted_at(float(score))
+            ends = (count.expires_at, job.deleted_at or owner.deleted_at(float(score)))
+            count.expires_at = min(filter(None, ends), default=None)
             if count.dead < most:
                 self._add_job(label, count, job)
             elif place.queue is None:
@@ -132,6 +143,7 @@ class CensusTaker:
 
     def _add_server(self) -> None:
         census, server = self._census, self._server
+        census.runs = latest_runs(server)
         for run_id in server.members(BACKUPS):
             census.backups[printable(run_id)] = None
             if missing := StoredRun(server, run_id).missing_from_backup():

@@ -7,7 +7,7 @@ from typing import Any
 
 from .._common.text import printable
 from .._jobs_options import JobServer, JobsExport, JobsFlush, JobsInfo, JobsReplay, JobsRestore
-from .._queues.census import Census, Look
+from .._queues.census import Census, SurveyRequest
 from .._queues.export import Exported
 from .._queues.runs.follow_up import Fates
 from .._queues.runs.transfer import Transfer
@@ -38,7 +38,7 @@ class RedisDriver:
     def close(self) -> None:
         self._server.close()
 
-    def census(self, options: JobsInfo, look: Look) -> Census:
+    def census(self, options: JobsInfo, look: SurveyRequest) -> Census:
         return CensusTaker(self._server, options, look).take()
 
     def failures(self, options: JobsExport) -> Generator[Exported, None, None]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from .._queues.runs.follow_up import Fates
-from .frameworks.installation import RETRYING, Replayed, number
+from .frameworks.installation import Replayed, number
 from .layout import FRAMEWORKS
 from .server import Server
 from .storage import FLUSHED, ReplayedBatch, StoredRun
@@ -37,11 +37,7 @@ def fates_of(server: Server, batches: Iterable[ReplayedBatch], total: int) -> Fa
         was_flushed = (number(server.ask("HGET", FLUSHED, group.source)) or 0) >= group.at
         without_trace = "unknown" if was_flushed or not missing else owner.fate_without_trace(replayed)
         counts.update(found.get(one, without_trace) for one in group.ids)
-    fates = Fates(counts["succeeded"], counts["consumed"], counts["failed_again"] + counts[RETRYING], counts["waiting"])
-    fates.retrying = counts[RETRYING]
-    fates.unknown = total - fates.succeeded - fates.consumed - fates.failed_again - fates.waiting
-    fates.why_unknown = "are gone, and nothing shows that a worker finished them"
-    return fates
+    return Fates.of(total, counts, "are gone, and nothing shows that a worker finished them")
 
 
 def _merged(batches: Iterable[ReplayedBatch]) -> Iterator[ReplayedBatch]:

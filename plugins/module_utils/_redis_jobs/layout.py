@@ -19,7 +19,10 @@ from .storage import OWN
 
 FRAMEWORKS: dict[str, type[Installation]] = {one.name: one for one in (Sidekiq, BullMQ, RQ, Dramatiq, Celery)}
 # Every telling key has one of these. It spares the millions of other keys the frameworks' slower patterns.
-_MAY_TELL = re.compile(r"(?:queues|dead|retry|schedule|processes|:meta|:id|\.msgs|\.XQ)$|:failed:|:workers:|:__|_kombu")
+_MAY_TELL = re.compile(
+    r"(?:queues|dead|retry|schedule|processes|:(?:meta|id|dependencies|failed|unsuccessful)|\.msgs|\.XQ)$"
+    r"|:failed:|:workers:|:__|_kombu"
+)
 
 
 class Layout:
@@ -48,6 +51,12 @@ class Layout:
         others = [_names(one, queue) for one in self.installations if one is not owner and queue in one.queues]
         return printable(next(name for name in _names(owner, queue) if not any(name in taken for taken in others)))
 
+    def add_queues_of_failures(self) -> None:
+        """A queue can be known only from the failed jobs that name it."""
+        for place in self.failure_sets():
+            if place.queue is None:
+                place.owner.queues.update(job.queue for entry, job in place.owner.failed_jobs(place))
+
     def faults(self) -> list[str]:
         """Why what was asked for is not there."""
         options, address = self._options, self._server.address
@@ -57,10 +66,8 @@ class Layout:
             empty = "" if self._server.ask("DBSIZE") else " The database is empty."
             return [f"No {what} was found at {address}{where}.{empty} Check the url and the number of its database."]
         missing = self._missing()
-        if missing:  # A queue can be known only from the failed jobs that name it.
-            for place in self.failure_sets():
-                if place.queue is None:
-                    place.owner.queues.update(job.queue for entry, job in place.owner.failed_jobs(place))
+        if missing:
+            self.add_queues_of_failures()
             missing = self._missing()
         known = some(sorted(self.label(one, queue) for one in self.installations for queue in one.queues)) or "none"
         return [f"There is no queue {some(missing)} at {address}. Its queues are: {known}."] if missing else []
@@ -102,14 +109,19 @@ def _find(server: Server, options: JobServer) -> list[Installation]:
     only = options.prefix and options.prefix.removesuffix(":")
     patterns = kinds[0].patterns if options.framework else ("*",)
     found: dict[tuple[str, str], Installation] = {}
+    with_parents: set[str] = set()
     for pattern in patterns:
         for page in server.scan("SCAN", pattern=literal(only or "") + pattern):
             for key in filter(_MAY_TELL.search, page):
                 for kind in () if key.startswith(OWN) else kinds:
+                    if kind.name not in with_parents and kind.shows_a_parent(server, key):
+                        with_parents.add(kind.name)
                     match = kind.telling_key.fullmatch(key)
                     prefix = (match and match["prefix"]) or ""
                     if match and only in (None, prefix.removesuffix(":")):
                         one = found.get((kind.name, prefix)) or kind(server, prefix)
                         if one.claim(key, match.groupdict().get("queue")):
                             found[kind.name, prefix] = one
+    for one in found.values():
+        one.may_have_parents = one.name in with_parents
     return [found[name] for name in sorted(found)]

@@ -18,7 +18,10 @@ from .._jobs_options import JobServer
 
 Command = Sequence[Union[str, int, float, bytes]]
 _KEYS_IN_A_SCAN = 2000
-_RIGHTS = "docs/job-frameworks.md lists the rights to grant. `framework` and `prefix` keep a task from other keys."
+_LOGIN = "Check the user and the password, in the URL or in login_user and login_password."
+_RIGHTS = "docs/redis.md lists the rights to grant. `framework` and `prefix` keep a task from other keys."
+FIRST_PAGE, LARGEST_PAGE = 10, 500  # So that no call holds the server for long.
+_BYTES_IN_A_PAGE = 1_000_000
 # By a text that the server's error has.
 _ADVICE = {
     "maxmemory": "It is full. Raise maxmemory, or free memory: a flush with `backup: false` works on a full server.",
@@ -28,8 +31,8 @@ _ADVICE = {
     "good replicas": "It has too few replicas to take writes. Start them, and run again.",
     "busy running": "Another client's script holds it up. Run again once that has ended.",
     "no permissions": _RIGHTS,
-    "password": "Check login_user and login_password.",
-    "uthenticat": "Check login_user and login_password.",
+    "password": _LOGIN,
+    "uthenticat": _LOGIN,
     "CERTIFICATE_VERIFY_FAILED": "Give its certificate authority as ca_cert, and the host name of its certificate.",
     "cluster mode": "Redis Cluster is not supported.",
     "DB index": "Check the number of the database in the url.",
@@ -54,6 +57,11 @@ def literal(text: str) -> str:
     return re.sub(r"([][*?\\])", r"\\\1", text)
 
 
+def page_size(count: int, size: int) -> int:
+    """How many values to ask for, if so many had this many bytes."""
+    return max(1, min(LARGEST_PAGE, _BYTES_IN_A_PAGE * count // size)) if size else LARGEST_PAGE
+
+
 class Server:
     """It never sends a command twice, so a broken connection is an error."""
 
@@ -69,7 +77,9 @@ class Server:
         self._facts = dict(line.split(":", 1) for line in lines if ":" in line)
         self._facts = self._facts or pairs(self.ask("HELLO", 2))
         self._refuse_other_modes()
+        asked = time.monotonic()
         clock = self.ask_if_allowed("TIME")
+        self.round_trip = time.monotonic() - asked
         self._ahead = int(clock[0]) + int(clock[1]) / 1e6 - time.time() if clock else 0.0
 
     def close(self) -> None:
@@ -139,10 +149,11 @@ class Server:
 
     def scan(self, *command: str, pattern: str = "*") -> Iterator[list[str]]:
         """The pages of SCAN, or of HSCAN or SSCAN and its key."""
-        cursor = "0"
+        cursor, count = "0", _KEYS_IN_A_SCAN if command == ("SCAN",) else FIRST_PAGE
         while True:
-            count = _KEYS_IN_A_SCAN if command == ("SCAN",) else 200
             cursor, page = self.ask(*command, cursor, "MATCH", pattern, "COUNT", count) or ("0", [])
+            if page and command != ("SCAN",):
+                count = page_size(len(page), sum(map(len, page)))
             yield page
             if cursor == "0":
                 return
@@ -152,8 +163,9 @@ class Server:
 
     def items(self, key: str) -> Iterator[list[str]]:
         """The pages of a list that grows on the left. None that stays in it is missed, but one can come twice."""
-        start = 0
-        while page := self.ask("LRANGE", key, start, start + 499):
+        start, count = 0, FIRST_PAGE
+        while page := self.ask("LRANGE", key, start, start + count - 1):
+            count = page_size(len(page), sum(map(len, page)))
             yield page
             start += len(page)
 

@@ -1,28 +1,36 @@
-"""What the collection keeps on the server, in format 1. `docs/job-frameworks.md` describes it. No key has an expiry."""
+"""What the collection keeps on the server, in format 1. `docs/formats.md` describes it. No key has an expiry."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from .._common.errors import RecoveryError
-from .._queues.runs.run import Canary
+from .._common.text import printable
+from .._common.times import format_seconds
+from .._queues.census import PastRun
+from .._queues.runs.run import Canary, Origin
 from .server import Server
 
 FORMAT = 1
 OWN = "outage.recovery:"
 BACKUPS = OWN + "backups"  # The ids of the runs that have one.
+RUNS = OWN + "runs"  # The ids of the latest, by their start.
 REPLAYS = OWN + "replays"  # The ids of the runs that have a list of replayed jobs, by when it last grew.
 FLUSHED = OWN + "flushed"  # By the key of a set of failures: when it was last flushed.
+_RUNS_LISTED = 20
 _FOLLOWED_FOR = 7 * 86400
 T = TypeVar("T")
 
 # It begins with a write that a full server takes, after which the server takes the few bytes of the record too.
-_SAVE = """
+_SAVE = f"""
 if (redis.call('HGET', KEYS[1], 'record') or '') ~= ARGV[1] then return 0 end
 redis.call('HDEL', KEYS[1], '')
+redis.call('ZADD', KEYS[2], ARGV[3], ARGV[4])
+redis.call('ZREMRANGEBYRANK', KEYS[2], 0, -{_RUNS_LISTED + 1})
 redis.call('HSET', KEYS[1], 'record', ARGV[2])
 return 1
 """
@@ -38,13 +46,9 @@ return 0
 
 
 @dataclass
-class Record:
-    request: str  # A digest of what says which work the run is.
-    operator: str
-    reason: str | None
-    started: float
-    times: dict[str, float]  # The filters on time, as they were meant at the start.
-    tops: dict[str, str]  # By set of failures: its highest score at the start.
+class Record(Origin):
+    kind: str = ""
+    tops: dict[str, str] = field(default_factory=dict)  # By set of failures: its highest score at the start.
     has_backup: bool = False
     is_finished: bool = False
     canary: Canary | None = None
@@ -99,12 +103,10 @@ class StoredRun:
         if not self.text:
             self.counters = Counters()
             return None
-        try:
-            self.counters, stored = Counters(int(fields[1] or 0), int(fields[2] or 0)), json.loads(self.text)
-            if stored["format"] == FORMAT:
-                return Record(**{**stored, "canary": stored["canary"] and Canary(**stored["canary"])})
-        except (ValueError, TypeError, KeyError):
-            pass
+        with suppress(ValueError):
+            self.counters = Counters(int(fields[1] or 0), int(fields[2] or 0))
+            if record := _record(self.text):
+                return record
         raise RecoveryError(
             f"The record of the run {self.id!r} at {self._server.address} is damaged, or in the format of a later "
             "version of outage.recovery. Nothing was changed. Use that version, or another run_id."
@@ -113,7 +115,8 @@ class StoredRun:
     def save(self, record: Record) -> bool:
         """False if another task has changed it since it was loaded."""
         text = json.dumps(asdict(record))
-        if text != self.text and not self._server.ask("EVAL", _SAVE, 1, self.key, self.text, text):
+        command = ("EVAL", _SAVE, 2, self.key, RUNS, self.text, text, record.started, self.id)
+        if text != self.text and not self._server.ask(*command):
             return False
         self.text = text
         return True
@@ -135,10 +138,29 @@ class StoredRun:
         return int(self._server.ask("EVAL", _CLOSE_BACKUP, 3, self.key, self.backup_key, BACKUPS, self.id, state))
 
 
+def latest_runs(server: Server) -> list[PastRun]:
+    """Newest first. One whose record cannot be read is left out."""
+    ids = server.ask("ZREVRANGE", RUNS, 0, _RUNS_LISTED - 1) or []
+    records = map(_record, server.ask_all([("HGET", StoredRun(server, one).key, "record") for one in ids]))
+    return [
+        PastRun(printable(run_id), one.kind, format_seconds(one.started), one.operator, one.reason or "")
+        for run_id, one in zip(ids, records)
+        if one
+    ]
+
+
 def forget_old_replays(server: Server) -> None:
     """The small record of each run stays, so that its id never does the work again."""
     for run_id in server.ask("ZRANGEBYSCORE", REPLAYS, 0, server.now() - _FOLLOWED_FOR, "LIMIT", 0, 100) or ():
         server.ask_all([("UNLINK", StoredRun(server, run_id).replayed_key), ("ZREM", REPLAYS, run_id)])
+
+
+def _record(text: str | None) -> Record | None:
+    with suppress(ValueError, TypeError, KeyError):
+        stored = json.loads(text or "")
+        if stored["format"] == FORMAT:
+            return Record(**{**stored, "canary": stored["canary"] and Canary(**stored["canary"])})
+    return None
 
 
 def parsed(kind: Callable[..., T], text: str) -> T | None:

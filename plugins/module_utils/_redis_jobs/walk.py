@@ -5,11 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from .server import Server, raw
+from .server import FIRST_PAGE, Server, page_size, raw
 
 Entry = tuple[str, str]  # A member, and its score as the server writes it.
-LARGEST_PAGE = 500  # So that no call holds the server for long.
-_BYTES_IN_A_PAGE = 1_000_000
 
 
 class Walk:
@@ -19,7 +17,7 @@ class Walk:
         self._server, self._key, self._top = server, key, top
         self._rank = 0  # Of the next member, unless someone else has changed the set.
         self._last: tuple[float, bytes] | None = None
-        self._size = 20
+        self._size = FIRST_PAGE
 
     def __iter__(self) -> Iterator[list[Entry]]:
         while page := self._page():
@@ -32,7 +30,7 @@ class Walk:
 
     def fit(self, count: int, size: int) -> None:
         """That many members took this many bytes to read."""
-        self._size = max(1, min(LARGEST_PAGE, _BYTES_IN_A_PAGE * count // max(size, 1)))
+        self._size = page_size(count, size)
 
     def _page(self) -> list[Entry]:
         step_back = self._size

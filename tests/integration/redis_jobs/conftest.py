@@ -31,7 +31,7 @@ class Tasks:
 
     def __call__(self, operation, **given):
         result = self.attempt(operation, **given)
-        assert "msg" not in result, result
+        assert "msg" not in result, result["msg"]
         return result
 
     def error(self, operation, **given):

@@ -2,6 +2,7 @@
 
 import json
 
+from ansible_collections.outage.recovery.plugins.module_utils._survey.redis import read
 from tests.contract.rig import pick
 from tests.support.ansible import ROOT
 from tests.support.redis_jobs import FRAMEWORKS
@@ -31,6 +32,20 @@ def test_a_later_format_is_refused(redis_server, task):
         key, "record", redis_server.client.hget(key, "record").replace(b'"format": 1', b'"format": 2')
     )
     assert "later version" in task.error("restore", run_id="flush-1")
+    assert len(read({"url": redis_server.url})[0].decisions) == 1
+
+
+def test_the_survey_lists_the_latest_runs(redis_server, task):
+    load_sample(redis_server.client)
+    redis_server.client.zadd("outage.recovery:runs", {f"evicted-{n}": n for n in range(30)})
+    task("flush", run_id="mine", operator="bob", reason="junk")
+    (reading,) = read({"url": redis_server.url})
+    assert sorted((one.who, one.why, one.what, one.ids) for one in reading.decisions) == [
+        ("ann@ops", "sample", "flush", ["flush-1"]),
+        ("ann@ops", "sample", "replay", ["replay-1"]),
+        ("bob", "junk", "flush", ["mine"]),
+    ]
+    assert redis_server.client.zcard("outage.recovery:runs") == 20
 
 
 def test_the_list_of_an_old_replay_is_deleted_and_its_run_stays_done(redis_server, task):

@@ -3,6 +3,7 @@
 import json
 import random
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,6 +11,7 @@ from ansible_collections.outage.recovery.plugins.module_utils._jobs_options impo
 from ansible_collections.outage.recovery.plugins.module_utils._redis_jobs.frameworks.json_fields import (
     with_present_field,
 )
+from ansible_collections.outage.recovery.plugins.module_utils._redis_jobs.moving import mover
 from ansible_collections.outage.recovery.plugins.module_utils._redis_jobs.server import Server
 from ansible_collections.outage.recovery.plugins.module_utils._redis_jobs.walk import Walk
 from tests.contract.rig import Job, jobs, pick
@@ -50,6 +52,13 @@ def test_a_job_that_stays_does_not_hold_up_old_bullmq_jobs(redis_server, task):
     assert pick(result, "found", "replayed", "excluded", "remaining") == (9, 8, {"unreadable": 1}, 0)
     assert [number for number, data in store.live_calls("work")] == [8, 7, 6, 5, 3, 2, 1, 0]
     assert task.fates(result["receipt"]).waiting == 8
+
+
+def test_a_queue_that_only_dead_jobs_name_is_told_from_its_namesake(redis_server, task):
+    for kind in (SidekiqJobs, RqJobs):
+        store_of(kind, redis_server, jobs(2))
+    redis_server.client.delete("queues")
+    assert sorted(task("info")["queues"]) == ["rq:work", "sidekiq:work"]
 
 
 def test_a_key_of_the_wrong_type_holds_up_only_its_queue(redis_server, task):
@@ -201,6 +210,25 @@ def test_a_walk_gives_each_member_once_while_others_change_the_set(redis_server)
         client.zadd("set", {f"passing-{n}": -1 for n in range(luck.choice([1, 30, 1500]))})
     server.close()
     assert sorted(seen) == sorted(staying)
+
+
+def test_batches_stay_small_while_they_are_slow(redis_server, task, monkeypatch):
+    store_of(BullmqJobs, redis_server, jobs(300))
+    sizes, ask, clock = [], Server.ask, SimpleNamespace(now=0.0, sleep=time.sleep)
+    clock.monotonic = lambda: clock.now
+
+    def timed(server, *command):
+        if command[0] == "EVAL" and command[2] == 0:
+            request = json.loads(command[3])
+            sizes.append(request.get("lowest") or len(request["jobs"]))
+            clock.now += sizes[-1] * 0.004 * (len(sizes) <= 6)
+        server.round_trip = 0
+        return ask(server, *command)
+
+    monkeypatch.setattr(Server, "ask", timed)
+    monkeypatch.setattr(mover, "time", clock)
+    assert (task("replay")["replayed"], sizes[0], max(sizes[:7])) == (300, 1, 3)
+    assert max(sizes) > 50
 
 
 def test_a_prefix_that_ends_with_a_colon_is_restored(redis_server, task):

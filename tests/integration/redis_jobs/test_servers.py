@@ -30,7 +30,7 @@ def login(redis_server):
 
 
 def documented_rules(purpose):
-    page = (ROOT / "docs/job-frameworks.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/redis.md").read_text(encoding="utf-8")
     return (
         next(line for line in page.splitlines() if line.startswith(f"| {purpose} |"))
         .split("`")[1]
@@ -86,7 +86,7 @@ def test_a_login_without_info_cannot_know_that_a_backup_is_safe(redis_server, ta
     assert pick(task("info", **user)["queues"]["work"], "active", "stalled") == (3, 3)
 
 
-@pytest.mark.parametrize("denied", ["-zrem", "-lpush", "-xadd", "-rpush"])
+@pytest.mark.parametrize("denied", ["-zrem", "-lpush", "-xadd", "-xtrim", "-rpush"])
 def test_a_script_that_would_fail_halfway_changes_nothing(redis_server, task, login, denied):
     with_failures(redis_server, BullmqJobs)
     before = redis_server.contents()
@@ -145,6 +145,17 @@ def test_a_full_server_refuses_all_but_what_frees_memory(redis_server, task):
     assert redis_server.contents() == before
     assert task("restore", run_id="f", state="discarded")["discarded"] == 1
     assert (task("flush", backup=False)["flushed_dead"], store.failed("work")) == (3, [])
+
+
+def test_a_primary_that_takes_no_writes_loses_nothing(task):
+    with RedisServer() as server:
+        with_failures(server)
+        task("replay", url=server.url, run_id="r", limit=1)
+        before = server.contents(own=True)
+        server.client.config_set("min-replicas-to-write", 1)
+        for operation, run_id in (("replay", "r"), ("replay", "new"), ("flush", "f")):
+            assert "too few replicas" in task.error(operation, url=server.url, run_id=run_id)
+        assert server.contents(own=True) == before
 
 
 def test_a_server_that_is_loading(task):

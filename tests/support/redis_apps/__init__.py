@@ -36,10 +36,10 @@ class App:
         return done.stdout
 
     @contextmanager
-    def worker(self):
+    def worker(self, *arguments):
         """It is killed in the end, along with its children."""
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        command = [*PROGRAMS[self.name], "work"]
+        command = [*PROGRAMS[self.name], "work", *arguments]
         with subprocess.Popen(command, env=self._environment, start_new_session=True, **quiet) as process:
             try:
                 yield

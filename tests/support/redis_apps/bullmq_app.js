@@ -3,7 +3,7 @@ const Redis = require("ioredis");
 
 const connection = new Redis(process.env.REDIS_URL, { maxRetriesPerRequest: null });
 const queue = new Queue("work", { connection });
-const OPTIONS = [{}, { priority: 3 }, { lifo: true }, { removeOnComplete: true }];
+const OPTIONS = [{}, { priority: 3 }, { lifo: true, removeOnFail: { age: 86400 } }, { removeOnComplete: true }];
 
 async function charge({ data: { number } }) {
   if (await connection.exists("test:slow")) await new Promise(() => {});
@@ -19,13 +19,15 @@ const commands = {
       await queue.add("Charge", { number, name: "Zoë" }, OPTIONS[number % OPTIONS.length]);
     }
   },
+  add: (options) => queue.add("Charge", { number: 0 }, JSON.parse(options)),
   // One parent for each way in which a child's failure can bear on it.
-  async flows() {
+  async flows(only) {
     const flows = new FlowProducer({ connection });
     const job = (number, opts) => ({ name: "Charge", queueName: "work", data: { number }, opts: { jobId: `j${number}`, ...opts } });
-    await flows.add({ ...job(100), children: [job(101)] });
-    await flows.add({ ...job(200), children: [job(201, { failParentOnFailure: true })] });
-    await flows.add({ ...job(300), children: [job(301, { ignoreDependencyOnFailure: true })] });
+    const ways = [[100, {}], [200, { failParentOnFailure: true }], [300, { ignoreDependencyOnFailure: true }]];
+    for (const [number, opts] of ways) {
+      if (!only || only == number) await flows.add({ ...job(number), children: [job(number + 1, opts)] });
+    }
   },
   async work() {
     new Worker("work", charge, { connection });

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import base64
+import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from types import MappingProxyType
 from typing import Any
 
+from ..._queues.census import Problem
 from ..._queues.frameworks.framework import Framework
-from ..._queues.jobs import json_text
 from ..._queues.jobs.job import TRACKING
-from ..._queues.jobs.message import Message
+from ..._queues.messages import json_text
+from ..._queues.messages.message import Message, value_at
+from ..._queues.runs.follow_up import RETRYING
 from ..server import Command, Server, pairs, raw, text_of
 from .installation import (
-    RETRYING,
     UNREADABLE,
     Activity,
     FailedJob,
@@ -34,11 +36,12 @@ _FIELDS = ("data", "name", "failedReason", "opts", "parentKey", TRACKING)
 _TYPES = {"wait": "list", "paused": "list", "active": "list", "meta": "hash", "events": "stream", "pc": "string"}
 _TYPES |= dict.fromkeys(("failed", "prioritized", "delayed", "marker"), "zset")
 _DELAY_SCORES_A_SECOND = 1000 * 0x1000
+_WORKERS_COMMANDS = ("eval", "evalsha", "bzpopmin")
 
 
 class BullMQ(Installation):
     name = "bullmq"
-    patterns = ("*:[im][de]*",)
+    patterns = ("*:[dfimu][aden]*",)
     telling_key = re.compile(r"(?P<prefix>.+):(?P<queue>[^:]+):(?:meta|id)", re.DOTALL)
     cannot = MappingProxyType({"destination": "the id of a BullMQ job belongs to its queue"})
     judges_in_lua = True
@@ -48,51 +51,56 @@ local base = request.base
 local meta = call('HMGET', base .. 'meta', 'paused', 'concurrency', 'opts.maxLenEvents')
 local list = base .. ((meta[1] and not request.since_6) and 'paused' or 'wait')
 local wakes = not meta[1] and not (meta[2] and call('LLEN', base .. 'active') >= tonumber(meta[2]))
-local events, most_events = base .. 'events', meta[3] or '10000'
-local ids, keys, counter, may_be_parents = {}, {}
-
-local function has_parents()
-  local signs = {}
-  for i, job in ipairs(request.jobs) do
-    signs[2 * i - 1], signs[2 * i] = base .. job[1] .. ':dependencies', base .. job[1] .. ':unsuccessful'
-  end
-  return call('EXISTS', unpack(signs)) > 0
-end
+local events, most_events = base .. 'events', string.match(meta[3] or '', '^%d+$') or '10000'
+local ids, keys, pushed, counter = {}, {}, {'LPUSH', list}
+local try, find, since_6, length = redis.pcall, string.find, request.since_6, 2
+local may_be_parents = request.may_have_parents or not request.lowest
 
 local function clear_and_announce()
-  for i, id in ipairs(ids) do
+  local resets = request.reset_retries
+  for i = 1, #ids do
     call('HDEL', keys[i], 'finishedOn', 'processedOn', 'failedReason')
-    if request.reset_retries then call('HDEL', keys[i], 'atm', 'ats') end
-    call('XADD', events, 'MAXLEN', '~', most_events, '*', 'event', 'waiting', 'jobId', id, 'prev', 'failed')
+    if resets then call('HDEL', keys[i], 'atm', 'ats') end
+    call('XADD', events, '*', 'event', 'waiting', 'jobId', ids[i], 'prev', 'failed')
   end
+  call('XTRIM', events, 'MAXLEN', '~', most_events)
 end
 
-local function replay(job)
+-- It runs for each of very many jobs, so the usual one calls no helper.
+local function replay(job, number)
   local id = job[1]
   local key = base .. id
-  local fields = read('HMGET', key, 'opts', 'priority', 'parentKey')
-  if not (fields and fields[1]) then return 'unreadable' end
-  if may_be_parents == nil then may_be_parents = has_parents() end
-  if may_be_parents and call('EXISTS', key .. ':dependencies', key .. ':unsuccessful') > 0 then
-    return 'waits_for_children'
+  local fields = try('HMGET', key, 'opts', 'priority', 'parentKey')
+  if not fields[1] then
+    read('HMGET', key, 'opts')  -- It raises the error, unless that is about the key's type.
+    return 'unreadable'
+  end
+  if may_be_parents and call('EXISTS', key .. ':dependencies', key .. ':failed', key .. ':unsuccessful') > 0 then
+    if call('EXISTS', key .. ':dependencies', key .. ':unsuccessful') > 0 then return 'waits_for_children' end
+    for _, child in ipairs(read('HKEYS', key .. ':failed') or {}) do  -- It ignores their failure. Some may be gone.
+      if call('EXISTS', child) == 1 then return 'waits_for_children' end
+    end
   end
 
-  if #ids == 0 then
+  if number == 1 then
     check(nil, {'HDEL', key, 'finishedOn'})
     check('stream', {'XADD', events, '*', 'event', 'waiting'})
+    check('stream', {'XTRIM', events, 'MAXLEN', '~', most_events})
     steps[1] = clear_and_announce
   end
-  ids[#ids + 1], keys[#keys + 1] = id, key
+  ids[number], keys[number] = id, key
   if job[4] then later(nil, 'HSET', key, unpack(job, 4)) end
-  local priority = request.since_6 and fields[2] ~= '0' and tonumber(fields[2]) or 0
+  local priority = since_6 and fields[2] ~= '0' and tonumber(fields[2]) or 0
   if priority ~= 0 then
     counter = (counter or tonumber(call('GET', base .. 'pc')) or 0) + 1
     later('string', 'INCR', base .. 'pc')
     later('zset', 'ZADD', base .. 'prioritized', string.format('%.0f', priority * 2^32 + counter % 2^32), id)
-  elseif string.find(fields[1], '"lifo":true', 1, true) then
+  elseif find(fields[1], '"lifo":true', 1, true) then
     together('list', 'RPUSH', list, id)
   else
-    together('list', 'LPUSH', list, id)
+    length = length + 1
+    pushed[length] = id
+    if length == 3 then writes[#writes + 1] = check('list', pushed) end
   end
   local parent = fields[3]
   if parent and call('EXISTS', parent) == 1 then
@@ -121,6 +129,12 @@ end
         super().__init__(server, prefix)
         self._version = lru_cache(maxsize=None)(self._find_version)
 
+    @classmethod
+    def shows_a_parent(cls, server: Server, key: str) -> bool:
+        if key.endswith(":failed"):  # That of a queue is a sorted set.
+            return bool(server.ask("TYPE", key) == "hash")
+        return key.endswith((":dependencies", ":unsuccessful"))
+
     def claim(self, key: str, queue: str | None) -> bool:
         base = self._base(queue or "")
         if key.endswith(":meta"):
@@ -148,8 +162,8 @@ end
 
     def read(self, place: FailureSet, failures: Sequence[Failure]) -> list[FailedJob]:
         commands: list[Command] = []
-        for failure in failures:
-            commands += [("HMGET", failure.keys[0], *_FIELDS), ("EXISTS", failure.keys[2], failure.keys[5])]
+        for keys in (failure.keys for failure in failures):
+            commands += [("HMGET", keys[0], *_FIELDS), ("EXISTS", keys[2], keys[4], keys[5])]
         replies, jobs, children = self.server.ask_all(commands), [], []
         for failure, fields, has_children in zip(failures, replies[::2], replies[1::2]):
             data, name, error, options, parent, tracking = fields or [None] * len(_FIELDS)
@@ -157,7 +171,10 @@ end
             job = FailedJob(message, _JOB, place.queue or "")
             job.id, job.name, job.recorded_error = failure.member, name, error
             job.failed_at = (moment := number(failure.score)) and moment / 1000
-            job.why_not_replayed = UNREADABLE if options is None else "waits_for_children" if has_children else None
+            age = value_at(options, ("removeOnFail", "age")) if "removeOnFail" in (options or "") else None
+            job.deleted_at = job.failed_at + min(age, 1e10) if job.failed_at and isinstance(age, int) else None
+            waits = has_children and self._has_unfinished_children(failure.keys)
+            job.why_not_replayed = UNREADABLE if options is None else "waits_for_children" if waits else None
             if parent:
                 children.append((job, ("SISMEMBER", f"{parent}:dependencies", failure.keys[0])))
             jobs.append(job)
@@ -165,8 +182,14 @@ end
             job.why_not_flushed = "parent_waits" if is_awaited else None
         return jobs
 
+    def _has_unfinished_children(self, keys: Sequence[str]) -> bool:
+        """A child whose failure it ignores counts only while that can still be replayed."""
+        ignored = self.server.ask("HKEYS", keys[4]) or ()
+        return any(self.server.ask_all([("EXISTS", key) for key in (keys[2], keys[5], *ignored)]))
+
     def replay_settings(self, place: FailureSet) -> dict[str, Any]:
-        return {"base": self._base(place.queue or ""), "since_6": self._version(place.queue or "") == "6"}
+        base, since_6 = self._base(place.queue or ""), self._version(place.queue or "") == "6"
+        return {"base": base, "since_6": since_6, "may_have_parents": self.may_have_parents}
 
     def replay_arguments(self, job: FailedJob, changed: Message, queue: str) -> list[Any]:
         fields = ["data", text_of(changed.body)] if changed.body != job.message.body else []
@@ -179,8 +202,25 @@ end
 
     def activity(self, queues: Sequence[str]) -> dict[str, Activity]:
         clients = self.server.clients()
-        names = None if clients is None else [client.get("name", "") for client in clients]
-        return {queue: self._activity(queue, names) for queue in queues}
+        return {queue: self._activity(queue, clients) for queue in queues}
+
+    def most_failures(self, job_keys: Sequence[str]) -> float:
+        options = self.server.ask("HGET", job_keys[0], "opts")
+        counts = (value_at(options, keys) for keys in (("removeOnFail",), ("removeOnFail", "count")))
+        return next((n for n in counts if isinstance(n, int) and not isinstance(n, bool) and n > 0), math.inf)
+
+    def problems(self, queues: Sequence[str]) -> list[Problem]:
+        found = []
+        newest = self.server.ask_all([("ZRANGE", self._base(queue) + "failed", -1, -1) for queue in queues])
+        for queue, ids in zip(queues, newest):
+            most = self.most_failures([self._base(queue) + ids[0]]) if ids else math.inf
+            if most < math.inf and (failed := self.server.ask("ZCARD", self._base(queue) + "failed")) >= 0.9 * most:
+                detail = (
+                    f"BullMQ's queue {queue!r} has {failed} failed jobs, and its `removeOnFail` keeps only {most}. "
+                    "From there on, each new one erases the oldest. Replay them, or flush them to a backup."
+                )
+                found.append(Problem("", "nearly_full", detail))
+        return found
 
     def fates(self, replayed: Replayed) -> dict[str, str]:
         (queue,), found = replayed.queues, {}
@@ -233,7 +273,7 @@ end
         is_older = self.server.total([("HEXISTS", base + one, "attemptsMade") for one in newest or ()])
         return None if is_older else "5"  # Version 6 also takes jobs from where 5 puts them.
 
-    def _activity(self, queue: str, client_names: list[str] | None) -> Activity:
+    def _activity(self, queue: str, clients: Sequence[Mapping[str, str]] | None) -> Activity:
         server, base = self.server, self._base(queue)
         one = Activity(self.depth(queue))
         one.delayed = server.total([("ZCARD", base + "delayed"), ("ZCARD", base + "waiting-children")])
@@ -245,14 +285,29 @@ end
         if unlocked:  # Those that have ended since have no lock either.
             one.orphans = [job for page in server.items(base + "active") for job in page if job in unlocked]
         one.held = sum(locks)
-        following = server.ask("LINDEX", base + "wait", -1)
-        created = following and number(server.ask("HGET", base + following, "timestamp"))
-        one.waiting_since = created / 1000 if created else None
-        if client_names is not None:
+        one.waiting_since = self._waiting_since(base)
+        if clients is not None:
             own = self.key(base64.b64encode(raw(queue)).decode())
-            one.consumers = sum(name == own or name.startswith(f"{own}:w:") for name in client_names)
-            if not one.consumers and one.held:  # Some hosted servers do not let workers name their connections.
-                one.consumers = None
+            names = [client.get("name", "") for client in clients]
+            one.consumers = sum(name == own or name.startswith(f"{own}:w:") for name in names)
+            if not one.consumers and one.held:
+                # A proxy can hide a worker's name. But a lock alone shows nothing, as it outlasts its worker.
+                may_work = any(not other.get("name") and other.get("cmd") in _WORKERS_COMMANDS for other in clients)
+                if not may_work:
+                    one.held, one.orphans = 0, active
+                elif server.ask("EXISTS", base + "stalled-check"):  # Without, it is at best finishing its last job.
+                    one.consumers = None
         elif one.active and not one.held and not server.ask("EXISTS", base + "stalled-check"):
             one.consumers = 0  # A worker sets that key twice a minute, and would have taken a job.
         return one
+
+    def _waiting_since(self, base: str) -> float | None:
+        """Of the jobs that are next with a priority, without one, and after a delay."""
+        plain, prioritized, delayed = self.server.ask_all(
+            [("LINDEX", base + "wait", -1), ("ZRANGE", base + "prioritized", 0, 0), ("ZRANGE", base + "delayed", 0, 0)]
+        )
+        ready = filter(None, [plain, *(prioritized or ())])
+        times = [(number(self.server.ask("HGET", base + one, "timestamp")) or 0) / 1000 for one in ready]
+        scores = (self.server.ask("ZSCORE", base + "delayed", one) for one in delayed or ())
+        times += [float(score) / _DELAY_SCORES_A_SECOND for score in scores if score]
+        return min((one for one in times if 0 < one <= self.server.now()), default=None)

@@ -6,18 +6,17 @@ It has no retry of its own for a dead message. A replay enqueues it as its broke
 from __future__ import annotations
 
 import re
-import time
 import uuid
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any
 
 from ..._queues.frameworks.dramatiq import DRAMATIQ
-from ..._queues.jobs.message import Message, value_at
+from ..._queues.messages.message import Message, value_at
+from ..._queues.runs.follow_up import RETRYING
 from ..server import Command, Server, raw, text_of
 from .installation import (
     DAY,
-    RETRYING,
     UNREADABLE,
     Activity,
     FailedJob,
@@ -33,7 +32,6 @@ from .json_fields import with_field
 
 _HEARTBEAT_SECONDS = 60
 _DELAYED_PAGES = 50
-_LONGEST_POLL = 1.5  # An idle worker asks for a message at least once a second.
 
 
 class Dramatiq(Installation):
@@ -143,12 +141,8 @@ end
             if head := server.ask("LINDEX", self.key(queue), 0):
                 message = json_object(server.ask("HGET", self.key(f"{queue}.msgs"), head))
                 one.waiting_since = (moment := number(message.get("message_timestamp"))) and moment / 1000
-                heads.update({queue: head} if one.consumers is None else {})
-        end = time.monotonic() + _LONGEST_POLL
-        while heads and time.monotonic() < end:
-            time.sleep(0.05)
-            heads = {queue: head for queue, head in heads.items() if server.ask("LINDEX", self.key(queue), 0) == head}
-        for queue in heads:
+                heads.update({queue: [("LINDEX", self.key(queue), 0)]} if one.consumers is None else {})
+        for queue in self.unmoved(heads):
             found[queue].consumers = 0
         return found
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,16 +13,16 @@ from typing import Any, ClassVar, NamedTuple
 
 from ..._queues.census import Problem
 from ..._queues.frameworks.framework import Framework
-from ..._queues.jobs import json_text
 from ..._queues.jobs.job import TRACKING, Job
-from ..._queues.jobs.message import Message
+from ..._queues.messages import json_text
+from ..._queues.messages.message import Message
 from ..server import Command, Server, raw
 from ..walk import Entry, Walk
 
 DAY = 86400
 UNREADABLE = "unreadable"
-RETRYING = "retrying"  # A fate beside those of the engine.
 NO_QUEUE = "(unreadable)"  # Where a job counts that does not say which queue is its own.
+_LONGEST_POLL = 1.5  # An idle worker asks for a job at least once a second.
 
 
 class FailedJob(Job):
@@ -29,6 +30,7 @@ class FailedJob(Job):
     name: str | None = None
     recorded_error: str | None = None
     failed_at: float | None = None
+    deleted_at: float | None = None  # If the job has a retention of its own.
     why_not_replayed: str | None = None
     why_not_flushed: str | None = None
 
@@ -68,6 +70,7 @@ class Activity:
     waiting_since: float | None = None  # Of the job that is next.
     is_paused: bool = False
     orphans: list[str] = field(default_factory=list)  # The ids of jobs that a dead worker left.
+    stranded: list[str] = field(default_factory=list)  # Of delayed jobs that wait for jobs which will never end.
 
 
 class Replayed(NamedTuple):
@@ -96,14 +99,20 @@ class Installation(ABC):
     score_per_second = 1
     score_is_failure_time = True
     retention: float | None = None  # The seconds after a job's score at which the framework deletes it, by default.
-    most_failures = math.inf
     about_orphans = "Its other workers put them back."
+    about_no_worker = "it has no live worker"
     about_overdue = "Start a worker for it."
 
     def __init__(self, server: Server, prefix: str) -> None:
         self.server, self.prefix = server, prefix
         self.queues: set[str] = set()
         self.unseen: list[str] = []
+        self.may_have_parents = True  # False if no key of the database showed one, which spares a replay some work.
+
+    @classmethod
+    def shows_a_parent(cls, server: Server, key: str) -> bool:
+        """Whether this is a key of a job that has unfinished children. Such a key must match `patterns` too."""
+        return False
 
     def key(self, name: str) -> str:
         return f"{self.prefix}:{name}" if self.prefix else name
@@ -115,7 +124,20 @@ class Installation(ABC):
     @abstractmethod
     def activity(self, queues: Sequence[str]) -> dict[str, Activity]: ...
 
-    def problems(self) -> list[Problem]:
+    def unmoved(self, next_jobs: Mapping[str, Sequence[Command]]) -> set[str]:
+        """The queues whose next jobs, which these commands read, stay longer than an idle worker would leave them."""
+        same = {queue: self.server.ask_all(commands) for queue, commands in next_jobs.items()}
+        same, end = {queue: jobs for queue, jobs in same.items() if all(jobs)}, time.monotonic() + _LONGEST_POLL
+        while same and time.monotonic() < end:
+            time.sleep(0.05)
+            same = {queue: jobs for queue, jobs in same.items() if self.server.ask_all(next_jobs[queue]) == jobs}
+        return set(same)
+
+    def most_failures(self, job_keys: Sequence[str]) -> float:
+        """How many failures the framework keeps in the set that has this job."""
+        return math.inf
+
+    def problems(self, queues: Sequence[str]) -> list[Problem]:
         return []
 
     def failure_sets(self, queues: Iterable[str]) -> list[FailureSet]:

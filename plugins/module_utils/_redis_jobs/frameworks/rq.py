@@ -15,12 +15,13 @@ from types import MappingProxyType
 from typing import Any
 
 from ..._queues.frameworks.framework import Framework
-from ..._queues.jobs import json_text
 from ..._queues.jobs.job import TRACKING, seconds_of
-from ..._queues.jobs.message import Message
-from ..server import Command, pairs, raw, text_of
+from ..._queues.messages import json_text
+from ..._queues.messages.message import Message
+from ..._queues.runs.follow_up import RETRYING
+from ..server import LARGEST_PAGE, Command, pairs, raw, text_of
+from ..walk import Walk
 from .installation import (
-    RETRYING,
     UNREADABLE,
     Activity,
     FailedJob,
@@ -53,18 +54,15 @@ class RQ(Installation):
     replay_lua = """
 local function replay(job)
   local key, queue = request.prefix .. 'job:' .. job[1], job[4] or request.queue
-  local fields = read('HMGET', key, 'status', 'rate_limit_key', 'ttl')
+  local fields = read('HMGET', key, 'status', 'rate_limit_key')
   if not (fields and fields[1]) or call('HEXISTS', key, 'data') == 0 then return 'unreadable' end
   if fields[1] ~= 'failed' and fields[1] ~= 'stopped' then return 'queued_again' end
   if fields[2] and fields[2] ~= '' then return 'needs_application' end
 
   later(nil, 'HSET', key, 'status', 'queued', 'origin', queue, 'enqueued_at', request.now, 'started_at', '',
     'ended_at', '', 'exc_info', request.no_error, unpack(job, 5))
-  if (tonumber(fields[3]) or 0) > 0 then
-    for i, ending in ipairs({'', ':dependents', ':dependencies'}) do later(nil, 'EXPIRE', key .. ending, fields[3]) end
-  elseif call('TTL', key) < 86400 then
-    later(nil, 'PERSIST', key)  -- Otherwise the end of its time among the failures could come while it waits.
-  end
+  -- RQ would start the job's own `ttl` again. That, or its `failure_ttl`, could end while it waits.
+  if call('TTL', key) < 86400 then later(nil, 'PERSIST', key) end
   together('list', 'RPUSH', request.prefix .. 'queue:' .. queue, job[1])
   together('set', 'SADD', request.prefix .. 'queues', request.prefix .. 'queue:' .. queue)
 end
@@ -73,6 +71,18 @@ end
 function has_keys(keys)
   local status = read('HGET', keys[1], 'status')
   return status == 'failed' or status == 'stopped'
+end
+
+function why_not_flushed(keys, member)
+  if call('TYPE', keys[3]).ok ~= 'set' or not has_keys(keys) then return end
+  local start, cursor = string.sub(keys[1], 1, #keys[1] - #member), '0'
+  repeat
+    local page = call('SSCAN', keys[3], cursor)
+    for i, id in ipairs(page[2]) do
+      if read('HGET', start .. id, 'status') == 'deferred' then return 'dependants_wait' end
+    end
+    cursor = page[1]
+  until cursor == '0'
 end
 
 function renew_expiry(key, score)
@@ -105,10 +115,10 @@ end
 
     def read(self, place: FailureSet, failures: Sequence[Failure]) -> list[FailedJob]:
         commands: list[Command] = []
-        for failure in failures:
-            commands += [("HMGET", failure.keys[0], *_FIELDS), ("XREVRANGE", failure.keys[1], "+", "-", "COUNT", 1)]
+        for keys in (failure.keys for failure in failures):
+            commands += [("HMGET", keys[0], *_FIELDS), ("XREVRANGE", keys[1], "+", "-", "COUNT", 1), ("SCARD", keys[2])]
         replies, jobs = self.server.ask_all(commands), []
-        for failure, fields, results in zip(failures, replies[::2], replies[1::2]):
+        for failure, fields, results, dependants in zip(failures, replies[::3], replies[1::3], replies[2::3]):
             data, description, status, ended_at, old_error, rate_limit, tracking = fields or [None] * len(_FIELDS)
             headers, call = tracking_in(tracking), _inflated(raw(data or ""))
             properties = {"data_base64": base64.b64encode(raw(data or "")).decode()}
@@ -122,6 +132,10 @@ end
                 job.why_not_replayed = UNREADABLE
             elif status not in _FAILED or rate_limit:
                 job.why_not_replayed = "needs_application" if status in _FAILED else "queued_again"
+            if dependants and status in _FAILED:
+                pages = self.server.scan("SSCAN", failure.keys[2])
+                is_awaited = any("deferred" in self._statuses(page).values() for page in pages)
+                job.why_not_flushed = "dependants_wait" if is_awaited else None
             jobs.append(job)
         return jobs
 
@@ -141,12 +155,7 @@ end
         return {queue: self._activity(queue) for queue in queues}
 
     def fates(self, replayed: Replayed) -> dict[str, str]:
-        ids, found = sorted(replayed.ids), {}
-        for at in range(0, len(ids), 500):
-            some = ids[at : at + 500]
-            statuses = self.server.ask_all([("HGET", self._job(one), "status") for one in some])
-            found.update({one: _FATES.get(status, "waiting") for one, status in zip(some, statuses) if status})
-        return found
+        return {one: _FATES.get(status, "waiting") for one, status in self._statuses(replayed.ids).items()}
 
     def fate_without_trace(self, replayed: Replayed) -> str:
         """A job that has succeeded is deleted after its `result_ttl`."""
@@ -157,6 +166,27 @@ end
 
     def _job(self, job_id: str) -> str:
         return self.key(f"job:{job_id}")
+
+    def _statuses(self, ids: Iterable[str]) -> dict[str, str]:
+        """Of those that exist."""
+        wanted, found = list(ids), {}
+        for at in range(0, len(wanted), LARGEST_PAGE):
+            some = wanted[at : at + LARGEST_PAGE]
+            statuses = self.server.ask_all([("HGET", self._job(one), "status") for one in some])
+            found.update({one: status for one, status in zip(some, statuses) if status})
+        return found
+
+    def _stranded(self, queue: str) -> list[str]:
+        """RQ enqueues a deferred job only at the moment when a job that it depends on ends."""
+        found: list[str] = []
+        for page in Walk(self.server, self.key(f"deferred:{queue}")):
+            texts = self.server.ask_all([("HGET", self._job(one), "dependency_ids") for one, score in page])
+            needs = {one: _ids_in(text) for (one, score), text in zip(page, texts)}
+            statuses = self._statuses({needed for ids in needs.values() for needed in ids})
+            can_end = {one for one, status in statuses.items() if status not in ("finished", "canceled")}
+            suspects = self._statuses(one for one, ids in needs.items() if ids and can_end.isdisjoint(ids))
+            found += [one for one, status in suspects.items() if status == "deferred"]
+        return found
 
     def _workers(self, queue: str) -> int:
         """The key of a killed worker lasts for minutes. A live one has a named connection, or a recent heartbeat."""
@@ -178,6 +208,7 @@ end
         one.delayed = server.total(
             [("ZCARD", self.key(f"{name}:{queue}")) for name in ("scheduled", "deferred", "ready")]
         )
+        one.stranded = self._stranded(queue)
         one.due = server.ask("ZCOUNT", self.key(f"scheduled:{queue}"), 0, now) or 0
         if one.due and (first := server.ask("ZRANGE", self.key(f"scheduled:{queue}"), 0, 0, "WITHSCORES")):
             one.due_since = float(first[1])
@@ -190,6 +221,11 @@ end
         following = server.ask("LINDEX", self._list(queue), 0)
         one.waiting_since = seconds_of(server.ask("HGET", self._job(following), "enqueued_at")) if following else None
         return one
+
+
+def _ids_in(text: str | None) -> list[str]:
+    ids = json_text.loads(raw(text or ""))
+    return [one for one in ids if isinstance(one, str) and one.isprintable()] if isinstance(ids, list) else []
 
 
 def _inflated(data: bytes) -> bytes:

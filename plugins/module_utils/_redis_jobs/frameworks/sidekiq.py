@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import time
 from collections import Counter
@@ -11,13 +12,13 @@ from typing import Any, NamedTuple
 
 from ..._queues.census import Problem
 from ..._queues.frameworks.framework import Framework, body
-from ..._queues.jobs.message import Message
+from ..._queues.messages.message import Message
+from ..._queues.runs.follow_up import RETRYING
 from ..server import raw, text_of
 from ..walk import Walk
 from .installation import (
     DAY,
     NO_QUEUE,
-    RETRYING,
     UNREADABLE,
     Activity,
     FailedJob,
@@ -39,6 +40,7 @@ _JOB = Framework(
     retry_marks=(body("retry_count"),),
 )
 _NO_HEADERS: dict[str, Any] = {}
+_MOST_DEAD = 9999
 _MOST_DELAYED_READ = 200_000
 _SILENT_WITH_SECONDS_LEFT = 30  # A process renews its key for 60 seconds, at least every 10.
 _FIRST_MILLISECONDS = 1e11  # Sidekiq 8 writes those, and earlier versions write seconds.
@@ -56,7 +58,6 @@ class Sidekiq(Installation):
     telling_key = re.compile(r"(?:(?P<prefix>.+):)?(?:queues|dead|retry|schedule|processes)", re.DOTALL)
     hides_running_jobs = True
     retention = 180 * DAY
-    most_failures = 9999
     about_orphans = "Sidekiq does not put them back, and forgets them within a minute. Enqueue them again."
     replay_lua = """
 local function replay(job)
@@ -123,12 +124,15 @@ end
         """Also of the queues that only a delayed job names."""
         delayed: Counter[str] = Counter()
         due: Counter[str] = Counter()
+        due_since: dict[str, float] = {}
         now, processes = self.server.now(), self._processes()
         for name in ("retry", "schedule"):
             for fields, score in islice(self._jobs_in(name), _MOST_DELAYED_READ):
                 queue = name_in(fields, "queue") or NO_QUEUE
                 delayed[queue] += 1
-                due[queue] += score <= now
+                if score <= now:
+                    due[queue] += 1
+                    due_since[queue] = min(score, due_since.get(queue, score))
             if (more := (self.server.ask("ZCARD", self.key(name)) or 0) - _MOST_DELAYED_READ) > 0:
                 self.unseen.append(f"Sidekiq's set {name!r} has {more} further jobs, which are not counted.")
         found = {}
@@ -140,11 +144,15 @@ end
             one.orphans = [str(job.get("jid")) for is_alive, job in running if not is_alive]
             since = number(json_object(self.server.ask("LINDEX", self._list(queue), -1)).get("enqueued_at"))
             one.waiting_since = since and (since / 1000 if since > _FIRST_MILLISECONDS else since)
+            one.waiting_since = one.waiting_since if one.active else due_since.get(queue)
         return found
 
-    def problems(self) -> list[Problem]:
+    def most_failures(self, job_keys: Sequence[str]) -> float:
+        return _MOST_DEAD
+
+    def problems(self, queues: Sequence[str]) -> list[Problem]:
         dead = self.server.ask("ZCARD", self.key("dead")) or 0
-        if not 0.9 * self.most_failures <= dead <= self.most_failures + 1:
+        if not 0.9 * _MOST_DEAD <= dead <= _MOST_DEAD + 1:
             return []
         detail = (
             f"Sidekiq has {dead} dead jobs, and by default keeps only 10,000. From there on, each new one erases the "
@@ -163,7 +171,11 @@ end
             for page in self.server.items(self._list(queue)):
                 note(map(json_object, page), "waiting")
         for process in self._processes():
-            note(process.jobs, "waiting" if process.is_alive else "unknown")
+            if process.is_alive:
+                note(process.jobs, "waiting")
+            else:  # Its last heartbeat can still list the attempt that failed before the replay.
+                later = (job for job in process.jobs if (number(job["run_at"]) or math.inf) + 1 > replayed.since)
+                note(later, "unknown")
         note((job for job, score in self._jobs_in("retry")), RETRYING)
         note((job for job, score in self._jobs_in("dead")), "failed_again")
         return found
@@ -194,8 +206,13 @@ end
             )
             info, quiet = fields or (None, None)
             queues = json_object(info).get("queues") if quiet != "true" else None
-            payloads = (json_object(text).get("payload") for texts in work for text in texts or ())
-            jobs = [one if isinstance(one, dict) else json_object(str(one)) for one in payloads]
+            jobs = [_running_job(json_object(text)) for texts in work for text in texts or ()]
             names = [name for name in queues if isinstance(name, str)] if isinstance(queues, list) else []
             processes.append(_Process(left > _SILENT_WITH_SECONDS_LEFT, names, jobs))
         return processes
+
+
+def _running_job(work: dict[str, Any]) -> dict[str, Any]:
+    """Its payload, with `run_at`, the second in which it was started."""
+    payload = work.get("payload")
+    return {**(payload if isinstance(payload, dict) else json_object(str(payload))), "run_at": work.get("run_at")}

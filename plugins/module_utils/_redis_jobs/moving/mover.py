@@ -11,13 +11,15 @@ from contextlib import suppress
 from itertools import takewhile
 from typing import Any, Generic, NamedTuple, TypeVar, Union
 
+from ..._common.errors import Stopped
 from ..._queues.runs.run import Run
-from ..._queues.runs.transfer import Stopped, Transfer
+from ..._queues.runs.transfer import Transfer
 from ..frameworks.installation import number
-from ..server import Server
+from ..server import LARGEST_PAGE, Server
 from ..storage import StoredRun
 from ..walk import Entry, Walk
 
+_SECONDS_FOR_A_SCRIPT = 0.015  # No other client is served meanwhile.
 Place = TypeVar("Place")  # A batch has jobs of one place.
 Detail = TypeVar("Detail")
 # For a member that passes the filters: the reason why it stays, or else its place, itself, and what moving it needs.
@@ -44,6 +46,7 @@ class Mover(Transfer, Generic[Place, Detail]):
         self._unread = 0
         self._counting = self._is_held_up = False
         self._rate = rate
+        self._most = 1
 
     @abstractmethod
     def sources(self) -> list[Source]:
@@ -61,10 +64,6 @@ class Mover(Transfer, Generic[Place, Detail]):
     def reload(self) -> None:
         """Another task has changed the run."""
 
-    @abstractmethod
-    def count(self, moved: int) -> None:
-        """The stored run has counted these."""
-
     def head_start(self, source: Source) -> Iterator[list[tuple[Place, Entry, Detail]]]:
         """Batches before the walk. Their entries have only a score, up to which the script takes the lowest members."""
         return iter(())
@@ -81,11 +80,6 @@ class Mover(Transfer, Generic[Place, Detail]):
             self._pages = self._read(sources)
             self.has_more()
 
-    def pretend(self, count: int) -> None:
-        self.counts.moved += count
-        self.counts.remaining -= count
-        self.run.moved += count
-
     def has_more(self) -> bool:
         while not self._chosen:
             page = next(self._pages, None)
@@ -100,7 +94,7 @@ class Mover(Transfer, Generic[Place, Detail]):
             next_at = number(self.server.ask("HGET", self.stored.key, "next_at")) or 0
             self.run.seconds_to_wait = next_at - self.server.now()
         place = self._chosen[0][0]
-        batch = list(takewhile(lambda one: one[0] == place, self._chosen[: allowed()]))
+        batch = list(takewhile(lambda one: one[0] == place, self._chosen[: min(allowed(), self._most)]))
         if not batch:
             return
         stored, (script, request) = self.stored, self.request(place, batch)
@@ -111,7 +105,7 @@ class Mover(Transfer, Generic[Place, Detail]):
             request.update(jobs=[], lowest=sent, up_to=batch[0][1][1])
         if self._rate:
             request.update(next_at=repr(self.server.now() + sent / self._rate))
-        left = self.server.ask("EVAL", script, 0, json.dumps(request, ensure_ascii=False, separators=(",", ":")))
+        left = self._run_script(script, request, sent)
         if left is None:
             self.reload()
             return
@@ -126,7 +120,7 @@ class Mover(Transfer, Generic[Place, Detail]):
         stored.counters = stored.counters._replace(**{self.counter: request["count"] + moved})
         self.counts.moved += moved
         self.counts.remaining = self._unread + len(self._chosen)
-        self.count(moved)
+        self.run.add(moved)
 
     def finish(self, stopped: str | None) -> None:
         """So far `remaining` also counts what the filters would leave."""
@@ -146,6 +140,16 @@ class Mover(Transfer, Generic[Place, Detail]):
             seconds -= 1
             if seconds > 0:
                 self.server.ask("EXISTS", self.stored.key)
+
+    def _run_script(self, script: str, request: dict[str, Any], jobs: int) -> list[str] | None:
+        """The time that it takes sets the size of the next batch, since servers and payloads differ so much."""
+        text = json.dumps(request, ensure_ascii=False, separators=(",", ":"))
+        start = time.monotonic()
+        left: list[str] | None = self.server.ask("EVAL", script, 0, text)
+        # A slow network is not the server's time, and its delays vary.
+        seconds = max(1e-6, time.monotonic() - start - 1.5 * self.server.round_trip)
+        self._most = max(1, min(LARGEST_PAGE, 2 * self._most, int(jobs * _SECONDS_FOR_A_SCRIPT / seconds)))
+        return left
 
     def _read(self, sources: list[Source], for_a_count: bool = False) -> Iterator[list[tuple[Place, Entry, Detail]]]:
         for source in sources:

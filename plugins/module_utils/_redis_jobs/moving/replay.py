@@ -10,27 +10,25 @@ from hashlib import blake2b
 from typing import Any, Optional
 
 from ..._common.errors import RecoveryError
-from ..._common.text import printable
 from ..._jobs_options import JobsReplay
 from ..._queues.jobs.changes import Changes
 from ..._queues.jobs.exclusions import Exclusions
 from ..._queues.jobs.job import TRACKING, Job
-from ..._queues.jobs.message import Message
 from ..._queues.jobs.repeats import SeenJobs
+from ..._queues.messages.message import Message
 from ..._queues.runs.follow_up import Fates
 from ..._queues.runs.transfer import NoRoom
 from ..follow_up import Receipt, fates_of
 from ..frameworks.installation import FailedJob, FailureSet
 from ..server import Server, raw
 from ..storage import REPLAYS, ReplayedBatch, forget_old_replays
-from ..walk import LARGEST_PAGE, Entry, Walk
+from ..walk import Entry, Walk
 from . import scripts
 from .mover import Choice, Source
 from .run import StoredTransfer
 
 _Batch = list[tuple[FailureSet, Entry, Optional[FailedJob]]]  # A job is None if only the script will read it.
 _CLOCKS_DIFFER_BY = 60  # Seconds.
-_EDIT_SAMPLES = 3
 _ANY_JOB = Job(Message(b"", {}, {}))  # `SeenJobs` asks for one, and has no use for it here.
 
 
@@ -39,7 +37,7 @@ class Replay(StoredTransfer[Optional[FailedJob]]):
         super().__init__(server, options, seconds_left)
         self.options = options
         self._exclusions, self._changes = Exclusions(options), Changes(options, self.run.id)
-        self._tracks = options.track or options.max_replays is not None
+        self._tracks = options.tracks
         self._edits = self._tracks or options.patch is not None or options.destination is not None
         self._replayed = SeenJobs()
         self._batches_seen = 0
@@ -65,7 +63,7 @@ class Replay(StoredTransfer[Optional[FailedJob]]):
         old = (self.record.started - _CLOCKS_DIFFER_BY) * place.owner.score_per_second
         highest = repr(min(source.top, old))
         while count := self.server.ask("ZCOUNT", source.key, "-inf", highest):
-            yield [(place, ("", highest), None)] * min(count, LARGEST_PAGE)
+            yield [(place, ("", highest), None)] * min(count, self.options.batch_size)
 
     def choose(
         self, source: str, page: Sequence[Entry], walk: Walk, for_a_count: bool
@@ -143,9 +141,9 @@ class Replay(StoredTransfer[Optional[FailedJob]]):
         if is_moved and not reason and owner.lists_empty_queues and queue not in owner.queues:
             return "no_queue"
         reason = reason or self._exclusions.reason(job)
-        if not reason and self.options.patch is not None and len(self.edit_samples) < _EDIT_SAMPLES:
+        if not reason and self.options.patch is not None and self.wants_edit_sample:
             before, after = (one.body.decode("utf-8", "replace") for one in (job.message, self._changed(job, queue)))
-            self.edit_samples.append((printable(before, 2000), printable(after, 2000)))
+            self.add_edit_sample(before, after)
         return reason
 
     def _changed(self, job: FailedJob, queue: str) -> Message:

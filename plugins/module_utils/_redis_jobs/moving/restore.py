@@ -32,6 +32,7 @@ class Restore(Mover[_Place, Optional[BackedUp]]):
         self._discards = options.state == "discarded"
         self._owners: dict[tuple[str, str], Installation] = {}
         self._counted: Counter[str] = Counter()  # By set: the jobs that a count has taken as restored.
+        self._most_kept: dict[str, float] = {}  # By set: how many jobs its framework keeps there.
 
     def sources(self) -> list[Source]:
         stored, server = self.stored, self.server
@@ -69,7 +70,7 @@ class Restore(Mover[_Place, Optional[BackedUp]]):
             jobs = [[*entry, [f"{kept.copies}{n}" for n in kept.kept] if kept else []] for dummy, entry, kept in batch]
             return scripts.DISCARD, {"source": source, "jobs": jobs}
         items = [(entry, kept) for dummy, entry, kept in batch if kept]
-        most = max(place.owner.most_failures, *(kept.set_size for entry, kept in items))
+        most = max(self._most_failures(place, items[0][1]), *(kept.set_size for entry, kept in items))
         return scripts.restore(place.owner.keeping_lua), {
             "source": source,
             "target": place.key,
@@ -83,9 +84,6 @@ class Restore(Mover[_Place, Optional[BackedUp]]):
     def reload(self) -> None:
         self.stored.load()
 
-    def count(self, moved: int) -> None:
-        self.run.moved += moved
-
     def finish(self, stopped: str | None) -> None:
         super().finish(stopped)
         if missing := self.stored.close_backup(self._options.state if not self._filters else "restored"):
@@ -94,7 +92,7 @@ class Restore(Mover[_Place, Optional[BackedUp]]):
                 "and cannot be restored. Discard the backup to unlist it."
             )
         for owner in () if self._discards else self._owners.values():
-            self.warnings += [problem.detail for problem in owner.problems()]
+            self.warnings += [problem.detail for problem in owner.problems(sorted(owner.queues))]
         if stuck := sum(self.counts.excluded.values()):
             raise RecoveryError(f"{stuck} jobs could not be restored, and stay in the backup. The warning says why.")
 
@@ -104,6 +102,7 @@ class Restore(Mover[_Place, Optional[BackedUp]]):
         name = (kept.framework, kept.prefix)
         if name not in self._owners:
             self._owners[name] = FRAMEWORKS[kept.framework](self.server, kept.prefix)
+        self._owners[name].queues.update(filter(None, [kept.queue]))
         return FailureSet(self._owners[name], kept.source, kept.queue)
 
     def _choose(
@@ -131,10 +130,15 @@ class Restore(Mover[_Place, Optional[BackedUp]]):
             return "id_in_use"
         if not all(found[len(moves) + 1 :]):
             return "incomplete"
-        if (size or 0) + self._counted[place.key] >= max(place.owner.most_failures, kept.set_size):
+        if (size or 0) + self._counted[place.key] >= max(self._most_failures(place, kept), kept.set_size):
             return "dead_set_full"
         self._counted[place.key] += 1
         return None
+
+    def _most_failures(self, place: FailureSet, kept: BackedUp) -> float:
+        if place.key not in self._most_kept:
+            self._most_kept[place.key] = place.owner.most_failures(_copies(place, kept))
+        return self._most_kept[place.key]
 
     def _score(self, place: FailureSet, kept: BackedUp) -> str:
         """If its framework would delete it at once, its time in the backup does not count."""

@@ -7,11 +7,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ..._common.errors import RecoveryError
-from ..._common.identity import default_operator
 from ..._jobs_options import JobsFlush, JobsReplay
 from ..._queues.jobs.filters import Filters, resolve_times
-from ..._queues.runs.canary import reconciled
-from ..._queues.runs.run import digest, identity_of, new_run_id, used_for_other_work
+from ..._queues.runs.run import identity_of, new_run_id
 from ..frameworks.installation import FailedJob, FailureSet
 from ..layout import Layout
 from ..server import Server
@@ -21,20 +19,14 @@ from .mover import Detail, Mover, Source
 
 class StoredTransfer(Mover[FailureSet, Detail]):
     def __init__(self, server: Server, options: JobsReplay | JobsFlush, seconds_left: Callable[[], float]) -> None:
-        run_id = options.run_id or new_run_id("flush" if isinstance(options, JobsFlush) else "replay")
-        super().__init__(server, StoredRun(server, run_id), seconds_left, options.rate)
+        kind = "flush" if isinstance(options, JobsFlush) else "replay"
+        super().__init__(server, StoredRun(server, options.run_id or new_run_id(kind)), seconds_left, options.rate)
         self.task = secrets.token_hex(8)
         self.layout = Layout(server, options, None if options.all_queues else options.queues or [])
         self.places = {place.key: place for place in self.layout.failure_sets()}
-        self.record = Record(
-            request=digest([identity_of(options), options.framework, options.prefix]),
-            operator=options.operator or default_operator(),
-            reason=options.reason,
-            started=server.now(),
-            times=resolve_times(options),
-            tops={},
-            has_backup=isinstance(options, JobsFlush) and options.backup,
-        )
+        identity = [identity_of(options), options.framework, options.prefix]
+        self.record = Record.of(identity, server.now(), resolve_times(options), options)
+        self.record.kind, self.record.has_backup = kind, isinstance(options, JobsFlush) and options.backup
         self.filters = Filters(options, self.record.times)
         self._options = options
         self._obstacles: dict[tuple[FailureSet, str], str | None] = {}
@@ -65,10 +57,9 @@ class StoredTransfer(Mover[FailureSet, Detail]):
         return not is_needed or self._save()
 
     def save_run(self) -> None:
-        ours, is_finished = self.run.canary, self.record.is_finished
+        is_finished = self.record.is_finished
         while not self._save():
             self.reload()
-            self.run.canary = reconciled(self.run.canary, ours)
             self.record.is_finished |= is_finished
 
     def reload(self) -> None:
@@ -79,11 +70,6 @@ class StoredTransfer(Mover[FailureSet, Detail]):
                 "evicted, or the server has lost data. See what jobs_info counts before you run again."
             )
         self._adopt(found)
-
-    def count(self, moved: int) -> None:
-        self.run.moved = self.stored.counters.moved
-        if canary := self.run.canary:
-            canary.sent = min(canary.size, self.run.moved - self.record.canary_from)
 
     def finish(self, stopped: str | None) -> None:
         super().finish(stopped)
@@ -99,11 +85,9 @@ class StoredTransfer(Mover[FailureSet, Detail]):
         return self.stored.save(self.record)
 
     def _adopt(self, found: Record) -> None:
-        if found.request != self.record.request:
-            raise used_for_other_work(self.run.id, found.operator)
-        self.record, self.run.canary = found, found.canary and replace(found.canary)
+        self.record, moved, canary = self.record.or_stored(self.run.id, found), self.stored.counters.moved, found.canary
+        self.run.catch_up(moved, canary and replace(canary, sent=min(canary.size, moved - found.canary_from)))
         self.filters = Filters(self._options, found.times)
-        self.count(0)
 
     def _refuse_eviction(self) -> None:
         """Nothing would show that the record of a named run was evicted between two tasks."""

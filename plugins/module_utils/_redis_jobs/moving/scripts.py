@@ -47,34 +47,33 @@ local function last(kind, ...) removals[#removals + 1] = check(kind, {...}) end
 
 -- One command for all values that go to one key.
 local function together(kind, name, key, value)
-  local command = open[key] and open[key][name]
-  if command then
+  local command = open[key]
+  if command and command[1] == name then
     command[#command + 1] = value
   else
     later(kind, name, key, value)
-    open[key] = open[key] or {}
-    open[key][name] = writes[#writes]
+    open[key] = writes[#writes]
   end
 end
 
--- Returns the jobs that `move` did not leave with a reason, and the answer for the client.
+-- Returns the members that `move` did not leave with a reason, and the answer for the client.
 local function each_job(move)
-  local moved, members, left = {}, {}, {}
-  if request.lowest then  -- The score `true` needs no checking.
-    local lowest = call('ZRANGEBYSCORE', request.source, '-inf', request.up_to, 'LIMIT', 0, request.lowest)
-    for i = 1, request.lowest do request.jobs[i] = {lowest[i] or '', lowest[i] and true or ''} end
-  end
-  for i, job in ipairs(request.jobs) do
+  local moved, count, left, job = {}, 0, {}, {}
+  local lowest = request.lowest
+    and call('ZRANGEBYSCORE', request.source, '-inf', request.up_to, 'LIMIT', 0, request.lowest)
+  for i = 1, request.lowest or #request.jobs do
     local reason = 'gone'
-    if job[2] == true or call('ZSCORE', request.source, job[1]) == job[2] then reason = move(job, #moved + 1) end
+    if lowest then job[1] = lowest[i] else job = request.jobs[i] end
+    if job[1] and (lowest or call('ZSCORE', request.source, job[1]) == job[2]) then reason = move(job, count + 1) end
     if reason then
       left[#left + 1] = reason
     else
-      moved[#moved + 1], members[#members + 1] = job, job[1]
+      count = count + 1
+      moved[count] = job[1]
     end
   end
   if #moved > 0 then
-    last('zset', 'ZREM', request.source, unpack(members))
+    last('zset', 'ZREM', request.source, unpack(moved))
     last('hash', 'HINCRBY', request.run, request.counter, #moved)
     if request.next_at then last('hash', 'HSET', request.run, 'next_at', request.next_at) end
   end
@@ -95,11 +94,15 @@ local function extended(start, more) return string.sub(start, 1, -2) .. ',' .. m
 """
 
 _REPLAY = """
-local moved, left = each_job(replay)
+local ids = {}
+local moved, left = each_job(request.lowest and replay or function(job, number)
+  local reason = replay(job, number)
+  if not reason then ids[number] = job[3] or job[1] end
+  return reason
+end)
 if #moved > 0 then
-  local ids = {}
-  for i, job in ipairs(moved) do ids[i] = job[3] or job[1] end
-  later('list', 'RPUSH', request.replayed, extended(request.batch, '"ids":' .. cjson.encode(ids)))
+  local listed = '"ids":' .. cjson.encode(request.lowest and moved or ids)
+  later('list', 'RPUSH', request.replayed, extended(request.batch, listed))
   later('zset', 'ZADD', request.replays, request.at, request.run_id)
 end
 commit(true)
@@ -109,7 +112,7 @@ return left
 # A framework's `keeping_lua` can replace each of these.
 _KEEPING = """
 local function has_keys(keys) return true end
-local function why_not_flushed(keys) end
+local function why_not_flushed(keys, member) end
 local function renew_expiry(key, score) end
 local function is_in_use(member, key) return call('EXISTS', key) == 1 end
 
@@ -135,7 +138,7 @@ local function give_back(member, key, copy) later(nil, 'RENAME', copy, key) end
 
 _FLUSH = """
 local moved, left = each_job(function(job, number)
-  local reason = why_not_flushed(job[3])
+  local reason = why_not_flushed(job[3], job[1])
   if reason then return reason end
   local position = request.count + number
   local copies = request.backup and request.copies .. position .. ':'
