@@ -29,8 +29,9 @@ FAILED = 6  # The jobs 0 to 5. Those that 3 divides fail with "Card declined", a
 
 
 class App:
-    def __init__(self, framework, database):
-        self.framework, self.database, self.table = framework, database, TABLES[framework]
+    def __init__(self, package, database):
+        self.package, self.framework = package, package.removesuffix("-10")
+        self.database, self.table = database, TABLES[self.framework]
         self.sql, self.value, self.dsn = database.sql, database.value, database.dsn
 
     @classmethod
@@ -45,7 +46,7 @@ class App:
         program = ("python", "app.py") if self.framework in ("oban", "procrastinate") else ("node", "app.cjs")
         steps = json.dumps([(one, None) if isinstance(one, str) else one for one in commands])
         done = subprocess.run(
-            [HOME / "bin" / program[0], APPS / program[1], self.framework, self.dsn, steps],
+            [HOME / "bin" / program[0], APPS / program[1], self.package, self.dsn, steps],
             env={"NODE_PATH": str(HOME / "node_modules")},
             capture_output=True,
             text=True,

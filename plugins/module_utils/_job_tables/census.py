@@ -10,7 +10,7 @@ from .._common.errors import RecoveryError
 from .._common.text import printable
 from .._jobs_options import JobsInfo
 from .._postgres.connection import Database
-from .._queues.census import Census, Look, Problem, QueueCount
+from .._queues.census import Census, Problem, QueueCount, SurveyRequest
 from .._queues.jobs.exclusions import Exclusions
 from .._queues.jobs.filters import Filters
 from .._queues.jobs.summary import Summary
@@ -39,7 +39,7 @@ class _Counted(NamedTuple):
     oldest_due: float | None = None
 
 
-def take_census(database: Database, found: Found, options: JobsInfo, look: Look, full_names: bool) -> Census:
+def take_census(database: Database, found: Found, options: JobsInfo, look: SurveyRequest, full_names: bool) -> Census:
     census, filters = Census(unknown=list(found.unreadable.values())), Filters(options)
     with database.transaction():
         oid, started, census.time = database.row(_INSTANCE)
@@ -86,7 +86,7 @@ def _add_absent(census: Census, name: str, counters: list[_TableCensus], options
 
 
 class _TableCensus:
-    def __init__(self, database: Database, table: JobTable, options: JobsInfo, look: Look) -> None:
+    def __init__(self, database: Database, table: JobTable, options: JobsInfo, look: SurveyRequest) -> None:
         self._database, self._options, self._look = database, options, look
         self._patience = seconds_of(
             _STALLED_AFTER if options.stalled_after is None else options.stalled_after, "stalled_after"
@@ -110,6 +110,7 @@ class _TableCensus:
         moving = self._moving([name for name, one in counted.items() if one.overdue])
         for name, one in sorted(counted.items()):
             is_assumed_wrongly = layout.retention and (one.deleted_at or 0) < time.time() - _PRUNING_SECONDS
+            has_no_worker = workers[name] == 0 and options.stalled_after is None
             self._orphans[name] = one.orphans or []
             self.queues[name] = QueueCount(
                 Summary(options, name, self._look.items),
@@ -117,7 +118,7 @@ class _TableCensus:
                 delayed=one.waiting - one.due,
                 held=one.running,
                 consumers=workers[name],
-                stalled=one.due if one.overdue and name not in moving else 0,
+                stalled=one.due if has_no_worker or (one.overdue and name not in moving) else 0,
                 oldest_waiting=one.oldest_due,
                 dead=one.dead,
                 failed_jobs=0 if filters.selects_nothing else one.dead,
@@ -129,9 +130,6 @@ class _TableCensus:
             self._examine(failures, filters)
         if layout.retention and any(queue.expires_at for queue in self.queues.values()):
             self.notes.append(layout.retention)
-        if layout.out_of_reach and (count := self._database.value(layout.out_of_reach[0])):
-            where = f"{self.table.place.framework} has moved {count} failed jobs to {layout.out_of_reach[1]}"
-            self.notes.append(f"{where}, from which it cannot retry them. They are not counted.")
 
     def report(self, census: Census, name: str, label: str) -> None:
         queue = census.queues[label] = self.queues[name]
@@ -162,10 +160,10 @@ class _TableCensus:
         table, layout = self.table, self.table.layout
         names = table.queues_among(self._options.queues)
         copies = layout.dependants if layout.dependants and layout.dependants.are_copies else None
-        source = f"{table.sql} j"
+        source = f"{table.with_archive} j"
         if copies:  # A failure counts once.
             original = f"SELECT FROM {source} WHERE {layout.dead} AND {copies.link}"
-            source = f"(SELECT * FROM {table.sql} d WHERE NOT EXISTS ({original})) j"
+            source = f"(SELECT * FROM {table.with_archive} d WHERE NOT EXISTS ({original})) j"
         statement = f"""
             SELECT queue, count(*) FILTER (WHERE due_at <= now()), count(due_at),
                 count(*) FILTER (WHERE due_at <= now() - make_interval(secs => %(patience)s::float8)),

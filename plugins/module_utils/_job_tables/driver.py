@@ -11,7 +11,7 @@ from .._common.errors import RecoveryError
 from .._jobs_options import IN_POSTGRESQL, JobServer, JobsExport, JobsFlush, JobsInfo, JobsReplay, JobsRestore
 from .._postgres.connection import Database, connect, connection_string
 from .._postgres.standby import why_not_current
-from .._queues.census import Census, Look
+from .._queues.census import Census, SurveyRequest
 from .._queues.export import Exported
 from .._queues.runs.follow_up import Fates
 from .._queues.runs.transfer import Transfer
@@ -58,7 +58,7 @@ class JobTablesDriver:
         self._selection.close()
         self._database.close()
 
-    def census(self, options: JobsInfo, look: Look) -> Census:
+    def census(self, options: JobsInfo, look: SurveyRequest) -> Census:
         if self.why_empty:
             return Census(unknown=[self.why_empty])
         self._require_current()

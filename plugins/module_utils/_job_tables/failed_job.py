@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._queues.frameworks.registry import NO_FRAMEWORK
-from .._queues.jobs import json_text
 from .._queues.jobs.job import Job
-from .._queues.jobs.message import Message
+from .._queues.messages import json_text
+from .._queues.messages.message import Message
 from .frameworks.layout import Layout
 
 
@@ -47,6 +47,11 @@ class FailedJob(Job):
     @property
     def recorded_error(self) -> str | None:
         return self._error
+
+    @property
+    def reason(self) -> str | None:
+        """Without an error, jobs of different tasks must still have different causes."""
+        return f"an error in {self._name} that was not recorded" if self._name else None
 
     @property
     def failed_at(self) -> float | None:

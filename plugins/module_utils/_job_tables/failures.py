@@ -14,6 +14,8 @@ from .tables import JobTable
 _IDS_IN_A_ROW = 1000
 # After an outage the statistics still say that nothing has failed, and a nested loop would then take hours.
 PLAN_FOR_MANY_ROWS = "SET LOCAL enable_nestloop = off"
+_SORT_IN_MEMORY = """SELECT set_config('work_mem', '32MB', true)
+WHERE pg_size_bytes(current_setting('work_mem')) < pg_size_bytes('32MB')"""
 
 
 class Scope(NamedTuple):
@@ -23,7 +25,7 @@ class Scope(NamedTuple):
     counts_replays: bool = False
     # For a run that goes on: what it has taken is left, and so is all that has failed since it started.
     run_id: str | None = None
-    cutoff: object = None
+    cutoff: float | None = None
 
 
 class Failure(NamedTuple):
@@ -44,7 +46,7 @@ class Failures:
         if scope.queues is not None:
             self._where += f" AND {layout.queue} = ANY(%(queues)s::text[])"
         if scope.run_id is not None:
-            self._where += f""" AND coalesce({layout.failed_at} <= %(cutoff)s, true) AND NOT EXISTS (
+            self._where += f""" AND coalesce({layout.failed_at} <= to_timestamp(%(cutoff)s), true) AND NOT EXISTS (
                 SELECT FROM {ids_in_runs(table, "r.run_id = %(run_id)s")} taken WHERE {self._is("taken")})"""
         table.enter(database)
         database.execute(PLAN_FOR_MANY_ROWS)
@@ -59,8 +61,9 @@ class Failures:
                 bool_and(is_plain)
             FROM (
                 SELECT {layout.queue} AS queue, j.id, {place} AS place, coalesce({self._is_plain}, false) AS is_plain
-                FROM {self._table.sql} j WHERE {self._where} OFFSET 0
+                FROM {self._table.with_archive} j WHERE {self._where} OFFSET 0
             ) j GROUP BY place / {_IDS_IN_A_ROW}, queue ORDER BY place / {_IDS_IN_A_ROW}, queue"""
+        self._database.execute(_SORT_IN_MEMORY)
         with self._database.stream(statement, self._params) as rows:
             for queue, ids, are_all_plain in rows:
                 self.has_others |= not are_all_plain
@@ -70,7 +73,7 @@ class Failures:
     @contextmanager
     def read(self, with_plain: bool = True, most_in_a_queue: int | None = None) -> Iterator[Iterator[Failure]]:
         """Oldest first."""
-        layout, source = self._layout, f"{self._table.sql} j"
+        layout, source = self._layout, f"{self._table.with_archive} j"
         where = self._where if with_plain else f"{self._where} AND NOT coalesce({self._is_plain}, false)"
         if most_in_a_queue is not None:
             place = f"row_number() OVER (PARTITION BY {layout.queue} ORDER BY {layout.order})"
@@ -104,7 +107,7 @@ class Failures:
         twins = f"""LEFT JOIN (
             SELECT {layout.queue} AS queue, j.id, bool_or({layout.waiting} OR {layout.running}) OVER same AS is_live,
                 {layout.order} < max({layout.order}) OVER same AS is_newer
-            FROM {self._table.sql} j WHERE {layout.unique_key} IS NOT NULL
+            FROM {self._table.with_archive} j WHERE {layout.unique_key} IS NOT NULL
                 AND ({layout.dead} OR {layout.waiting} OR {layout.running} OR {layout.succeeded})
             WINDOW same AS (PARTITION BY {layout.unique_key})
         ) twin ON {self._is("twin")}"""

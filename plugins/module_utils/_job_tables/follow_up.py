@@ -8,7 +8,7 @@ from typing import NamedTuple
 from .._common.text import printable
 from .._postgres.connection import Database
 from .._queues.jobs.causes import gist
-from .._queues.runs.follow_up import FATES, Fates
+from .._queues.runs.follow_up import RETRYING, Fates
 from . import storage
 from .failures import PLAN_FOR_MANY_ROWS
 from .tables import Found, JobTable, Place
@@ -36,13 +36,8 @@ def follow_up(database: Database, found: Found, receipt: Receipt) -> Fates:
                 for fate, count, sample in database.rows(_fates(table), {**receipt._asdict(), **table.place._asdict()}):
                     counts[fate] += count
                     error = error or sample or ""
-    counts["failed_again"] += counts["retrying"]
-    counts["unknown"] += max(0, receipt.jobs - sum(counts[fate] for fate in FATES))
     why_unknown = "were cancelled, or deleted with their outcome" if receipt.run_id else "were not recorded"
-    fates = Fates(why_failed=printable(gist(error), 200), why_unknown=why_unknown)
-    for fate, count in counts.items():
-        setattr(fates, fate, count)
-    return fates
+    return Fates.of(receipt.jobs, counts, why_unknown, printable(gist(error), 200))
 
 
 def _fates(table: JobTable) -> str:
@@ -53,12 +48,12 @@ def _fates(table: JobTable) -> str:
                 WHEN j.id IS NULL THEN '{layout.when_gone}'
                 WHEN {layout.succeeded} THEN 'succeeded'
                 WHEN {layout.dead} THEN 'failed_again'
-                WHEN {layout.waiting} AND {layout.retrying} THEN 'retrying'
+                WHEN {layout.waiting} AND {layout.retrying} THEN '{RETRYING}'
                 WHEN {layout.waiting} OR {layout.running} THEN 'waiting'
                 ELSE 'unknown' END,
             count(*), min(({layout.error})::text) FILTER (WHERE {layout.dead})
         FROM {storage.ids_in_runs(table, _BATCHES)} sent (queue, id, replayed_at)
-        LEFT JOIN {table.sql} j ON j.id = sent.id {in_queue}
+        LEFT JOIN {table.with_archive} j ON j.id = sent.id {in_queue}
         LEFT JOIN (SELECT queue, id, max(moved_at) FROM {storage.ids_in_runs(table, _FLUSHES)} taken GROUP BY 1, 2)
             flushed (queue, id, at) ON (flushed.queue, flushed.id) = (sent.queue, sent.id)
         GROUP BY 1"""

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict, dataclass
-from datetime import datetime
 
 from .._common.errors import RecoveryError
 from .._common.times import format_time
 from .._postgres.connection import Database
 from .._queues.census import PastRun
-from .._queues.runs.run import Canary, Run
+from .._queues.runs.run import Canary, Origin, Run
 from .tables import JobTable
 
 VERSION = 1
@@ -43,6 +42,7 @@ CREATE TABLE outage_recovery.job_batches (
     ids text[] NOT NULL,
     PRIMARY KEY (run_id, moved_before)
 );
+ALTER TABLE outage_recovery.job_batches ALTER ids SET STORAGE EXTERNAL; -- Compressing them would slow each batch.
 CREATE TABLE outage_recovery.job_backups (
     run_id text NOT NULL,
     number bigint GENERATED ALWAYS AS IDENTITY,
@@ -122,28 +122,21 @@ def ids_in_runs(table: JobTable, condition: str) -> str:
 
 
 @dataclass
-class Record:
-    """What a run keeps for all its tasks, beside its counts."""
-
-    kind: str
-    identity: str
-    times: dict[str, float]
-    cutoff: datetime
-    operator: str
-    reason: str | None
+class Record(Origin):
+    kind: str = ""
 
 
 def read_run(database: Database, run: Run) -> Record | None:
     """Brings the run's counts up to date, if it is stored."""
     rows = database.rows(
-        """SELECT moved, canary, kind, identity, times, cutoff, operator, reason
+        """SELECT moved, canary, identity, date_part('epoch', cutoff), times, operator, reason, kind
         FROM outage_recovery.job_runs WHERE run_id = %(id)s""",
         {"id": run.id},
     )
     if not rows:
         return None
-    run.moved, canary, *fields = rows[0]
-    run.canary = canary and Canary(**canary)
+    moved, canary, *fields = rows[0]
+    run.catch_up(moved, canary and Canary(**canary))
     return Record(*fields)
 
 
@@ -156,7 +149,8 @@ def add_run(database: Database, run: Run, record: Record) -> None:
     database.execute(f"DELETE FROM outage_recovery.job_batches WHERE moved_at < now() - interval '{_KEPT_DAYS} days'")
     database.execute(
         """INSERT INTO outage_recovery.job_runs (run_id, kind, identity, times, cutoff, operator, reason)
-        VALUES (%(id)s, %(kind)s, %(identity)s, %(times)s::jsonb, %(cutoff)s, %(operator)s, %(reason)s)""",
+        VALUES (%(id)s, %(kind)s, %(request)s, %(times)s::jsonb, to_timestamp(%(started)s), %(operator)s,
+            %(reason)s)""",
         {**vars(record), "id": run.id, "times": json.dumps(record.times)},
     )
 
@@ -167,3 +161,13 @@ def write_run(database: Database, run: Run) -> None:
         "UPDATE outage_recovery.job_runs SET moved = %(moved)s, canary = %(canary)s::jsonb WHERE run_id = %(id)s",
         {"id": run.id, "moved": run.moved, "canary": run.canary and json.dumps(asdict(run.canary))},
     )
+
+
+def seconds_until_next_batch(database: Database, run: Run, rate: float) -> float:
+    """By the run's latest batch, whichever host has moved that."""
+    rows = database.rows(
+        """SELECT cardinality(ids), date_part('epoch', clock_timestamp() - moved_at) FROM outage_recovery.job_batches
+        WHERE run_id = %(id)s ORDER BY moved_before DESC LIMIT 1""",
+        {"id": run.id},
+    )
+    return max((jobs / rate - age for jobs, age in rows), default=0.0)

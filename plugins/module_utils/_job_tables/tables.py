@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from .._common.errors import RecoveryError
-from .._postgres.connection import Database, identifier
+from .._postgres.connection import Database, Params, identifier
 from .._postgres.errors import DatabaseError
 from .frameworks.layout import Column, Layout, Schema, TableFramework, UnknownVersion
 from .frameworks.registry import FRAMEWORKS
@@ -47,6 +47,25 @@ class JobTable:
     @property
     def sql(self) -> str:
         return f"{identifier(self.place.schema)}.{identifier(self.name)}"
+
+    @property
+    def with_archive(self) -> str:
+        """In place of `sql`, for reading."""
+        if not (archive := self.layout.archive):
+            return self.sql
+        columns = self._columns_in(archive.table)
+        archived = f"SELECT {columns} FROM {archive.table} j WHERE {archive.matters}"
+        return f"(SELECT {columns} FROM {self.sql} UNION ALL {archived})"
+
+    def take_from_archive(self, database: Database, condition: str, params: Params) -> None:
+        if archive := self.layout.archive:
+            columns = self._columns_in(archive.table)
+            taken = f"DELETE FROM {archive.table} j WHERE {archive.matters} AND {condition} RETURNING {columns}"
+            database.execute(f"WITH taken AS ({taken}) INSERT INTO {self.sql} ({columns}) TABLE taken", params)
+
+    def _columns_in(self, other: str) -> str:
+        tables = self.catalog.tables
+        return ", ".join(identifier(name) for name in tables[self.name] if name in tables[other])
 
     @property
     def id_type(self) -> str:

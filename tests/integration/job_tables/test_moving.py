@@ -7,6 +7,7 @@ from tests.contract.rig import pick
 from tests.support.ansible import ROOT
 from tests.support.job_tables import FAILED, TABLES, App
 from tests.support.pgbouncer import pgbouncer
+from tests.support.postgres import Cluster
 from tests.support.waiting import wait_for
 
 ALL = list(range(FAILED))
@@ -32,6 +33,11 @@ def test_only_failed_jobs_are_taken_also_if_they_change_meanwhile(oban):
     assert [row["state"] for row in oban.rows()] == ["cancelled", "completed", "discarded", "available", "available"]
 
 
+def test_a_failed_job_between_the_selected_ones_stays(oban):
+    assert oban.ok("replay", message_ids=["1", "2", "4"])["replayed"] == 3
+    assert [row["id"] for row in oban.rows() if row["state"] == "discarded"] == [3, 5, 6]
+
+
 def test_a_twin_that_arrives_meanwhile_is_seen(oban):
     oban.sql("UPDATE oban_jobs SET meta = jsonb_build_object('uniq_key', id)")
     twin = """INSERT INTO oban_jobs (worker, queue, meta) VALUES ('Charge', 'work', '{"uniq_key": 2}')"""
@@ -54,6 +60,22 @@ def test_a_locked_job_is_left_and_a_producers_transaction_is_not_waited_for(proc
         other.execute("INSERT INTO procrastinate_jobs (queue_name, task_name, queueing_lock) VALUES ('work', 'a', 'k')")
         assert pick(app.ok("replay"), *OUTCOME) == (FAILED - 2, {"locked": 2}, 0)
         assert pick(app.ok("flush"), "flushed_dead", "excluded") == (1, {"locked": 1})
+
+
+def test_what_a_task_reports_survives_a_crash_of_the_server():
+    with Cluster(settings={"wal_writer_delay": "10s"}) as cluster:
+        app = App.after_outage(cluster, "oban")
+        assert app.ok("replay", limit=4, batch_size=2)["replayed"] == 4
+        cluster.restart("immediate")
+        assert pick(app.queue(), "active", "dead") == (4, FAILED - 4)
+
+
+def test_batches_that_the_server_has_undone_are_not_reported(oban):
+    oban.ok("replay", run_id="r", limit=1)
+    oban.sql("""CREATE FUNCTION forget() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN OLD; END';
+        CREATE TRIGGER forget BEFORE UPDATE ON outage_recovery.job_runs FOR EACH ROW EXECUTE FUNCTION forget()""")
+    result = oban.task("replay", run_id="r", batch_size=2)
+    assert ("has undone" in result["msg"], result["replayed"]) == (True, 0)
 
 
 def test_it_works_behind_pgbouncer(boss):

@@ -24,13 +24,18 @@ def boss_version(app):
 def test_failures_are_shown_by_cause_with_their_times(app):
     queue = app.queue()
     assert pick(queue, "framework", "dead", "replayable", "active", "held") == (app.framework, FAILED, FAILED, 0, 0)
-    causes = {one["cause"] and MESSAGE.search(one["cause"])[0]: one["count"] for one in queue["causes"]}
-    assert causes == ({None: 6} if app.framework == "procrastinate" else {"Timeout after <n> s": 4, "Card declined": 2})
+    if app.framework == "procrastinate":
+        tasks = queue["groups"]["actor_name"]
+        expected = [(f"an error in {task} that was not recorded", n) for task, n in tasks.items()]
+        assert sorted((one["cause"], one["count"]) for one in queue["causes"]) == sorted(expected) != []
+    else:
+        causes = {MESSAGE.search(one["cause"])[0]: one["count"] for one in queue["causes"]}
+        assert causes == {"Timeout after <n> s": 4, "Card declined": 2}
     failed = parse_stamp(queue["oldest_dead"]).timestamp()
     assert time.time() - HOUR < failed <= time.time()
     kept = queue["expires_at"] and round((parse_stamp(queue["expires_at"]).timestamp() - failed) / HOUR)
     is_boss_10 = app.framework == "pg-boss" and boss_version(app) <= 24
-    assert kept == (12 if is_boss_10 else {"oban": 24, "pg-boss": 7 * 24}.get(app.framework))
+    assert kept == (12 + 7 * 24 if is_boss_10 else {"oban": 24, "pg-boss": 7 * 24}.get(app.framework))
     assert ("cannot be read" in str(app.ok("info")["unseen"])) == (is_boss_10 or app.framework == "oban")
 
 
@@ -71,6 +76,8 @@ def test_the_rows_are_those_that_the_frameworks_own_retry_leaves(app):
 
         now = time.time()
         found = [row if table == app.table else {**row, "id": 0} for table in tables for row in one.rows(table)]
+        # Graphile Worker's updated_at is the only sign that a job was replaced, so a replay leaves it.
+        found = [{**row, "updated_at": None} for row in found]
         return sorted(STAMP.sub(relative, json.dumps(row)) for row in found)
 
     other, before = App(app.framework, copy_of(app.database)), rows(app)
@@ -104,7 +111,8 @@ def test_a_restored_job_runs_although_its_task_was_cleaned_up(graphile):
 
 def test_a_job_with_a_waiting_or_newer_twin_stays_and_the_others_go_on(app):
     app.fail(enqueue(10, key="a"), enqueue(11, key="b"), enqueue(12, key="c"), "work")
-    app.run(enqueue(21, key="b"), "work", enqueue(20, key="a"))
+    app.run(enqueue(21, key="b"), "work")
+    app.run(enqueue(20, key="a"))  # In a process of its own, since pg-boss's worker would take it as that one ends.
     # A new job of Graphile Worker takes the old one's key away.
     left = {"superseded": 2} if app.framework == "graphile-worker" else {"twin_waiting": 1, "superseded": 1}
     assert app.queue("unique" if app.framework == "pg-boss" else "work")["excluded"] == left
@@ -115,16 +123,35 @@ def test_a_job_with_a_waiting_or_newer_twin_stays_and_the_others_go_on(app):
     assert app.ran() == [*range(FAILED), 11, 12, 20, 21]
 
 
-@pytest.mark.parametrize(("start", "replayed"), [("greatest({}, run_at)", FAILED), ("{}", 0)])
-def test_graphile_workers_failure_can_begin_before_the_replay_that_it_follows(graphile, start, replayed):
-    """Its worker has the first form. Without greatest(), the row is that of a job whose key was taken."""
-    graphile.ok("replay")
-    at = start.format("updated_at - interval '5 ms'")
-    graphile.sql(
-        f"""UPDATE graphile_worker._private_jobs
-        SET attempts = max_attempts, run_at = {at} + exp(least(max_attempts, 10)) * interval '1 second'"""
-    )
-    assert graphile.ok("replay")["replayed"] == replayed
+def test_a_job_that_was_replaced_while_it_ran_stays_also_once_its_successor_is_gone(graphile):
+    graphile.fail(enqueue(10, key="k", replacedBy={"n": 20}), "work")
+    graphile.sql(f"UPDATE {graphile.table} SET run_at = now() WHERE key = 'k'")
+    graphile.run("work")
+    assert graphile.ran() == [20]
+    assert pick(graphile.ok("replay"), "replayed", "excluded") == (FAILED, {"superseded": 1})
+    graphile.fail("work")  # A replay does not make the others look replaced.
+    assert pick(graphile.ok("replay"), "replayed", "excluded") == (FAILED, {"superseded": 1})
+
+
+def test_failures_that_pg_boss_has_archived_are_failures_still(new_app):
+    boss = new_app("pg-boss-10")
+    boss.fail(enqueue(10, key="a"), enqueue(11, queue="lettered"), "work")
+    boss.run(enqueue(20, key="a"), "work")
+    older = ", ".join(f"{name} = {name} - interval '2 days'" for name in ("created_on", "completed_on"))
+    boss.sql(f"UPDATE pgboss.job SET {older} WHERE data ->> 'n' <> '0'")
+    boss.run("maintain")
+    assert boss.value("SELECT count(*) FROM pgboss.archive WHERE state = 'failed'") == FAILED + 1
+    assert pick(boss.queue(), "failed_jobs", "examined", "excluded") == (FAILED, FAILED, {"expired": FAILED - 1})
+    assert (boss.ok("info")["failed_jobs"], boss.queue("dead")["active"]) == (FAILED + 2, 0)
+
+    assert boss.ok("flush", run_id="f")["flushed_dead"] == FAILED + 2
+    assert boss.ok("info")["failed_jobs"] == 0
+    assert boss.ok("restore", run_id="f")["restored"] == FAILED + 2
+    boss.run("maintain")
+    result = boss.ok("replay", refresh_timestamp=True)
+    assert pick(result, "replayed", "excluded") == (FAILED + 1, {"superseded": 1})
+    boss.run("maintain", "work", ("work", ["dead"]))
+    assert (boss.ran(), boss.ok("info")["failed_jobs"]) == ([*range(FAILED), 11, 20], 1)
 
 
 def test_a_dead_lettered_failure_counts_once_and_runs_once(boss):
@@ -140,6 +167,19 @@ def test_a_dead_lettered_failure_counts_once_and_runs_once(boss):
     assert pick(boss.ok("replay", queues=["lettered"]), "replayed", "excluded") == (0, {"dead_letter_taken": 1})
     boss.run("work")
     assert boss.ran() == [10, 11]
+
+
+def test_equal_jobs_that_failed_together_each_keep_their_dead_letter(new_app):
+    boss = new_app("pg-boss-10")
+    boss.run(*[enqueue(10, queue="lettered")] * 4, ("failTogether", "lettered"))
+    before, copies = boss.rows(), "SELECT count(*) FROM pgboss.job WHERE name = 'dead' AND state = 'created'"
+    assert (boss.ok("flush", queues=["lettered"], run_id="f", limit=2)["flushed_dead"], boss.value(copies)) == (2, 2)
+    boss.ok("restore", run_id="f")
+    assert boss.rows() == before
+    for left in (3, 2):
+        assert (boss.ok("replay", queues=["lettered"], limit=1)["replayed"], boss.value(copies)) == (1, left)
+    boss.sql("DELETE FROM pgboss.job WHERE id = (SELECT id FROM pgboss.job WHERE name = 'dead' LIMIT 1)")
+    assert pick(boss.ok("replay", queues=["lettered"]), "replayed", "excluded") == (0, {"dead_letter_taken": 2})
 
 
 def test_a_failure_whose_dead_letter_was_redriven_is_never_replayed(boss):
@@ -187,8 +227,21 @@ def test_due_jobs_are_stalled_unless_a_worker_has_lately_started_one(app):
     app.ok("replay")
     app.sql("UPDATE procrastinate_events SET at = at - interval '2 days'" * (app.framework == "procrastinate"))
     app.sql(f"UPDATE {app.table} SET {started} = {started} - interval '2 days'" * bool(started))
-    assert pick(app.queue(), "active", "stalled") == (FAILED, 0)
+    assert pick(app.queue(stalled_after="15m"), "active", "stalled") == (FAILED, 0)
+    app.sql("DELETE FROM oban_producers" * (app.framework == "oban"))
+    app.sql("DELETE FROM procrastinate_workers" * (app.framework == "procrastinate"))
+    assert app.queue()["stalled"] == (FAILED if app.framework in ("oban", "procrastinate") else 0)
     app.sql(f"UPDATE {app.table} SET {due} = {due} - interval '1 day'")
     assert (app.queue()["stalled"], app.queue(stalled_after="unlimited")["stalled"]) == (FAILED, 0)
     app.sql(f"UPDATE {app.table} SET {HOLD[app.framework].format('1 s')} WHERE id = %s", [app.rows()[0]["id"]])
-    assert pick(app.queue(), "active", "stalled") == (FAILED - 1, 0)
+    assert pick(app.queue(stalled_after="15m"), "active", "stalled") == (FAILED - 1, 0)
+
+
+@pytest.mark.parametrize(("running_was_due", "stalled"), [("2 hours", 0), ("1 minute", FAILED)])
+def test_a_graphile_task_is_stalled_only_once_workers_have_passed_it_by(graphile, running_was_due, stalled):
+    graphile.ok("replay")
+    graphile.sql(f"UPDATE {graphile.table} SET run_at = now() - interval '1 hour'")
+    graphile.sql("SELECT graphile_worker.add_job('other', run_at := now() - %s::interval)", [running_was_due])
+    newest = graphile.rows()[-1]["id"]
+    graphile.sql(f"UPDATE {graphile.table} SET {HOLD[graphile.framework].format('1 s')} WHERE id = %s", [newest])
+    assert graphile.queue()["stalled"] == stalled

@@ -3,14 +3,15 @@ const { Pool } = require("pg");
 const [framework, connectionString, commands] = process.argv.slice(2);
 const pool = new Pool({ connectionString });
 
-async function perform({ n }) {
+async function perform({ n, replacedBy }) {
+  if (replacedBy) await pool.query("SELECT graphile_worker.add_job('work', $1, job_key := 'k', run_at := 'infinity')", [replacedBy]);
   const { rows } = await pool.query("SELECT FROM outage");
   if (rows.length) throw new Error(n % 3 ? `Timeout after ${n} s` : "Card declined");
   await pool.query("INSERT INTO ran VALUES ($1)", [n]);
 }
 
 async function pgBoss() {
-  const exported = require("pg-boss");
+  const exported = require(framework);
   const boss = new (exported.PgBoss ?? exported)({ connectionString, supervise: false, schedule: false });
   await boss.start();
   return {
@@ -32,7 +33,11 @@ async function pgBoss() {
         }
       }
     },
+    async failTogether(queue) {
+      await boss.fail(queue, (await boss.fetch(queue, { batchSize: 99 })).map((job) => job.id));
+    },
     retry: (ids) => boss.retry("work", ids),
+    maintain: () => boss.maintain(),
     redrive: () => boss.redrive("dead"),
   };
 }
@@ -43,8 +48,13 @@ async function graphileWorker() {
   const utils = await makeWorkerUtils(options);
   return {
     install: () => utils.migrate(),
-    enqueue: ({ n, key }) => utils.addJob("work", { n }, { maxAttempts: 1, jobKey: key, queueName: n % 2 ? "odd" : undefined }),
-    work: () => runOnce({ ...options, taskList: { work: perform } }),
+    enqueue: ({ key, ...payload }) =>
+      utils.addJob("work", payload, { maxAttempts: 1, jobKey: key, queueName: payload.n % 2 ? "odd" : undefined }),
+    async work() {
+      // It does not wait until the last job's end is stored, and would close a pool of its own before that.
+      await runOnce({ logger: options.logger, pgPool: pool, taskList: { work: perform } });
+      while (pool.idleCount < pool.totalCount || pool.waitingCount) await new Promise((done) => setTimeout(done, 10));
+    },
     // Its JavaScript rescheduleJobs ignores a zero.
     retry: (ids) => pool.query("SELECT graphile_worker.reschedule_jobs($1, run_at := now(), attempts := 0)", [ids]),
     clean: () => utils.cleanup({ tasks: ["GC_TASK_IDENTIFIERS", "GC_JOB_QUEUES"] }),
@@ -52,7 +62,7 @@ async function graphileWorker() {
 }
 
 (async () => {
-  const app = await (framework === "pg-boss" ? pgBoss() : graphileWorker());
+  const app = await (framework.startsWith("pg-boss") ? pgBoss() : graphileWorker());
   for (const [command, argument] of JSON.parse(commands)) await app[command](argument);
   process.exit(0);
 })();

@@ -11,6 +11,12 @@ _QUEUE = "(SELECT n.queue_name FROM _private_job_queues n WHERE n.id = j.job_que
 # A failure leaves no time but that of the next attempt, for which it adds this delay.
 _LAST_FAILURE = "j.run_at - exp(least(j.attempts, 10)) * interval '1 second'"
 _FAILED_BY_ITSELF = f"{_LAST_FAILURE} BETWEEN j.updated_at AND now()"
+# A new job takes the key of one that is dead or running, and so does remove_job. All that shows of it is a new
+# updated_at. So a replay, unlike reschedule_jobs, leaves that column as it is: no worker reads it.
+_IS_STILL_WANTED = "(j.key IS NOT NULL OR j.updated_at = j.created_at)"
+# A success leaves no row. But workers go by run_at, so they have not skipped a task whose jobs come later.
+_HAS_ITS_TURN_STILL = """j.task_id IN (SELECT task_id FROM _private_jobs WHERE attempts < max_attempts GROUP BY task_id
+    HAVING min(run_at) >= (SELECT min(run_at) FROM _private_jobs WHERE locked_at > %(since)s))"""
 
 
 def _layout(schema: Schema) -> Layout:
@@ -18,7 +24,6 @@ def _layout(schema: Schema) -> Layout:
     version = schema.ask("SELECT max(id) FROM migrations")
     if not isinstance(version, int) or not _OLDEST <= version <= _NEWEST:
         raise UnknownVersion(f"has migration {version}, and this release knows {_OLDEST} to {_NEWEST}")
-    is_plain = "(j.key IS NOT NULL OR j.updated_at = j.created_at)"
     return Layout(
         queue=f"coalesce({_TASK}, 'task ' || j.task_id)",
         name=_TASK,
@@ -31,19 +36,15 @@ def _layout(schema: Schema) -> Layout:
         running="j.locked_at IS NOT NULL",
         succeeded="false",
         due_at="j.run_at",
-        started_lately="j.locked_at > %(since)s",
+        started_lately=f"(j.locked_at > %(since)s OR {_HAS_ITS_TURN_STILL})",
         orphaned="j.locked_at < now() - interval '4 hours'",
         retrying="j.attempts > 0",
         rescue="A running worker unlocks such jobs, and so does the SQL function force_unlock_workers.",
-        retry="attempts = 0, run_at = now(), updated_at = now()",
+        retry="attempts = 0, run_at = now()",
         known_queues="SELECT identifier FROM _private_tasks",
         when_gone="succeeded",
-        # A new job takes the key of one that is dead or running, and stamps it with its own time of creation.
-        is_plain=is_plain,
-        obstacle=f"""CASE WHEN {is_plain} OR %(include_superseded)s THEN NULL
-            WHEN NOT {_FAILED_BY_ITSELF} OR j.revision > 0 OR keyed.at IS NOT NULL THEN 'superseded' END""",
-        obstacle_joins="""LEFT JOIN (SELECT DISTINCT created_at FROM _private_jobs WHERE key IS NOT NULL) keyed (at)
-            ON keyed.at = j.updated_at""",
+        is_plain=_IS_STILL_WANTED,
+        obstacle=f"CASE WHEN NOT ({_IS_STILL_WANTED} OR %(include_superseded)s) THEN 'superseded' END",
         # Its clean-up deletes the tasks and queues that no job has.
         references=f"jsonb_build_object('task', {_TASK}, 'queue', {_QUEUE})",
         before_restore=(

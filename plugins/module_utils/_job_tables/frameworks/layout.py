@@ -24,12 +24,43 @@ class UnknownVersion(Exception):
     """The argument completes the sentence "The table ...", and says which versions are known."""
 
 
+class Alike(NamedTuple):
+    """Where a copy `d` does not name its job `j`, so that equal jobs have the same copies."""
+
+    is_copy: str
+    of_copy: str  # A list of values,
+    of_job: str  # which is equal to this one.
+
+
 class Dependants(NamedTuple):
     """Rows `d` that belong to a failed job. A flush takes them along, and a restore puts them back."""
 
     table: str
     link: str
     are_copies: bool = False  # They could run the job once more, so a replay deletes them.
+    alike: Alike | None = None
+
+    def one_each(self, table: str, jobs: str) -> str:
+        """The rows `d` of those jobs `j`. Of copies that are alike, it leaves the rest for the jobs that stay."""
+        if not self.alike:
+            return f"{jobs} AND {self.link}"
+        is_copy, of_copy, of_job = self.alike.is_copy, self.alike.of_copy, self.alike.of_job
+
+        def numbered(row: str, key: str, rows: str) -> str:
+            place = f"row_number() OVER (PARTITION BY {key} ORDER BY {row}.id)"
+            return f"(SELECT {row}.id AS {row}_id, jsonb_build_array({key}) AS key, {place} AS place FROM {rows}) {row}"
+
+        chosen = f"{table} j WHERE {jobs}"
+        copies = f"{self.table} d WHERE {is_copy} AND ({of_copy}) IN (SELECT {of_job} FROM {chosen})"
+        pairs = f"{numbered('d', of_copy, copies)} JOIN {numbered('j', of_job, chosen)} USING (key, place)"
+        return f"{jobs} AND {self.link} AND (d.id, j.id) IN (SELECT d_id, j_id FROM {pairs})"
+
+
+class Archive(NamedTuple):
+    """A table to which the framework moves old jobs. A failure there is moved back to be replayed or flushed."""
+
+    table: str
+    matters: str  # The row `j` is a failure, or could supersede one.
 
 
 class Layout(NamedTuple):
@@ -65,7 +96,7 @@ class Layout(NamedTuple):
     when_gone: str = "unknown"  # The fate of a replayed job whose row has been deleted.
     deleted_at: str = "NULL"  # When the framework deletes a failed job.
     retention: str | None = None  # A sentence, if `deleted_at` rests on a default that the application can change.
-    out_of_reach: tuple[str, str] | None = None  # A query that counts failures kept elsewhere, and where that is.
+    archive: Archive | None = None
     expires_at: str = "NULL"  # From then on, the framework would delete the retried job unrun.
     renewal: str | None = None  # Further assignments, which prevent that.
 

@@ -32,7 +32,8 @@ def _layout(schema: Schema) -> Layout:
         started_lately="j.id IN (SELECT job_id FROM procrastinate_events WHERE type = 'started' AND at > %(since)s)",
         orphaned=f"NOT EXISTS (SELECT {_LIVE_WORKERS} AND w.id = j.worker_id)",
         retrying=f"{_last('deferred_for_retry')} > replayed_at",
-        rescue="Procrastinate leaves such jobs until the application retries what get_stalled_jobs() returns.",
+        rescue="A worker that is shutting down looks the same until its jobs end, so first see that it is gone. "
+        "Procrastinate leaves such jobs until the application retries what get_stalled_jobs() returns.",
         retry="status = 'todo', attempts = j.attempts + 1, scheduled_at = now()",
         workers=f"(SELECT 0 WHERE NOT EXISTS (SELECT {_LIVE_WORKERS}))",  # Which queues one serves is not stored.
         when_gone="consumed",  # A worker with delete_jobs deletes what has succeeded, and perhaps what has failed.

@@ -57,20 +57,18 @@ class Flush(RunTransfer):
         locked = 0 if len(ids) == len(batch.ids) else database.value(f"SELECT count(*) FROM {jobs}", params) - len(ids)
         params = {**params, **batch._replace(ids=ids).params}
         belongings = "SELECT NULL AS id, NULL::jsonb AS content"
+        theirs = dependants and dependants.one_each(table.sql, table.in_batch)
         if dependants:
             content = packed(table, dependants.table, "d")
             belongings = f"SELECT j.id::text AS id, {content} AS content FROM {dependants.table} d, {table.sql} j"
-            belongings += f" WHERE {table.in_batch} AND {dependants.link}"
+            belongings += f" WHERE {theirs}"
             if dependants.are_copies:  # So that no worker takes one between the backup and the deletion.
                 database.execute(PLAN_FOR_MANY_ROWS)
                 database.execute(f"SELECT FROM ({belongings} FOR UPDATE OF d) copies", params)
         if self._options.backup:
             self._back_up(table, belongings, params)
         if dependants and dependants.are_copies:
-            database.execute(
-                f"DELETE FROM {dependants.table} d USING {table.sql} j WHERE {table.in_batch} AND {dependants.link}",
-                params,
-            )
+            database.execute(f"DELETE FROM {dependants.table} d USING {table.sql} j WHERE {theirs}", params)
         if database.execute(f"DELETE FROM {table.sql} j WHERE {table.in_batch}", params) != len(ids):
             raise RecoveryError(f"A trigger or rule on {table} keeps jobs from being deleted, so they all stay.")
         return ids, Counter({"locked": locked})

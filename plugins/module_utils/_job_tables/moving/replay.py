@@ -7,10 +7,10 @@ from typing import Any
 
 from ..._common.errors import RecoveryError
 from ..._jobs_options import JobsReplay
-from ..._queues.jobs import json_text
 from ..._queues.jobs.changes import Changes
 from ..._queues.jobs.exclusions import Exclusions
 from ..._queues.jobs.filters import Filters
+from ..._queues.messages import json_text
 from ..._queues.runs.follow_up import Fates
 from ..._queues.runs.transfer import NoRoom
 from .. import storage
@@ -23,8 +23,7 @@ from .selection import Batch
 from .transfer import Session
 
 _MOST_PATCHED = 500  # In one batch, as their payloads are in memory.
-_DIFF_SAMPLES = 3
-_MOST_OF_A_SAMPLE = 1 << 15
+_SPARSEST_RANGE = 3  # Ids in it for each job of the batch.
 
 
 class Replay(RunTransfer):
@@ -52,10 +51,9 @@ class Replay(RunTransfer):
     def judge(self, failure: Failure) -> str | None:
         job = failure.job
         reason = failure.obstacle or self._exclusions.reason(job)
-        has_room = len(self.edit_samples) < _DIFF_SAMPLES and len(job.stored.body) < _MOST_OF_A_SAMPLE
-        if not reason and self._options.patch is not None and has_room:
+        if not reason and self._options.patch is not None and self.wants_edit_sample:
             after = self._changes.apply(job, failure.queue, {})
-            self.edit_samples.append((json_text.dumps(job.payload), json_text.dumps(after.payload)))
+            self.add_edit_sample(json_text.dumps(job.payload), json_text.dumps(after.payload))
         return reason
 
     def room_for(self, batch: Batch) -> int:
@@ -78,7 +76,8 @@ class Replay(RunTransfer):
         """One statement does for plain jobs. The others are locked and judged once more."""
         moved: list[str] = []
         if self._options.patch is None and not self.was_refused:
-            moved = self._retry(table, f"{is_as_selected(table)} AND coalesce({is_plain(table)}, false)", params)
+            selected = is_as_selected(table, _as_a_range(table, batch))
+            moved = self._retry(table, f"{selected} AND coalesce({is_plain(table)}, false)", params)
         if len(moved) == len(batch.ids):
             return moved, Counter()
         params = {**params, "include_superseded": self._options.include_superseded}
@@ -87,9 +86,8 @@ class Replay(RunTransfer):
         if ready:
             params = {**params, **batch._replace(ids=ready).params}
             if (copies := table.layout.dependants) and copies.are_copies:
-                self.database.execute(
-                    f"DELETE FROM {copies.table} d USING {table.sql} j WHERE {table.in_batch} AND {copies.link}", params
-                )
+                theirs = copies.one_each(table.sql, table.in_batch)
+                self.database.execute(f"DELETE FROM {copies.table} d USING {table.sql} j WHERE {theirs}", params)
             if self._options.patch is not None:
                 self._patch(table, batch.queue, params)
             moved += self._retry(table, table.in_batch, params)
@@ -148,3 +146,14 @@ class Replay(RunTransfer):
             WHERE {table.in_batch} AND j.id = new.id::{table.id_type}""",
             {**params, "patched": [job.id for job in jobs], "bodies": bodies},
         )
+
+
+def _as_a_range(table: JobTable, batch: Batch) -> str | None:
+    """In place of `in_batch`, where the ids lie close together. One walk along the index spares a search for each."""
+    if table.id_type not in ("bigint", "integer"):
+        return None
+    ids = set(map(int, batch.ids))
+    low, high = min(ids), max(ids)
+    if high - low >= _SPARSEST_RANGE * len(ids):
+        return None
+    return f"j.id BETWEEN {low} AND {high}" + f" AND coalesce({table.in_batch}, false)" * (high - low >= len(ids))

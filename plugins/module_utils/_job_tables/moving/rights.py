@@ -28,6 +28,8 @@ def check_rights(
                 needs.append(("INSERT", layout.dependants.table))
             elif layout.dependants and layout.dependants.are_copies:
                 needs.append(("DELETE", layout.dependants.table))
+            if layout.archive and right != "INSERT":
+                needs += [("DELETE", layout.archive.table), ("INSERT", table.name)]
             if right == "DELETE":
                 needs.append(("UPDATE", table.name))  # To lock rows.
             table.enter(database)

@@ -6,16 +6,15 @@ import secrets
 from abc import abstractmethod
 from collections import Counter
 from copy import deepcopy
+from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from ..._common.errors import RecoveryError
-from ..._common.identity import default_operator
 from ..._jobs_options import JobsFlush, JobsReplay
 from ..._postgres.exclusive import exclusive_transaction
 from ..._queues.jobs.filters import Filters, resolve_times
-from ..._queues.runs.canary import reconciled
-from ..._queues.runs.run import PENDING, Run, digest, identity_of, new_run_id, used_for_other_work
+from ..._queues.runs.run import PENDING, Run, identity_of, new_run_id
 from .. import storage
 from ..failures import Failure, Failures, Scope
 from ..tables import JobTable, Place
@@ -40,7 +39,7 @@ class RunTransfer(TableTransfer):
         """`more` is what else says which work the run is."""
         super().__init__(session, Run(options.run_id), check_mode)
         self._task_options = options
-        self._identity = digest([*identity_of(options), options.framework, options.schema, *more])
+        self._identity = [*identity_of(options), options.framework, options.schema, *more]
         self._is_stored = False
         self.is_recorded = True
         self.task = secrets.token_hex(8)
@@ -62,20 +61,13 @@ class RunTransfer(TableTransfer):
         tables = self.found.all_readable()
         with database.transaction():
             stored = storage.read_run(database, self.run) if self.run.id and storage.exists(database) else None
-            self.record = stored or storage.Record(
-                self.kind,
-                self._identity,
-                resolve_times(options),
-                database.value("SELECT now()"),
-                options.operator or default_operator(),
-                options.reason,
-            )
-            if self.record.identity != self._identity:
-                raise used_for_other_work(self.run.id, self.record.operator)
+            now = database.value("SELECT date_part('epoch', now())")
+            ours = replace(storage.Record.of(self._identity, now, resolve_times(options), options), kind=self.kind)
+            self.record = ours.or_stored(self.run.id, stored)
             self.is_recorded = storage.may_write(database)
         self._is_stored = stored is not None
         filters = Filters(options, self.record.times)
-        scope = Scope(options.queues, run_id=self.run.id if stored else None, cutoff=self.record.cutoff)
+        scope = Scope(options.queues, run_id=self.run.id if stored else None, cutoff=self.record.started)
         to_change = []
         for table in [] if filters.selects_nothing else tables:
             before = self.selection.size
@@ -125,19 +117,29 @@ class RunTransfer(TableTransfer):
 
     def save_run(self) -> None:
         if self._is_stored:
-            ours = self.run.canary
             with exclusive_transaction(self.database):
                 self.refresh()
-                self.run.canary = reconciled(self.run.canary, ours)
                 storage.write_run(self.database, self.run)
 
+    def finish(self, stopped: str | None) -> None:
+        """This commit waits for the disk and the standbys on behalf of all batches."""
+        if self.counts.moved:
+            self.save_run()
+
     def refresh(self) -> None:
+        known = self.run.moved
         if self._is_stored and not storage.read_run(self.database, self.run):
             raise RecoveryError(f"Run {self.run.id!r} was deleted from outage_recovery.job_runs. Run the task again.")
+        if self.run.moved < known:  # A pooler can hide a crash or a failover.
+            self.counts.moved = max(0, self.counts.moved - (known - self.run.moved))
+            raise RecoveryError(f"{self.database.where} has undone the last batches, as after a crash. Run again.")
+        if self._is_stored and (rate := self._task_options.rate):
+            self.run.seconds_to_wait = storage.seconds_until_next_batch(self.database, self.run, rate)
 
     def apply(self, batch: Batch) -> Outcome:
         planned = self.planned[batch.place]
         params = {**batch.params, "run_id": self.run.id, "latest": planned.latest_failure, "newest": planned.newest}
+        planned.table.take_from_archive(self.database, is_as_selected(planned.table), params)
         moved, excluded = self.change(planned.table, batch, params)
         if moved and self._is_stored:
             self.database.execute(
@@ -154,32 +156,26 @@ class RunTransfer(TableTransfer):
                 },
             )
             after = deepcopy(self.run)
-            _count(after, len(moved))
+            after.add(len(moved))
             storage.write_run(self.database, after)
+            # A crash can undo only whole batches with their records, and none whose jobs a worker has taken.
+            self.database.execute("SET LOCAL synchronous_commit = off")
         return Outcome(len(moved), excluded)
-
-    def on_moved(self, batch: Batch, count: int) -> None:
-        _count(self.run, count)
 
     def _note(self, table: JobTable) -> None:
         """Some frameworks stamp a failure by the worker's clock, which can be ahead of the server's."""
         layout = table.layout
         latest = f"(SELECT max({layout.failed_at}) FROM {table.sql} j WHERE {layout.dead})"
-        newest = f"(SELECT max({layout.order}) FROM {table.sql} j)" if layout.unique_key else "NULL"
+        newest = f"(SELECT max({layout.order}) FROM {table.with_archive} j)" if layout.unique_key else "NULL"
         row = self.database.row(f"SELECT greatest(now(), {latest if layout.has_workers_clock else 'NULL'}), {newest}")
         self.planned[table.place] = Planned(table, *row)
 
 
-def is_as_selected(table: JobTable) -> str:
+def is_as_selected(table: JobTable, in_batch: str | None = None) -> str:
     """The rows `j` of a batch that are still the failures that were selected.
 
     Hidden in coalesce, the state cannot tempt the planner away from the primary key, however old its statistics are.
     """
     layout = table.layout
-    return f"{table.in_batch} AND coalesce({layout.dead}, false) AND coalesce({layout.failed_at} <= %(latest)s, true)"
-
-
-def _count(run: Run, moved: int) -> None:
-    run.moved += moved
-    if run.canary and run.canary.verdict == PENDING:
-        run.canary.sent += moved
+    is_unchanged = f"coalesce({layout.dead}, false) AND coalesce({layout.failed_at} <= %(latest)s, true)"
+    return f"{in_batch or table.in_batch} AND {is_unchanged}"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import time
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -82,10 +81,6 @@ class TableTransfer(Transfer):
         """Raises NoRoom."""
         return len(batch.ids)
 
-    def on_moved(self, batch: Batch, count: int) -> None:
-        """After the commit."""
-        self.run.moved += count
-
     def plan(self, exactly: Callable[[int], bool]) -> None:
         self.selection.clear()
         self.counts, self.edit_samples = Counts(), []
@@ -94,17 +89,8 @@ class TableTransfer(Transfer):
         self.selection.seal()
         self.counts.remaining = self.selection.size
 
-    def pretend(self, count: int) -> None:
-        self.counts.moved += count
-        self.counts.remaining -= count
-        self.run.moved += count
-
     def has_more(self) -> bool:
         return self.selection.size > 0
-
-    def sleep(self, seconds: float) -> None:
-        if seconds:
-            time.sleep(seconds)
 
     def finish(self, stopped: str | None) -> None:
         """Each batch has been recorded in its own transaction."""
@@ -123,7 +109,7 @@ class TableTransfer(Transfer):
                 batch = head
                 outcome = self.apply(batch)
             self._most, self._waits = min(2 * self._most, _LARGEST_BATCH), 0
-            self.on_moved(batch, outcome.moved)
+            self.run.add(outcome.moved)
         except DatabaseError as error:
             reason = _REFUSALS.get(error.sqlstate) or _REFUSALS.get(error.sqlstate[:2])
             reason = self.conflict if error.sqlstate == _UNIQUE_VIOLATION else reason
