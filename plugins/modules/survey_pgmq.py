@@ -12,7 +12,8 @@ extends_documentation_fragment:
   - outage.recovery.attributes.info
   - outage.recovery.survey
 description:
-  - The roles call it where they have nothing else to read, as Ansible then packs and sends less code.
+  - The roles call it on a host that has no other kind of queue, as Ansible then packs and sends less code.
+  - It reads that host's journals, ledgers and routes too.
 """
 
 EXAMPLES = r"""
@@ -34,7 +35,8 @@ from ..module_utils._common.module import run_module
 from ..module_utils._survey.answer import REQUEST, answer
 
 if TYPE_CHECKING:  # Ansible sends a host the files that it sees imported.
-    from ..module_utils._survey import database, job_tables  # noqa: F401  # pylint: disable=unused-import
+    # pylint: disable-next=unused-import
+    from ..module_utils._survey import database, job_tables, journal, ledger, route  # noqa: F401
 
 
 def main() -> None:

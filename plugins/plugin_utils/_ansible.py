@@ -1,19 +1,20 @@
 """The one place that uses Ansible's private attributes.
 
-`_task`, `_templar`, `_connection`, `_play_context`, `_execute_module` and `_low_level_execute_command` are how any
-action plugin works. `_uuid`, `_parent`, `_inventory` and `_shell` have no public equal, so `requires_ansible` ends at
-the newest ansible-core that `make matrix` has passed on.
+`_task`, `_templar`, `_connection`, `_play_context`, `_execute_module`, `_compute_environment_string` and
+`_low_level_execute_command` are how any action plugin works. `_uuid`, `_parent`, `_inventory` and `_shell` have no
+public equal, so `requires_ansible` ends at the newest ansible-core that `make matrix` has passed on.
 """
 
 from __future__ import annotations
 
 import copy
 import os
+import shlex
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import date
-from typing import Any
+from typing import Any, NamedTuple
 
 from ansible.inventory.manager import IGNORED
 from ansible.plugins.action import ActionBase
@@ -22,6 +23,12 @@ from ansible.plugins.loader import connection_loader
 from ansible.utils.path import unfrackpath
 
 _DEFAULT_INVENTORY = "/etc/ansible/hosts"
+
+
+class Finished(NamedTuple):
+    status: int
+    output: str
+    errors: str
 
 
 class Task:
@@ -67,10 +74,7 @@ class Task:
         """`on_controller` is like `delegate_to: localhost`, but always as this user and with Ansible's own Python."""
         action, variables = self._action, self.variables
         if on_controller:
-            action, variables = copy.copy(action), {**variables, "ansible_python_interpreter": sys.executable}
-            action._connection = connection_loader.get("ansible.builtin.local", copy.copy(action._play_context))
-            action._connection.set_options(var_options={"ansible_pipelining": True})
-            action._connection._shell.set_options()
+            action, variables = self._local_action(), {**variables, "ansible_python_interpreter": sys.executable}
         action._task.check_mode = check_mode
         try:
             result: dict[str, Any] = action._execute_module(name, dict(args), task_vars=variables)
@@ -80,6 +84,13 @@ class Task:
             action.cleanup()
         return result
 
+    def run_on_controller(self, command: Sequence[str], text: str) -> Finished:
+        """With the directory and the environment that a module has there, and `text` as its input."""
+        action = self._local_action()
+        line = f"{action._compute_environment_string()} {shlex.join(command)}"
+        done = action._low_level_execute_command(line, sudoable=False, in_data=text.encode())
+        return Finished(done["rc"], plain(done["stdout"]), plain(done["stderr"]))
+
     def output_of(self, command: str) -> str:
         """Run a shell command on the host, while a module may be running there."""
         # Connection and become plugins keep the state of the command that they are running, so this one needs copies.
@@ -87,6 +98,13 @@ class Task:
         action._connection = copy.copy(action._connection)
         action._connection.become = copy.copy(action._connection.become)
         return str(action._low_level_execute_command(command)["stdout"])
+
+    def _local_action(self) -> ActionBase:
+        action = copy.copy(self._action)
+        action._connection = connection_loader.get("ansible.builtin.local", copy.copy(action._play_context))
+        action._connection.set_options(var_options={"ansible_pipelining": True})
+        action._connection._shell.set_options()
+        return action
 
 
 class WrappingAction(NormalAction):  # type: ignore[misc]

@@ -123,7 +123,8 @@ def test_incident(palace, inbox, traffic, app, on_call):
 
     web3.connect()
     finish = on_call.run("recover", **incident)
-    assert finish.account["found"] > 0
+    # Whether any work was left depends on how far web3's replay got by itself.
+    assert (finish.statuses["web3"], holds(web3)) == ("ok", [])
     assert {decision["where"] for decision in finish.report["decisions"]} >= {"web1", "web2"}
     traffic.stop()
     on_call.run("gate", gate_wait=60)

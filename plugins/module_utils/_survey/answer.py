@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import json
+import sys
 from typing import Any
 
 from .._common.errors import RecoveryError
@@ -12,10 +13,16 @@ from .reading import Reading
 from .records import dump
 
 REQUEST = {"entries": {"type": "json", "no_log": True}}
+MARK = "readings: "  # Tells the answer from whatever a library prints.
 
 
 def answer(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
     return {"readings": dump([read_entry(kind, entry) for kind, entry in json.loads(params["entries"] or "[]")])}
+
+
+def main() -> None:
+    """On the controller: the request is the standard input, and the answer a line of the standard output."""
+    sys.stdout.write(f"\n{MARK}{answer({'entries': sys.stdin.read()}, check_mode=True)['readings']}\n")
 
 
 def read_entry(kind: str, entry: Entry) -> list[Reading]:

@@ -7,15 +7,14 @@ from dataclasses import replace
 from typing import TypeVar
 
 from .._common.errors import NotInstalled, RecoveryError
-from .._queues.census import Census, Look, QueueCount
+from .._queues.census import Census, QueueCount, SurveyRequest
 from .._queues.jobs.job import stamp
 from .._queues.operations import Connect, connected
 from .._queues.options import InfoOptions
 from .entries import SHOW_PAYLOADS, Entry, items_wanted, validated
-from .queues import FollowUp, QueueReading, QueuesReading, Repair
+from .queues import NOT_LOOKED_AT, FollowUp, QueueReading, QueuesReading, Repair
 from .reading import CauseDetail, Decision, Reading, Sample
 
-NOT_LOOKED_AT = "failures that were not looked at"
 _BACKUPS_SHOWN = 3
 Info = TypeVar("Info", bound=InfoOptions)
 
@@ -28,7 +27,7 @@ def read_queues(connect: Connect, options: InfoOptions, entry: Entry, address: s
     """An entry with `receipts` asks what has become of replayed jobs."""
     reading = QueuesReading(address=address)
     all_queues = bool(validated(entry, {"all_queues": {"type": "bool"}})["all_queues"])
-    look = Look(True, all_queues, items_wanted(entry), entry.get("backup_of"))
+    look = SurveyRequest(True, all_queues, items_wanted(entry), entry.get("backup_of"))
     try:
         with connected(connect, options) as driver:
             if "receipts" in entry:
@@ -50,7 +49,7 @@ def _fill(reading: QueuesReading, census: Census, entry: Entry) -> None:
     reading.time = stamp(census.time) or reading.time
     reading.decisions = [Decision(run.started, run.operator, run.reason, run.kind, [run.id], 1) for run in census.runs]
     reading.repairs = [Repair(one.queue, one.kind) for one in census.problems if one.repairable]
-    reading.dead_letter_queues = census.dead_letter_queues
+    reading.dead_letter_queues, reading.served_by = census.dead_letter_queues, census.found_queues
     reading.queues = {name: _queue(found) for name, found in census.queues.items()}
     reading.show([item for found in census.queues.values() for item in found.summary.items], entry)
     reading.add_up(reading.queues)

@@ -38,5 +38,6 @@ def _lower_names(reading: QueuesReading) -> None:
     """PGMQ ignores their case, and so must those who compare them with an inventory's."""
     reading.queues = {name.lower(): queue for name, queue in reading.queues.items()}
     reading.dead_letter_queues = {name.lower(): length for name, length in reading.dead_letter_queues.items()}
+    reading.served_by = {name.lower(): list(map(str.lower, served)) for name, served in reading.served_by.items()}
     for queue in reading.queues.values():
         queue.unmapped = [name.lower() for name in queue.unmapped]

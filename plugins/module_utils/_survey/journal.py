@@ -7,7 +7,6 @@ import json
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
@@ -24,13 +23,8 @@ from .._journal.storage.audit import AuditedRun, audited_runs
 from .._queues.jobs.item import Item
 from .decisions import MOST_DECISIONS
 from .entries import MUST_EXIST, SHOW_PAYLOADS, Entry, items_wanted, refuse_absent, validated
+from .file_readings import JournalReading
 from .reading import CauseDetail, Decision, Reading, Sample
-
-
-@dataclass
-class JournalReading(Reading):
-    held_back: int = 0  # The part of the backlog that a replay does not send.
-    stranger_files: list[str] = field(default_factory=list)
 
 
 def read(entry: Entry) -> list[Reading]:

@@ -11,6 +11,8 @@ from .._queues.runs.follow_up import FATES, Fates
 from .reading import CauseDetail, Reading
 from .records import Record
 
+NOT_LOOKED_AT = "failures that were not looked at"
+
 
 @dataclass
 class Repair(Record):
@@ -64,6 +66,7 @@ class QueuesReading(Reading):
     queues: dict[str, QueueReading] = field(default_factory=dict)
     backups: list[str] = field(default_factory=list)  # The ids of the flushes that can be undone.
     dead_letter_queues: dict[str, int] = field(default_factory=dict)  # With their lengths.
+    served_by: dict[str, list[str]] = field(default_factory=dict)  # As `Census.found_queues`.
     set_aside: int = 0
     repairs: list[Repair] = field(default_factory=list)  # What the driver's `_repair` module can mend.
     follow_up: FollowUp | None = None  # Only in the answer to an entry that has `receipts`.
@@ -75,6 +78,13 @@ class QueuesReading(Reading):
             if source != name:
                 found.setdefault(source, []).append(name)
         return found
+
+    def nameable_queues(self) -> dict[str, list[str]]:
+        """As `found_queues`, but as far as possible the same however many of their messages have been replayed."""
+        found = self.found_queues()
+        for source, owners in self.served_by.items():
+            found[source] = sorted({*found.get(source, ()), *owners})
+        return {source: owners for source, owners in found.items() if owners}
 
     def add_up(self, names: Iterable[str]) -> None:
         """Make the totals those of these queues."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from .._common.errors import RecoveryError
@@ -15,15 +14,9 @@ from .._hookd.info import describe_hookd
 from .._journal.entry_times import EntryTimes
 from .decisions import read_decisions
 from .entries import Entry, items_wanted
+from .file_readings import RouteReading
 from .journal import add_audit, count_entries, date_entries
-from .ledger import LedgerReading
 from .reading import Reading
-
-
-@dataclass
-class RouteReading(LedgerReading):
-    route: str = "*"  # All of them, if hookd's state cannot be read.
-    webhooks: bool = False
 
 
 def read(entry: Entry) -> list[Reading]:

@@ -26,6 +26,7 @@ from .._text import counted, few
 from .queue_playbook import QueuePlaybook
 
 _FOR_RECOVER = ("recovery_limit", "recovery_canary", OPTIONS, DEAD_LETTERS)
+_QUEUES = "recovery_flush_queues"
 _FLUSHED = ("flushed_active", "flushed_dead")
 _FAILURES = "dead-only"
 _TARGETS = {"active-only": ("active",), _FAILURES: ("archived",), "all": ("active", "archived")}
@@ -49,8 +50,8 @@ class Flush(QueuePlaybook):
     def _request(self) -> _Request:
         """With the queues as they were typed. A cause or a search finds its own, among the failures."""
         settings, filters = self.step.settings, self.scope.filters
-        settings.refuse_null("recovery_flush_queues", "recovery_flush_target")
-        queues = settings.get("recovery_flush_queues")
+        settings.refuse_null(_QUEUES, "recovery_flush_target")
+        queues = settings.get(_QUEUES)
         target = settings.get("recovery_flush_target") or (_FAILURES if filters else None)
         if target not in _TARGETS or not (queues or (queues is None and filters and target == _FAILURES)):
             raise RecoveryError(
@@ -78,6 +79,8 @@ class Flush(QueuePlaybook):
             return store
         reading = store.before
         names = self._wanted(kind) or [name for name, queue in reading.queues.items() if queue.backlog]
+        for name in (one for one in reading.queues if one.rpartition(":")[2] in self._request.queues):
+            self.step.state.choices[f"{_QUEUES} {name}"] = name
         store.before = seen = _named_part(reading, names, self._request.target)
         if self.scope.filters:
             seen.add_up(seen.queues)
@@ -111,7 +114,11 @@ class Flush(QueuePlaybook):
             for typed in self._request.queues
             if not any((name, kind.driver.queue_name(typed)) in found for name, kind in self.queue_kinds.items())
         ]
-        return f"the queue {some(sorted(missing))}" if missing else None
+        if not missing:
+            return None
+        choices = (one for state in self.step.fleet() for one in state.choices.items() if one[0].startswith(_QUEUES))
+        full = sorted({name for dummy, name in choices if name.rpartition(":")[2] in missing})
+        return f"the queue {some(sorted(missing))}" + (f". Give its full name: {some(full)}" if full else "")
 
     def work_on(self, kind: QueueKind, store: QueueStore) -> None:
         step, request = self.step, self._request

@@ -13,14 +13,14 @@ from .._run.commands import Advice, Commands
 from .._run.scope import NARROWING
 from .._run.settings import UNLIMITED
 from .._run.state import HostState, Store
-from .._text import span
+from .._text import counted, span
 from .playbook import Playbook
 from .reading import read_into
 from .symptoms import obstacles, symptoms
 
-_QUARANTINED = GateLimit("recovery_gate_max_quarantined", "quarantined or damaged", 0)
-_UNRECOGNISED = GateLimit("recovery_gate_max_unrecognised", "unrecognised files", 0)
-_AGE = GateLimit("recovery_gate_max_age", "seconds", None)
+_QUARANTINED = GateLimit("recovery_gate_max_quarantined", "quarantined or damaged item", 0)
+_UNRECOGNISED = GateLimit("recovery_gate_max_unrecognised", "unrecognised file", 0)
+_AGE = GateLimit("recovery_gate_max_age", "second", None)
 _POLL_SECONDS = 2
 
 
@@ -68,7 +68,7 @@ class Gate(Playbook):
         ):
             most = state.limits[limit.variable]
             if most is not None and count > most:
-                found.append(f"{count} {limit.noun} ({limit.variable} is {most:g})")
+                found.append(f"{counted(count, limit.noun)} ({limit.variable} is {most:g})")
         most = state.limits[_AGE.variable]
         for count, age, which in (
             (reading.backlog, reading.age, "the oldest"),

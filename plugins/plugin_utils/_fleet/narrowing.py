@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...module_utils._common.errors import RecoveryError
+from ...module_utils._survey.queues import NOT_LOOKED_AT
 from ...module_utils._survey.reading import Reading
 from .._run.scope import CAUSE, DEAD_LETTERS, OPTIONS, SEARCH, STORE, Scope
 from .._run.state import HostState, Store
@@ -33,16 +34,20 @@ def refuse_unknown_names(playbook: Playbook, fleet: Sequence[HostState]) -> None
         return
     choices = {name: about for state in fleet for name, about in state.choices.items()}
     for variable, names, what, others in (
-        (DEAD_LETTERS, playbook.scope.dead_letters, "dead-letter queue that was found", "Those that hold messages"),
+        (DEAD_LETTERS, playbook.scope.dead_letters, "dead-letter queue that was found", "Those that were found"),
         (CAUSE, playbook.scope.causes, "cause", "The causes"),
     ):
         known = [about for name, about in choices.items() if name.startswith(f"{variable} ")]
-        if missing := [name for name in names if f"{variable} {name}" not in choices]:
+        missing = [name for name in names if f"{variable} {name}" not in choices]
+        absent = f"{variable} has {', '.join(missing)}, which is no {what} on these stores, or has nothing left."
+        if missing and len(missing) < len(names):  # As when a run was killed after it had finished one of them.
+            playbook.step.modules.warn([one_line(f"{absent} The run goes on with the others.")])
+        elif missing:
             listed = "; ".join(known[:_MOST_CHOICES]) + ("; and more in a survey" if known[_MOST_CHOICES:] else "")
             is_late = any(store.handled for state in fleet for store in state.stores)
             raise RecoveryError(
                 one_line(
-                    f"{variable} has {', '.join(missing)}, which is no {what} on these stores, or has nothing left. "
+                    f"{absent} "
                     + ("Earlier batches of `serial` have run. " if is_late else "Nothing was changed. ")
                     + (f"{others} are: {listed}" if known else "There is none.")
                 )
@@ -58,7 +63,7 @@ def is_one_off(playbook: Playbook) -> bool:
 def _name_found_queues(playbook: Playbook, state: HostState) -> None:
     names, kept = playbook.scope.dead_letters, set()
     for store in state.queue_stores:
-        found = store.before.found_queues()
+        found = store.before.nameable_queues()
         state.choices.update({f"{DEAD_LETTERS} {name}": name for name in found})
         if not found.keys().isdisjoint(names):
             playbook.queue_kinds[store.kind].name_found_queues(store, names)
@@ -80,7 +85,13 @@ def _keep_causes(playbook: Playbook, state: HostState) -> None:
         seen += [store.before for store in whole.stores]
     for reading in seen:
         state.choices.update({f"{CAUSE} {one}": f"{one} ({label})" for one, label in _causes(reading).items()})
-    state.stores = [store for store in state.stores if _is_unknown(store) or wanted & set(_causes(store.before))]
+    # Failures that could not be looked at, as after an interrupted replay, may have any cause.
+    unread = [store for store in state.queue_stores if NOT_LOOKED_AT in store.before.causes]
+    for one in wanted if unread else ():
+        state.choices.setdefault(f"{CAUSE} {one}", one)
+    state.stores = [
+        store for store in state.stores if _is_unknown(store) or store in unread or wanted & set(_causes(store.before))
+    ]
 
 
 def _causes(reading: Reading) -> dict[str, str]:

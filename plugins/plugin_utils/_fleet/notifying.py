@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from ...module_utils._common.errors import RecoveryError
-from ...module_utils._delivery.options import build_receiver, receiver_options
+from ...module_utils._delivery.options import receiver_options
 from ...module_utils._delivery.outcome import Outcome
 from ...module_utils._delivery.receiver import OutgoingRequest, Receiver
 from .._kinds.files import RECEIVER_SECRETS
@@ -52,9 +52,14 @@ def notify(step: Step, report: Report, text: str, memory: Path) -> list[str]:
 
 
 def _receiver(step: Step) -> Receiver:
+    # Few runs notify, and Ansible compiles all that is imported anew for each run.
+    from ...module_utils._delivery.building import build_receiver
+
     given = step.settings.mapping("recovery_notify")
     if not given:
-        raise RecoveryError("recovery_notify is empty, which is what a failed lookup looks like. No receiver is false.")
+        raise RecoveryError(
+            "recovery_notify is empty, which is what a failed lookup looks like. To notify nobody, set it to false."
+        )
     step.secrets.add(given, RECEIVER_SECRETS)
     options = receiver_options(given)
     check_entry(given, options, "recovery_notify")

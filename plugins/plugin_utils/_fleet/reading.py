@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import time
 from collections.abc import Collection
+from contextlib import ExitStack
 from typing import Any
 
 from ...module_utils._survey.entries import SHOW_PAYLOADS, Entry
 from ...module_utils._survey.reading import Reading
 from .._kinds.kind import StoreKind
 from .._run.reading import NothingRead, Request, read_entries
+from .._run.run_state import digest
 from .._run.state import HostState, QueueStore, Store
 from .playbook import Playbook
 
@@ -52,20 +54,27 @@ def read_host(playbook: Playbook, places: Places) -> list[Store[Reading]]:
 
 def _read_on_controller(playbook: Playbook, places: Places, polling: bool) -> list[Store[Reading]]:
     """Each is read once for all hosts that list it. While `polling`, only a reading of this moment will do."""
-    step, stores = playbook.step, []
-    for listed in _listed(playbook, places, "controller"):
-        request = _request(listed)
-        key = ("reading", step.moment, request)
-        with step.run.alone(*key):
-            when, readings = step.run.read(*key) or (0, None)
-            if not readings or (polling and time.monotonic() - when > _FRESH_SECONDS):
-                try:
-                    (readings,) = read_entries(step, [request], on_controller=True)
-                except NothingRead as error:
-                    readings = [Reading(error=str(error))]
-                step.run.write((time.monotonic(), readings), *key)
-        stores += [_store(playbook, listed, reading) for reading in readings]
-    return stores
+    step, listed = playbook.step, _listed(playbook, places, "controller")
+    asked = list(map(_request, listed))
+    keys = [digest([step.moment, request]) for request in asked]
+    requests = dict(zip(keys, asked))
+    readings: dict[str, list[Reading]] = {}
+    with ExitStack() as locks:
+        for key in sorted(requests):  # In one order for all hosts, so that no two wait for each other.
+            locks.enter_context(step.run.alone("reading", key))
+        for key in requests:
+            when, found = step.run.read("reading", key) or (0, None)
+            if found and not (polling and time.monotonic() - when > _FRESH_SECONDS):
+                readings[key] = found
+        missing = [key for key in requests if key not in readings]
+        try:
+            fresh = read_entries(step, [requests[key] for key in missing], on_controller=True)
+        except NothingRead as error:
+            fresh = [[Reading(error=str(error))] for key in missing]
+        readings.update(zip(missing, fresh))
+        for key in missing:
+            step.run.write((time.monotonic(), readings[key]), "reading", key)
+    return [_store(playbook, one, reading) for one, key in zip(listed, keys) for reading in readings[key]]
 
 
 def _listed(playbook: Playbook, places: Places, where: str) -> list[Listed]:

@@ -12,6 +12,7 @@ from ...module_utils._survey.reading import Reading
 from .._report.model import Report
 from .._run.commands import Advice, Commands
 from .._run.state import HOLDER, HostState, Store
+from .._text import counted
 from .advice import advise_to_recover
 from .planning import plan
 from .playbook import Playbook
@@ -42,7 +43,7 @@ class Recover(Playbook):
             return store.errors
         noun = self.kinds[store.kind].gate_limit.noun
         # Where the host was not started or gave up, that says why its work is left.
-        left = [] if state.stopped_by or state.errors else [f"{noun} left: {reading.backlog}"]
+        left = [] if state.stopped_by or state.errors else [f"{counted(reading.backlog, noun)} left"]
         return store.errors + (obstacles(reading) or left)
 
     def remarks(self, store: Store[Reading]) -> list[str]:

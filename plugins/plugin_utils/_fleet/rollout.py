@@ -16,15 +16,15 @@ def choose_first(playbook: Playbook) -> dict[str, list[str]]:
     fleet, batch = playbook.step.fleet(), playbook.step.batch()
     refuse_unknown_names(playbook, fleet)
     apportion(fleet)
-    warnings = _unused_decisions(batch)
+    playbook.step.modules.warn(_unused_decisions(batch))
     if _failed_first_host(fleet):
-        return {"hosts": [], "warnings": warnings}
+        return {"hosts": []}
     candidates = sorted(batch, key=lambda state: not any(one.is_stuck and not one.shared_as for one in state.stores))
     assign_work(fleet, candidates)
     first = [state for state in candidates if any(store.is_stuck for store in state.stores)][:1]
     for state in first:
         state.goes_first = True
-    return {"hosts": [state.host for state in first], "warnings": warnings}
+    return {"hosts": [state.host for state in first]}
 
 
 def choose_rest(playbook: Playbook) -> dict[str, list[str]]:

@@ -53,7 +53,7 @@ def summarise(playbook: Playbook, fleet: Sequence[HostState]) -> Report:
         playbook=playbook.name,
         check_mode=playbook.step.check_mode,
         outcomes=list(playbook.outcomes),
-        kinds=[KindLabel(kind.name, kind.column, kind.section) for kind in kinds],
+        kinds=[KindLabel(kind.name, kind.column, kind.section, kind.noun) for kind in kinds],
         totals=Totals(**vars(add_up(stores) if stores or not unknown else Sums()), unknown=unknown),
         hosts=hosts,
         shared=shared,

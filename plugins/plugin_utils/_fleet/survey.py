@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...module_utils._common.errors import RecoveryError
-from .._run.commands import read_safeguards, typed_variables
+from .._run.commands import check_url_ids, read_safeguards, typed_variables
 from .._run.run_state import NOT_FROM_THE_START
 from .._run.state import HostState
 from .._run.step import Step
@@ -31,7 +31,9 @@ def survey(playbook: Playbook, tags: list[str] | None = None) -> dict[str, Any]:
         state.lists_stores = any(entries)
         places = [name for kind in playbook.kinds.values() for name in (kind.variable, *kind.shortcuts)]
         state.typed = typed_variables(step, [*places, "recovery_report_dir"])
-        state.safeguards = read_safeguards(step, {key for kind in playbook.kinds.values() for key in kind.secret_keys})
+        secret_keys = {key for kind in playbook.kinds.values() for key in kind.secret_keys}
+        state.safeguards = read_safeguards(step, secret_keys)
+        check_url_ids(step, state, secret_keys)
         refuse_idle_shortcuts(playbook.kinds.values(), step.settings)
         read_into(playbook, state, first=True)
         narrow(playbook, state)

@@ -15,7 +15,7 @@ _LIKENESS = 0.8
 # Those of all roles, as an inventory serves them all. Each kind of store adds its own.
 VARIABLES = (
     *("report", "report_dir", "operator", "reason", "run_id"),
-    *("store", "search", "cause", "dead_letters", "discard", "restore_options"),
+    *("url_id", "store", "search", "cause", "dead_letters", "discard", "restore_options"),
     *("payloads", "fleet", "metrics_dir", "notify", "notify_always"),
     *("rate", "canary", "limit", "verify", "replay_options", "resolve", "resolve_only"),
     *("health_urls", "health_timeout", "drain_timeout"),

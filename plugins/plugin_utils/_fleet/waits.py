@@ -9,6 +9,7 @@ from ...module_utils._common.errors import RecoveryError
 from ...module_utils._survey.entries import Entry
 from ...module_utils._survey.queues import FollowUp
 from ...module_utils._survey.reading import Reading
+from .._kinds.queues import QueueKind
 from .._run.run_state import digest
 from .._run.settings import as_list
 from .._run.state import HOLDER, OrderedStore, QueueStore
@@ -121,6 +122,25 @@ def follow_up(playbook: Playbook) -> None:
                 "left the queue with nothing to say how they ended": jobs.unknown,
             }
             store.errors += [f"{count} replayed jobs {what}" for what, count in doubts.items() if count]
+    for store in step.state.queue_stores if patience is not None and not step.check_mode else ():
+        kind = playbook.queue_kinds[store.kind]
+        try:
+            if not (store.errors or store.unknown) and kind.is_run_again(store):
+                store.errors += _doubts_about_earlier_jobs(kind, store, end)
+        except RecoveryError as error:
+            store.errors.append(f"The replayed jobs cannot be followed: {error}")
+
+
+def _doubts_about_earlier_jobs(kind: QueueKind, store: QueueStore, end: float) -> list[str]:
+    """Only the playbook that replayed them could follow them one by one. They are done once no job is left."""
+    while kind.read_again(store, scan_limit=0).waiting and time.monotonic() < end:
+        time.sleep(_POLL_SECONDS)
+    reading, earlier = kind.read_again(store), "Jobs that were replayed earlier under this recovery_run_id may be among"
+    if reading.waiting:
+        advice = "If these queues are never empty, run again without recovery_verify"
+        return [f"{earlier} the {reading.waiting} that still wait or run. {advice}"]
+    failed = (reading.replayable or 0) - ((store.found or 0) - store.done.total)
+    return [f"{earlier} the {failed} that have failed meanwhile"] if failed > 0 else []
 
 
 def _look_at_jobs(playbook: Playbook, store: QueueStore) -> int:

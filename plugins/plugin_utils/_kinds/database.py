@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ...module_utils._pgmq.jobs.request import statuses_of
 from ...module_utils._pgmq.options import PgmqFlush, PgmqInfo, PgmqReplay, PgmqRestore, RowFilters, Server
 from ...module_utils._postgres.options import SECRET_KEYWORDS
 from ...module_utils._survey.entries import Entry, only, without
@@ -41,8 +42,8 @@ def _spell_out(selection: Entry) -> Entry:
     """An entry that says `status: Failure` means the same failed jobs as one that says nothing."""
     if not selection.get("only_failures"):
         return selection
-    implied = {} if only(selection, "message_ids", "msg_ids") else {"status": ["Failure"]}
-    return {**implied, **without(selection, "only_failures")}
+    statuses = statuses_of(PgmqReplay(**only(selection, *PgmqReplay.spec())))
+    return {**without(selection, "only_failures"), **({} if statuses is None else {"status": statuses})}
 
 
 PGMQ = QueueDriver(

@@ -11,7 +11,6 @@ from .._run.commands import Advice, Commands
 from .._run.state import Store
 from .._run.step import Step
 
-SURVEY_MODULE = "survey_files"
 FILE_OPTIONS = {**MUST_EXIST, "health_url": {"type": "str"}}  # Keys of an entry that no module gets.
 RECEIVER_SECRETS = (
     "api_key",

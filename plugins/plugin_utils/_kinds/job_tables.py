@@ -37,6 +37,7 @@ def _translate(entry: Entry) -> Entry:
 
 JOB_TABLES = QueueDriver(
     name="job_tables",
+    noun="job database",
     variable="recovery_databases",
     shortcuts={"recovery_dsn": "dsn"},
     tags=("job_tables", "databases"),

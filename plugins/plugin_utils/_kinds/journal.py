@@ -9,16 +9,16 @@ from ...module_utils._journal.options import replay_options
 from ...module_utils._journal.selecting.selection import FILE_OPTIONS as PATTERNS
 from ...module_utils._journal.selecting.selection import FILTERS, journal_options
 from ...module_utils._survey.entries import MUST_EXIST, Entry, only, without
-from ...module_utils._survey.journal import JournalReading
+from ...module_utils._survey.file_readings import JournalReading
 from .._run.commands import Advice, Commands
 from .._run.entry_checks import Options, absolute
 from .._run.modules import Result
+from .._run.reading import FILES_ONLY
 from .._run.sending import limit_of, note_cause, send, send_canary_first
 from .._run.state import Store
 from .files import (
     FILE_OPTIONS,
     RECEIVER_SECRETS,
-    SURVEY_MODULE,
     advise_on_quarantine,
     put_back,
     quarantined_causes,
@@ -27,7 +27,7 @@ from .files import (
 from .kind import GateLimit, StoreKind
 
 Journal = Store[JournalReading]
-PENDING_LIMIT = GateLimit("recovery_gate_max_pending", "pending entries", 0)
+PENDING_LIMIT = GateLimit("recovery_gate_max_pending", "pending entry", 0)
 
 
 class JournalKind(StoreKind[Journal]):
@@ -37,7 +37,7 @@ class JournalKind(StoreKind[Journal]):
     tags = ("journals", "journal")
     gate_limit = PENDING_LIMIT
     secret_keys = RECEIVER_SECRETS
-    survey_module = SURVEY_MODULE
+    survey_module = FILES_ONLY
     reading_type = JournalReading
     distinct_by = ("path", *FILTERS, *PATTERNS)
 

@@ -37,6 +37,7 @@ class StoreKind(ABC, Generic[S]):
     tags: tuple[str, ...]  # Each selects it for recover. Printed commands use the first, which no other kind has.
     gate_limit: GateLimit  # For its backlog.
     reading_type: type[Reading]
+    noun: str | None = None  # For one of its stores, if `name` is no word for that.
     survey_module: str = ALL_KINDS  # One that has its reader, and as few others as may be.
     distinct_by: tuple[str, ...] = ()  # Two entries that agree in these keys would be counted twice.
     secret_keys: tuple[str, ...] = ()  # Passwords in URLs and connection strings are found anyway.

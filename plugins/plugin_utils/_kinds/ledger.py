@@ -7,7 +7,7 @@ from functools import cached_property
 
 from ...module_utils._common.errors import RecoveryError
 from ...module_utils._survey.entries import MUST_EXIST, Entry, only, without
-from ...module_utils._survey.ledger import LedgerReading
+from ...module_utils._survey.file_readings import LedgerReading
 from .._run.commands import Advice, Commands
 from .._run.entry_checks import Options, absolute
 from .._run.modules import Result
@@ -25,7 +25,7 @@ class LedgerKind(ResolvingKind[LedgerReading]):
     variable = LEDGERS
     column = "LEDGERS"
     tags = ("ledgers", "ledger")
-    gate_limit = GateLimit("recovery_gate_max_queued", "undelivered ids", None)
+    gate_limit = GateLimit("recovery_gate_max_queued", "undelivered id", None)
     reading_type = LedgerReading
     distinct_by = ("path", "prefix")
 

@@ -27,6 +27,7 @@ class QueueDriver:
     flush: Options
     restore: Options
     survey_module: str = ALL_KINDS  # One that has only its reader is quicker to pack and to send.
+    noun: str | None = None  # For one of its stores, if `name` is no word for that.
     secret_keys: tuple[str, ...] = ()
     selects_by: tuple[str, ...] = ()  # Options of its own in which two entries differ if they mean different work.
 

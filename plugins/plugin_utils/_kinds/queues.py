@@ -24,7 +24,7 @@ from .._run.sending import limit_of, note_stop, send
 from .._run.settings import as_list
 from .._run.state import QueueStore
 from .._run.step import Step
-from .._text import counted
+from .._text import counted, few
 from .kind import GateLimit, StoreKind
 from .queue_advice import advise_on_found_queues, advise_on_repairs, advise_on_set_aside, advise_on_workers
 from .queue_driver import QueueDriver
@@ -33,7 +33,7 @@ from .queue_entries import QUEUES, Listed, list_entries
 RUN_ON: Options = {"run_on": {"choices": ["host", "controller"]}}
 _SELECTION = (*FILTERS, *PlanOptions.spec(), "dead_letters", "header_patch", "reset_retries")
 _LEFT_OUT = {
-    "only_counted": f"the entry does not name their `framework`. {CAUSE} replays them all the same",
+    "only_counted": f"you have not named them yet. Give {CAUSE}, or `framework` in the inventory, to replay them",
     **REASONS,
 }
 
@@ -41,13 +41,13 @@ _LEFT_OUT = {
 class QueueKind(StoreKind[QueueStore]):
     """Flush and restore work on these too."""
 
-    gate_limit = GateLimit("recovery_gate_max_failed_jobs", "failed jobs", 0)
+    gate_limit = GateLimit("recovery_gate_max_failed_jobs", "failed job", 0)
     reading_type = QueuesReading
 
     def __init__(self, step: Step, scope: Scope, driver: QueueDriver, drivers: Sequence[QueueDriver]) -> None:
         super().__init__(step, scope)
         self.driver, self._drivers = driver, drivers
-        self.name, self.variable, self.tags = driver.name, driver.variable, driver.tags
+        self.name, self.noun, self.variable, self.tags = driver.name, driver.noun, driver.variable, driver.tags
         self.column, self.section, self.secret_keys = driver.column, driver.section, driver.secret_keys
         self.shortcuts, self.survey_module = (*driver.shortcuts, QUEUES), driver.survey_module
 
@@ -86,7 +86,7 @@ class QueueKind(StoreKind[QueueStore]):
 
     def name_found_queues(self, store: QueueStore, names: Sequence[str]) -> None:
         """From now on the entry has these dead-letter queues, and only the work queues whose failures they hold."""
-        found: dict[str, list[str]] = only(store.before.found_queues(), *names)
+        found: dict[str, list[str]] = only(store.before.nameable_queues(), *names)
         queues = sorted({name for owners in found.values() for name in owners})
         mapping = {source: owners if owners[1:] else owners[0] for source, owners in found.items()}
         mapping.update(mapping_for(self.entries[store.index], queues))
@@ -145,7 +145,11 @@ class QueueKind(StoreKind[QueueStore]):
         entry = self.to_read(store.index)
         if store.own_parts is not None:
             entry = {**without(entry, "all_queues"), "queues": store.own_parts}
-        audit = self.audit_options("replay", {**self.selection(entry), **only(entry, "queues", "all_queues")})
+        identity = {**self.selection(entry), **only(entry, "queues", "all_queues")}
+        if self.scope.dead_letters:  # What was found for those names can change as the run goes on.
+            own = self.entries[store.index]
+            identity = {**self.selection(own), **only(own, "queues"), "named": sorted(self.scope.dead_letters)}
+        audit = self.audit_options("replay", identity)
         bounds = {"canary": self.step.settings.count("recovery_canary"), "limit": limit_of(self.step, store, entry)}
         options = only({"track": True, **entry}, *self.driver.replay, *RUN_ON)
         return {**audit, **options, **{name: value for name, value in bounds.items() if value is not None}}
@@ -174,11 +178,19 @@ class QueueKind(StoreKind[QueueStore]):
 
     def follow_up(self, store: QueueStore) -> None:
         """For a store with a `receipt`: set `store.follow_up` to what has become of its replayed jobs by now."""
-        entry = {**self.to_read(store.index), "receipts": [store.receipt]}
+        store.follow_up = self.read_again(store, receipts=[store.receipt]).follow_up
+
+    def is_run_again(self, store: QueueStore) -> bool:
+        """Whether an earlier playbook has begun this same replay, under the same recovery_run_id."""
+        runs = [*store.before.backups, *(one for decision in store.before.decisions for one in decision.ids)]
+        return self._replay_options(store).get("run_id") in runs
+
+    def read_again(self, store: QueueStore, **options: object) -> QueuesReading:
+        entry = {**self.to_read(store.index), **options}
         (reading,) = read_entries(self.step, [Request(self.name, entry, self.survey_module)], store.on_controller)[0]
         if reading.error or not isinstance(reading, QueuesReading):
             raise RecoveryError(str(reading.error))
-        store.follow_up = reading.follow_up
+        return reading
 
     # Judging
 
@@ -190,12 +202,16 @@ class QueueKind(StoreKind[QueueStore]):
         return counts
 
     def remarks(self, store: QueueStore) -> list[str]:
-        queues = only(store.latest.queues, *(store.own_parts or store.parts)).values()
-        left_out = sum((Counter(queue.left_out) for queue in queues), Counter[str]()) | Counter(store.excluded)
+        queues = only(store.latest.queues, *(store.own_parts or store.parts))
+        failing = (+Counter({name: queue.backlog for name, queue in queues.items()})).most_common()
+        places = [f"{count} in {some([name])}" for name, count in failing]
+        is_obvious = len(queues) == 1 and store.name.endswith(f"({next(iter(queues))})")
+        left_out = sum((Counter(queue.left_out) for queue in queues.values()), Counter[str]()) | Counter(store.excluded)
         reasons = [
-            f"{counted(count, 'job')} left out, because {_LEFT_OUT.get(why, why)}" for why, count in left_out.items()
+            f"{counted(count, 'job')} left out. Such jobs stay because {_LEFT_OUT.get(why, why)}"
+            for why, count in left_out.items()
         ]
-        return reasons + store.latest.notes
+        return ([] if is_obvious or not places else [f"failed jobs: {few(places, 5)}"]) + reasons + store.latest.notes
 
     def can_move(self, store: QueueStore) -> bool:
         return bool(store.latest.replayable)

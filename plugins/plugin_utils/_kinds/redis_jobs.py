@@ -7,6 +7,7 @@ from .queue_driver import QueueDriver
 
 REDIS = QueueDriver(
     name="redis",
+    noun="Redis database",
     variable="recovery_brokers",
     shortcuts={"recovery_redis_url": "url"},
     tags=("redis", "brokers"),

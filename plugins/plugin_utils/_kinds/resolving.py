@@ -15,14 +15,15 @@ from ...module_utils._common.text import some
 from ...module_utils._ledger.expectation import SENDS_AGAIN
 from ...module_utils._ledger.options import dispatch_options, resolve_options
 from ...module_utils._survey.entries import Entry, only, without
-from ...module_utils._survey.ledger import Doubt, LedgerReading
+from ...module_utils._survey.file_readings import Doubt, LedgerReading
 from .._run.commands import Advice, Commands
 from .._run.entry_checks import Options, absolute, check_entry
 from .._run.modules import Result
 from .._run.outcome_counts import OutcomeCounts
+from .._run.reading import FILES_ONLY
 from .._run.sending import note_cause, note_stop, send
 from .._run.state import OrderedStore
-from .files import FILE_OPTIONS, RECEIVER_SECRETS, SURVEY_MODULE
+from .files import FILE_OPTIONS, RECEIVER_SECRETS
 from .kind import StoreKind
 
 L = TypeVar("L", bound=LedgerReading)
@@ -37,7 +38,7 @@ def ledger_entry_options() -> Options:
 
 class ResolvingKind(StoreKind[OrderedStore[L]]):
     secret_keys = RECEIVER_SECRETS
-    survey_module = SURVEY_MODULE
+    survey_module = FILES_ONLY
 
     @abstractmethod
     def ledger_entry(self, store: OrderedStore[L]) -> Entry:

@@ -11,7 +11,7 @@ from functools import cached_property
 
 from ...module_utils._common.route_marker import JOURNAL, LEDGER
 from ...module_utils._survey.entries import Entry, only
-from ...module_utils._survey.route import RouteReading
+from ...module_utils._survey.file_readings import RouteReading
 from .._run.commands import Advice, Commands
 from .._run.entry_checks import Options
 from .._run.modules import Result

@@ -200,6 +200,7 @@ class KindLabel:
     name: str
     column: str
     section: str | None
+    noun: str | None = None  # For one of its stores, if its name is no word for that.
 
 
 @dataclass

@@ -9,11 +9,11 @@ from .model import Cause, Report, Row, StoreReport, Sums
 from .outage import answer
 from .wording import (
     actions,
-    clock,
     findings,
     follow_up_sentence,
     headline,
     is_eventful,
+    match_sentences,
     notes,
     period,
     said_once,
@@ -89,7 +89,7 @@ def sections(report: Report, rows: Sequence[Row], with_warnings: bool = True) ->
     found = {
         "Expiring": _expiring(report),
         "Causes": [_cause(one, has_one_place) for one in report.causes],
-        "Matches": _matches(report),
+        "Matches": match_sentences(report),
         "Plan" if report.is_plan else "Done": said_once(rows, actions) if shows_actions else [],
         "Findings": said_once(rows, lambda row: findings(row) + ([] if shows_actions else actions(row, True))),
         "When": _when(report),
@@ -121,20 +121,6 @@ def _expiring(report: Report) -> list[str]:
         f"In {span(seconds)}, {store} starts to delete the {counted(count, 'failed job')} of {name}."
         for seconds, name, store, count in sorted(queues)
     ]
-
-
-def _matches(report: Report) -> list[str]:
-    if "search" in report.only and not report.matches and not report.outcomes:
-        return [
-            "Nothing that could be read has this text." if report.totals.unknown else "Nothing stuck has this text."
-        ]
-    lines = []
-    for match in report.matches:
-        where = ": ".join(dict.fromkeys((match.where, match.store, match.place)))
-        since = f" since {clock(match.time)}" if match.time else ""
-        which = f"The id {match.id}" if match.id else "A match"  # A bare number would read as a count.
-        lines.append(f"{which} in {where}{since}: {match.why}" + f" ({match.cause_id})" * bool(match.cause_id))
-    return lines
 
 
 def _when(report: Report) -> list[str]:

@@ -28,7 +28,7 @@ def headline(report: Report) -> str:
     scope = [counted(len(report.hosts), "host")]
     for kind in report.kinds:
         rows = [row for row in report.shared.get(kind.section or "", ()) if row.stores[0].kind == kind.name]
-        scope += [counted(len(rows), kind.name)] if rows else []
+        scope += [counted(len(rows), kind.noun or kind.name)] if rows else []
     scope += [f"{totals.unknown} unknown"] if totals.unknown else []
     scope += [f"{len(report.not_reached)} not reached"] if report.not_reached else []
     scope += (
@@ -169,3 +169,17 @@ def is_waiting(row: Row) -> bool:
     if row.account:
         return bool(row.follow_up and row.follow_up.waiting)
     return bool((row.now or Counts()).backlog)
+
+
+def match_sentences(report: Report) -> list[str]:
+    if "search" in report.only and not report.matches and not report.outcomes:
+        return [
+            "Nothing that could be read has this text." if report.totals.unknown else "Nothing stuck has this text."
+        ]
+    lines = []
+    for match in report.matches:
+        where = ": ".join(dict.fromkeys((match.where, match.store, match.place)))
+        since = f" since {clock(match.time)}" if match.time else ""
+        which = f"The id {match.id}" if match.id else "A match"  # A bare number would read as a count.
+        lines.append(f"{which} in {where}{since}: {match.why}" + f" ({match.cause_id})" * bool(match.cause_id))
+    return lines

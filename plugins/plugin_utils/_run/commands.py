@@ -14,7 +14,9 @@ from ansible import context
 from ...module_utils._common.errors import RecoveryError
 from ...module_utils._survey.entries import Entry
 from .._text import few
-from .secrets import Secrets
+from .run_state import digest
+from .secrets import Secrets, without_secrets
+from .settings import as_list
 from .state import HostState, QueueStore
 from .step import Step
 
@@ -31,6 +33,7 @@ _SAFEGUARDS = (
     "cause",
     "dead_letters",
 )
+_URL_ID = "recovery_url_id"
 _PLAIN = re.compile(r"""[^"'\\{}#]+""")
 _VALUES = {"remote_user": "-u", "private_key_file": "--private-key"}
 _SWITCHES = {"become": "--become", "ask_pass": "-k", "become_ask_pass": "-K", "ask_vault_pass": "--ask-vault-pass"}
@@ -60,6 +63,8 @@ class Commands:
         plain = sorted({name for state in fleet for name in state.typed} - secret)
         pairs += [("-e", text) for text in _assignments({name: settings.get(name) for name in plain})]
         self._from_environment = [_from_environment(name, settings.get(name)) for name in sorted(secret)]
+        ids = {tuple(state.url_ids) for state in fleet if state.url_ids}
+        self._url_ids = ["-e", f"{_URL_ID}={','.join(ids.pop())}"] if len(ids) == 1 else []
         pairs += [("--vault-id", name) for name in given.get("vault_ids") or ()]
         pairs += [("--vault-password-file", name) for name in given.get("vault_password_files") or ()]
         pairs += [(flag, given[name]) for name, flag in _VALUES.items() if given.get(name)]
@@ -77,7 +82,7 @@ class Commands:
     def playbook(self, name: str, *options: str, limit: str | None = None, **variables: Any) -> str:
         """Without `limit`, for the same hosts as this run."""
         limit = limit or self._limit
-        words = [f"outage.recovery.{name}", *(["--limit", limit] if limit else []), *options]
+        words = [*self._url_ids, f"outage.recovery.{name}", *(["--limit", limit] if limit else []), *options]
         variables = {name: value for name, value in variables.items() if value is not None}
         return self._line(
             ["ansible-playbook"], [*words, *(w for text in _assignments(variables) for w in ("-e", text))]
@@ -115,6 +120,23 @@ class Commands:
 def typed_variables(step: Step, names: Iterable[str]) -> dict[str, bool]:
     """Those of `names` that were typed on the command line, each with whether it holds a secret."""
     return {name: step.secrets.are_in(step.settings.get(name)) for name in names if name in step.settings.typed}
+
+
+def check_url_ids(step: Step, state: HostState, secret_keys: Collection[str]) -> None:
+    """A command reads a URL that has a secret from the environment, which may have another server's by then.
+
+    So it carries an id of each such value, and this refuses the run if no typed variable has that id.
+    """
+    ids = {name: digest(without_secrets(step.settings.get(name), secret_keys))[:6] for name in state.typed}
+    given = as_list(step.settings.text(_URL_ID) or [])
+    state.url_ids = given or [ids[name] for name, is_secret in state.typed.items() if is_secret]
+    if not set(given) <= set(ids.values()):
+        names = [name.upper() for name, is_secret in state.typed.items() if is_secret and ids[name] not in given]
+        raise RecoveryError(
+            f"This command was printed for another URL than the one in {' or '.join(names) or 'the environment'}. "
+            "Nothing was read or changed. Export the URL of the run that printed it. If yours leads to the same "
+            f"server, leave out {_URL_ID}."
+        )
 
 
 def read_safeguards(step: Step, secret_keys: Collection[str]) -> Entry:

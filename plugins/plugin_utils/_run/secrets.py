@@ -27,6 +27,17 @@ class Secrets:
         return text
 
 
+def without_secrets(value: object, secret_keys: Collection[str]) -> object:
+    if isinstance(value, Mapping):
+        return {name: without_secrets(inner, secret_keys) for name, inner in value.items() if name not in secret_keys}
+    if isinstance(value, list):
+        return [without_secrets(inner, secret_keys) for inner in value]
+    text = str(value)
+    for pattern in _PASSWORDS_IN_ADDRESS:
+        text = re.sub(pattern, lambda found: found.string[found.start() : found.start(1)], text)
+    return text
+
+
 def _find(value: object, secret_keys: Collection[str], secret: bool) -> Iterator[str]:
     if isinstance(value, Mapping):
         for name, inner in value.items():

@@ -111,10 +111,11 @@ class HostState(Record):
     kinds: list[str] = field(default_factory=list)  # Those that the tags select.
     lists_stores: bool = True
     typed: dict[str, bool] = field(default_factory=dict)  # See `typed_variables`.
+    url_ids: list[str] = field(default_factory=list)  # See `check_url_ids`.
     safeguards: Entry = field(default_factory=dict)  # See `read_safeguards`.
     stores: list[Store[Reading]] = field(default_factory=list)
     narrowed: dict[str, Entry] = field(default_factory=dict)  # Keys that a first reading has added to an entry.
-    # What recovery_cause and recovery_dead_letters could name here, each with a few words on it.
+    # What a variable such as recovery_cause could name here, each with a few words on it.
     choices: dict[str, str] = field(default_factory=dict)
     unknown: str | None = None  # Why the host as a whole could not be read.
     unreachable: bool = False

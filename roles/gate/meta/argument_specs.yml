@@ -78,6 +78,12 @@ argument_specs:
         description: The management API of that broker, if it is not on the standard port.
         type: raw
         version_added: 1.2.0
+      recovery_url_id:
+        description:
+          - A printed command has this if it reads a URL from the environment. It stops the run if that is another URL than
+            the command was printed for. The password may differ.
+        type: raw
+        version_added: 1.2.0
       recovery_redis_url:
         description: One more Redis database with Sidekiq, BullMQ, RQ or Dramatiq jobs, which is read from the controller.
         type: raw
@@ -109,8 +115,8 @@ argument_specs:
         default: false
         version_added: 1.1.0
       recovery_payloads:
-        description: Show a sample of each cause in the HTML and JSON reports, which is one job's or entry's payload and
-          its exact error. Payloads may hold personal data.
+        description: Put up to 10,000 stuck items of each store into the HTML and JSON reports, with their payloads,
+          headers and errors. Payloads may hold personal data.
         type: bool
         default: false
         version_added: 1.1.0

@@ -139,6 +139,12 @@ argument_specs:
         description: The management API of that broker, if it is not on the standard port.
         type: raw
         version_added: 1.2.0
+      recovery_url_id:
+        description:
+          - A printed command has this if it reads a URL from the environment. It stops the run if that is another URL than
+            the command was printed for. The password may differ.
+        type: raw
+        version_added: 1.2.0
       recovery_redis_url:
         description: One more Redis database with Sidekiq, BullMQ, RQ or Dramatiq jobs, which is read from the controller.
         type: raw
@@ -153,7 +159,7 @@ argument_specs:
         version_added: 1.1.0
       recovery_cause:
         description: Only the causes with these ids, which the survey prints, as a list or with commas between them. A
-          store that has none of them is not touched, and an id that no store has is an error.
+          store that has none of them is not touched, and it is an error if no store has any.
         type: raw
         version_added: 1.2.0
       recovery_search:

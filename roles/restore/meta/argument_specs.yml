@@ -48,6 +48,12 @@ argument_specs:
       recovery_management_url:
         description: The management API of that broker, if it is not on the standard port.
         type: raw
+      recovery_url_id:
+        description:
+          - A printed command has this if it reads a URL from the environment. It stops the run if that is another URL than
+            the command was printed for. The password may differ.
+        type: raw
+        version_added: 1.2.0
       recovery_redis_url:
         description: One more Redis database with Sidekiq, BullMQ, RQ or Dramatiq jobs, which is read from the controller.
         type: raw

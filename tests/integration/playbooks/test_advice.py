@@ -130,7 +130,17 @@ def test_one_line_without_an_inventory_leads_to_commands_that_work(fleet, billin
     narrowed = fleet.paste(f"{line}{dsn} -e recovery_queues=orders", "survey")
     assert "SECRET" not in narrowed.everything
     assert "RECOVERY_DSN: export it" in fleet.paste(*commands(narrowed, "dead_letters"), status=2).output
-    fleet.env["RECOVERY_DSN"] = dsn
+    # Another database has the same queues, and its URL is still in the environment.
+    other = billing.database.cluster.create_database()
+    other_orders, other_dead = Queue(other, "orders"), Queue(other, "orders_dlq")
+    other_dead.send({"payload": {"order": 2}, "error": "boom"})
+    fleet.env["RECOVERY_DSN"] = dsn.replace(billing.database.name, other.name)
+    refused = fleet.paste(*commands(narrowed, "dead_letters"), status=2)
+    assert "printed for another URL than the one in RECOVERY_DSN" in refused.output
+    assert (other_orders.depth(), other_dead.depth()) == (0, 1)
+
+    fleet.env["RECOVERY_DSN"] = dsn.replace("SECRET", "ROTATED")
+    fleet.paste(*commands(refused, "look_again"), "survey")
     fleet.paste(*commands(narrowed, "dead_letters"))
     assert (orders.column("message"), dead.depth(), billing.depth()) == ([{"order": 1}], 0, 0)
 

@@ -3,6 +3,7 @@
 import re
 import shlex
 
+import ansible.release
 import pytest
 
 from tests.support.prometheus import values
@@ -56,7 +57,7 @@ def test_one_url_finds_a_shared_dead_letter_queue_and_its_commands_work(fleet, v
     assert [one["topic"] for one in gate.report["next"]][:4] == ["stalled", "replay_cause", "replay_cause", "recover"]
     assert PASSWORD not in gate.everything
     for command in gate.printed:
-        added = re.sub(r"""-i localhost, |-e "?recovery_(amqp|management)_url=('.*'"|\S+) """, "", command)
+        added = re.sub(r"""-i localhost, |-e "?recovery_(amqp_url|management_url|url_id)=('.*'"|\S+) """, "", command)
         assert len(added) <= 100 and "{" not in added, added
 
     (timeouts,) = gate.commands("TimeoutError")
@@ -82,7 +83,9 @@ def test_a_plan_has_the_real_runs_counts_and_the_verdict_says_consumed(fleet, vh
 
     plan = fleet.run("recover", "--check")
     assert (plan.account, len(plan.report["brokers"])) == ({"found": 3, "delivered": 2, "excluded": 1}, 1)
-    assert plan.output.count("their payload is not a JSON object") == 1
+    # The newest ansible-core shows a module's warning before the playbook can drop it in favour of the report's line.
+    shows_every_warning = tuple(map(int, ansible.release.__version__.split(".")[:2])) >= (2, 22)
+    assert plan.output.count("their payload is not a JSON object") == 1 + shows_every_warning
 
     done = fleet.run("recover", search="order", verify="2m", run_id="incident")
     assert done.account == {"found": 2, "delivered": 2}
@@ -181,3 +184,28 @@ def test_the_commands_for_messages_that_a_kill_has_set_aside(fleet, vhost):
     set_aside(20)
     assert fleet.paste(*gate.on("discard_set_aside"), "restore").account == {"found": 8, "discarded": 8}
     assert (vhost.depth("work.XQ"), vhost.ok("info", queues=["work"])["uncertain"]) == (0, 0)
+
+
+@on("4")
+def test_one_run_id_replays_named_dead_letter_queues_once_although_one_has_run_empty(fleet, vhost):
+    for name in "ab":
+        vhost.work_queue(name, dead=f"{name}.dlq")
+        vhost.dead_letters([b"job"] * 3, name, f"{name}.dlq")
+    fleet.add("web1", brokers=[{"url": vhost.url, "stalled_after": "unlimited", **vhost.managed}])
+    assert fleet.run("recover", dead_letters="a.dlq,b.dlq", run_id="i").account["delivered"] == 6
+    vhost.fail_all("b", "b.dlq")
+    assert "need a new recovery_run_id" in fleet.run("recover", status=2, dead_letters="a.dlq,b.dlq", run_id="i").output
+    assert vhost.depths("a", "b", "b.dlq") == [3, 0, 3]
+
+
+@on("4")
+def test_a_replay_by_cause_goes_on_after_an_interruption_on_a_quorum_queue(fleet, vhost):
+    vhost.work_queue(kind="quorum", dead="work.dlq")
+    vhost.dead_letters(map(job, range(20)), dead="work.dlq")
+    entry = {"url": vhost.url, **vhost.managed}
+    (cause,) = vhost.ok("info", samples=1, **vhost.managed)["queues"]["work"]["causes"]
+    options = {"all_queues": True, "cause_ids": [cause["id"]], "batch_size": 5, **vhost.managed}
+    assert vhost.interrupted("replay", 6, "after", **options)["failed"]
+    fleet.add("web1", brokers=[{**entry, "stalled_after": "unlimited"}])
+    fleet.run("recover", cause=cause["id"])
+    assert (sorted(numbers(vhost.drain("work"))), vhost.depth("work.dlq")) == (list(range(20)), 0)

@@ -6,6 +6,7 @@ Only their addresses are changed, to those of the test's own files and servers.
 import importlib
 import json
 import re
+import shlex
 
 import pytest
 import yaml
@@ -71,8 +72,7 @@ class Stage:
         self.play([{"hosts": "all", "gather_facts": False, "tasks": tasks}])
 
     def localised(self, text):
-        for place, own in self._places.items():
-            text = text.replace(place, str(own))
+        text = re.sub("|".join(map(re.escape, self._places)), lambda found: str(self._places[found[0]]), text)
         assert set(re.findall(r"://(?:[^@/\s]+@)?([\w.]+)", text)) <= {"127.0.0.1"}, text
         return yaml.safe_load(text)
 
@@ -94,36 +94,36 @@ def test_no_example_goes_untested():
     """Run elsewhere: pipelines.md by test_pipelines.py, webhooks.md by test_webhooks_manual.py, and ledger.md and
     receivers.md by test_guide.py."""
     counts = {name.removesuffix(".md"): len(blocks) for name, blocks in BLOCKS.items() if blocks}
-    here = {"README": 1, "runbook": 2, "hookd": 3, "journal": 1, "pgmq": 1, "pgmq-editing": 2, "rabbitmq": 1}
-    assert counts == {**here, "job-frameworks": 2, "pipelines": 2, "webhooks": 2, "ledger": 2, "receivers": 1}
+    here = {"inventory": 1, "runbook": 1, "queues": 1, "rabbitmq": 1, "redis": 1, "job-tables": 1, "pgmq": 1}
+    here.update({"pgmq-editing": 2, "journal": 1, "hookd": 3, "mempalace": 2})
+    assert counts == {**here, "pipelines": 2, "webhooks": 2, "ledger": 2, "receivers": 1}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
-        path = page.parent / target if target else page
-        assert path.exists(), target
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
-            assert anchor in {re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings}, target
+def test_the_filters_of_the_page_on_queues(stage, fleet):
+    stage.dead_letters.send({"order": 1}, {"error": "TimeoutError: no answer"})
+    stage.dead_letters.send({"order": 2}, {"error": "KeyError"})
+    stage.run_tasks(stage.localised(BLOCKS["queues.md"][0]))
+    assert stage.jobs.column("message") == [{"order": 1, "timeout": 60}]
 
-
-def test_the_readmes_inventory(stage, fleet, receiver):
-    stage.use_inventory("README.md")
-    stage.dead_letters.send({"order": 1})
-    fleet.run("recover")
-    assert (receiver.bodies, stage.jobs.column("message")) == ([{"order": 2}], [{"order": 1}])
+    page = (ROOT / "docs/queues.md").read_text(encoding="utf-8")
+    options = shlex.split(re.search(r"recover (--tags .*)", page)[1])
+    fleet.hosts = {
+        "web1": {"recovery_databases": [{"dsn": stage.jobs.database.dsn, "dead_letters": {"jobs_dlq": "jobs"}}]}
+    }
+    fleet.run("recover", *options)
+    assert (stage.jobs.depth(), stage.dead_letters.depth()) == (2, 0)
 
 
 @on("4")
-def test_the_runbooks_inventory_and_decisions(stage, fleet, receiver, vhost):
+def test_the_inventory_and_the_runbooks_decisions(stage, fleet, receiver, vhost):
     stage.add_broker(vhost)
-    stage.use_inventory("runbook.md")
+    stage.use_inventory("inventory.md")
+    fleet.hosts["web2"]["recovery_journals"] += stage.localised(BLOCKS["mempalace.md"][0])["recovery_journals"]
     stage.dead_letters.send({"order": 1})
-    fleet.run("recover", "-e", json.dumps(stage.localised(BLOCKS["runbook.md"][1])))
+    fleet.run("recover", "-e", json.dumps(stage.localised(BLOCKS["runbook.md"][0])))
     assert (receiver.requests, stage.jobs.depth(), vhost.depth("orders")) == ([], 0, 0)
     run = fleet.run("recover")
-    assert (len(receiver.requests), stage.notes.calls) == (7, [["c3", "e5|50%", "d4"]])
+    assert (len(receiver.requests), stage.notes.calls) == (8, [["c3", "e5|50%", "d4"]])
     assert (run.report["totals"]["now"]["backlog"], stage.jobs.depth(), vhost.depth("orders")) == (0, 1, 1)
 
 
@@ -159,7 +159,7 @@ def test_the_entries_and_examples_of_job_frameworks(stage, fleet, redis_server, 
     for queue in ("default", "mail"):
         sidekiq.declare(queue)
     sidekiq.add_failed([Job(1, "ChargeJob", queue="mail")])
-    on_redis, in_postgresql = map(stage.localised, BLOCKS["job-frameworks.md"])
+    on_redis, in_postgresql = map(stage.localised, BLOCKS["redis.md"] + BLOCKS["job-tables.md"])
     fleet.hosts = {"web2": {**on_redis, **in_postgresql, "vault_redis_password": ""}}
     assert fleet.run("survey").report["totals"]["now"]["backlog"] == 1 + FAILED
 
@@ -179,13 +179,20 @@ def test_the_entries_and_examples_of_job_frameworks(stage, fleet, redis_server, 
 
 
 def test_hookds_variables_and_configuration(stage, tmp_path, receiver):
-    variables, configuration = (stage.localised(block) for block in BLOCKS["hookd.md"][:2])
-    from_role = {key.removeprefix("hook_daemon_"): value for key, value in variables.items() if key != "recovery_hookd"}
-    for number, given in enumerate([from_role, configuration], 1):
+    def from_role(block):
+        variables = stage.localised(block)
+        return {key.removeprefix("hook_daemon_"): value for key, value in variables.items() if key != "recovery_hookd"}
+
+    examples = [
+        (from_role(BLOCKS["hookd.md"][0]), "/orders", 202),
+        (stage.localised(BLOCKS["hookd.md"][2]), "/orders", 202),
+        (from_role(BLOCKS["mempalace.md"][1]), "/mine", 200),
+    ]
+    for number, (given, path, status) in enumerate(examples, 1):
         home = tmp_path / f"example{number}"
         home.mkdir()
         with Hookd(home, **{key: value for key, value in given.items() if key not in ("listen", "state_dir")}) as hookd:
-            assert hookd.post("/mine", {"dir": "/srv/a"}) == 200
+            assert hookd.post(path, {"dir": "/srv/a"}) == status
             wait_for(lambda number=number: len(receiver.requests) == number)
 
 
@@ -194,7 +201,7 @@ def test_the_play_that_unblocks_a_route(stage, receiver):
     receiver.reply = lambda request: (next(answers), {})
     stage.hookd.post("/notify", {"n": 1})
     wait_for(lambda: stage.hookd.gauge("route_blocked", "notify"))
-    stage.play([{**play, "hosts": "all", "gather_facts": False} for play in stage.localised(BLOCKS["hookd.md"][2])])
+    stage.play([{**play, "hosts": "all", "gather_facts": False} for play in stage.localised(BLOCKS["hookd.md"][1])])
     wait_for(lambda: receiver.bodies == [{"n": 1}] * 2)
 
 

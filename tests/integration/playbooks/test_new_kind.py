@@ -30,7 +30,7 @@ from .kind import GateLimit, StoreKind
 
 class TrayKind(StoreKind):
     name, variable, column, tags = "tray", "recovery_trays", "TRAYS", ("trays",)
-    gate_limit = GateLimit("recovery_gate_max_letters", "letters", 0)
+    gate_limit = GateLimit("recovery_gate_max_letters", "letter", 0)
     reading_type = Reading
 
     def entry_options(self):

@@ -14,6 +14,7 @@ def test_from_the_gate_to_a_replay_by_cause_and_a_flush_that_is_undone(fleet, re
 
     gate = fleet.run("gate", status=2)
     assert (len(gate.report["brokers"]), gate.cause("Timeout")["count"]) == (1, 4)
+    assert "failed jobs: 3 in 'bullmq:work', 3 in 'sidekiq:work'" in gate.output
     assert "No such user &lt;n&gt;" in gate.html
 
     recover = fleet.paste(*gate.cause("Timeout")["replays"][0]["commands"])
@@ -22,7 +23,25 @@ def test_from_the_gate_to_a_replay_by_cause_and_a_flush_that_is_undone(fleet, re
 
     fleet.add("app1", brokers=[])
     fleet.add("app2", brokers=[])
+    vague = fleet.run("flush", status=2, redis_url=redis_server.url, flush_queues="work", flush_target="dead-only")
+    assert "Give its full name: 'bullmq:work', 'sidekiq:work'. Nothing was changed." in vague.output
     flush = fleet.run("flush", redis_url=redis_server.url, cause=gate.cause("No such user")["id"])
     assert (flush.account, [store.failed("work") for store in stores]) == ({"found": 2, "flushed": 2}, [[], []])
     fleet.paste(*flush.commands("Undo the flush"), report="restore")
     assert [store.failed("work") for store in stores] == [[2], [2]]
+
+
+def test_a_replay_of_several_causes_goes_on_once_one_of_them_is_done(fleet, redis_server):
+    store = BullmqJobs(redis_server.client)
+    store.declare("work")
+    store.add_failed([Job(0, error="No such user 7", failed_ago=9000), Job(1), Job(2)])
+    fleet.add("app1", brokers=[{"url": redis_server.url, "stalled_after": "unlimited"}])
+    survey = fleet.run("survey")
+    done, rest = (survey.cause(text)["id"] for text in ("No such user", "Timeout"))
+    fleet.run("recover", cause=done)
+
+    refused = fleet.run("recover", cause=done, status=2)
+    assert f"Nothing was changed. The causes are: {rest} (" in refused.output
+    resumed = fleet.run("recover", cause=f"{done},{rest}")
+    assert resumed.account == {"found": 2, "delivered": 2}
+    assert f"recovery_cause has {done}, which is no cause on these stores" in " ".join(resumed.output.split())

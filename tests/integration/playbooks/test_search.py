@@ -37,6 +37,7 @@ def test_a_search_says_where_each_match_waits_and_recovers_only_those(fleet, vho
         *[("journal", "waiting in a route, held by 'migration'")] * 2,
     ]
     assert (survey.report["totals"]["now"]["backlog"], survey.metrics) == (5, None)
+    assert survey.html.count("<li>The id ") + survey.html.count("<li>A match ") == len(survey.report["matches"])
     assert "Matches:" in survey.output and "PRIVATE" not in survey.everything
     assert survey.stores[1]["now"]["blocked_stamps"] == {"x": "2026-12-24T02:00:00Z"}
 

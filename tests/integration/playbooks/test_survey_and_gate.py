@@ -57,7 +57,7 @@ def test_what_cannot_be_read_is_unknown_and_never_zero(fleet, billing):
     assert run.statuses == {"sound": "ok", "lost": "unknown", **dict.fromkeys(troubles, "unknown")}
     for row in run.report["hosts"][1:]:
         assert row["now"] is None
-        assert troubles.get(row["name"], ((), "Connection refused"))[1] in str(row)
+        assert troubles.get(row["name"], ((), "Make sure this host can be reached"))[1] in str(row)
         assert not re.search(rf"^{row['name']} .* 0 .*UNKNOWN", run.output, re.MULTILINE)
     suites = ElementTree.fromstring(run.xml)
     assert (suites.get("errors"), suites.get("failures")) == ("11", "0")

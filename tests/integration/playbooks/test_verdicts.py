@@ -47,7 +47,7 @@ def test_what_is_absent_misspelt_or_not_understood(fleet):
         "required": "`must_exist: true`",
         "ledger-required": "`must_exist: true`",
         "mistyped": "pending does, and holds journal files",
-        "rotated": "1 unrecognised files",
+        "rotated": "1 unrecognised file (",
         "selected": "2 pending entries",
         "bad-key": "unknown key `reciever`. The nearest is `receiver`",
         "bad-inner-key": "receiver has the unknown key `ulr`. The nearest is `url`",
@@ -58,7 +58,7 @@ def test_what_is_absent_misspelt_or_not_understood(fleet):
     assert re.search(r"^no-ledger +- +absent ", run.output, re.MULTILINE)
     assert "'events.jsonl.2.gz'" in run.output
     assert run.report["without_stores"] == ["nothing"]
-    assert "recovery_limt has no effect. The nearest that has is recovery_limit" in run.output
+    assert "recovery_limt has no effect. The nearest that has is recovery_limit" in " ".join(run.output.split())
 
 
 @pytest.mark.oldest_ansible
@@ -119,6 +119,20 @@ def test_recover_says_what_became_of_the_jobs(fleet, billing):
         done = fleet.run("recover", verify="2m")
     assert (follow_up(done), done.account) == ([3, 0, 0], {"found": 3, "delivered": 3})
     assert "recover: done" in done.output
+
+
+def test_a_verify_that_has_failed_does_not_pass_by_being_run_again(fleet, billing):
+    fleet.add("web1", databases=[{"dsn": billing.database.dsn, "queues": ["billing"]}])
+    billing.fail_many(3)
+    fleet.run("recover", run_id="incident")
+    again = fleet.run("recover", status=2, run_id="incident", verify="1s")
+    assert "may be among the 3 that still wait or run" in " ".join(again.output.split())
+    billing.work("Failure", most=1)
+    billing.work("Success")
+    again = fleet.run("recover", status=2, run_id="incident", verify="1s")
+    assert "may be among the 1 that have failed" in " ".join(again.output.split())
+    billing.database.sql(f"DELETE FROM {billing.archive}")
+    fleet.run("recover", run_id="incident", verify="1s")
 
 
 def test_a_limit_and_a_canary_on_the_command_line(fleet, receiver, billing):
