@@ -12,6 +12,8 @@ export PYTHONPATH := $(CURDIR):$(CURDIR)/.collections
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.collections
 # The tests start the modules and hookd thousands of times. Without cached bytecode, each start compiles them.
 unexport PYTHONDONTWRITEBYTECODE
+# With this, which container images set, Python reads each module from Ansible's pipe one byte at a time.
+unexport PYTHONUNBUFFERED
 
 .PHONY: matrix chaos fuzz demo hookd setup test quick lint lint-python pytest-quick sanity pytest pytest-oldest bench molecule sandbox system-packages remoulade rabbitmq redis-jobs table-frameworks
 

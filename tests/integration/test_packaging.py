@@ -13,6 +13,7 @@ import pytest
 import yaml
 
 from tests.support.ansible import BIN, ROOT, environment
+from tests.support.queues import Queue
 from tests.support.rabbitmq import job
 
 # What a working checkout holds besides the project. The fixture plants each, so that its absence proves something.
@@ -94,24 +95,27 @@ def test_the_readmes_first_commands_work_and_end_in_another_directory(checkout, 
     assert run("git", "status", "--porcelain", "--ignored", cwd=clone) == ""
     shutil.rmtree(clone)
 
+    def recovers(lines, address):
+        export = re.sub(r"postgresql://\S+", shlex.quote(address), lines[0])
+        output = run("sh", "-ec", "\n".join([export, *lines[1:]]), cwd=other, **new_user)
+        assert re.search(r"(?s)survey: complete [^\n]* 2 in the backlog.*recover: .*gate: open", output), output
+
+    database = cluster.create_database()
+    Queue(database, "orders")
+    dead_letters = Queue(database, "orders_dlq")
     vhost.work_queue("orders", dead="orders.dlq")
     errors = ("ConnectionError: payments:8443 refused the connection", "TimeoutError: order 17 took over 30 s")
     for number, error in enumerate(errors):
+        dead_letters.send({"order": number}, {"error": error})
         vhost.dead_letters([job(number)], "orders", "orders.dlq", application_headers={"error": error})
+    recovers(commands[first:], database.dsn)
+
     worker = vhost.connect()
     worker.basic_consume("orders", no_ack=True, callback=lambda message: None)
+    export, *plays = (line.replace("_dsn", "_amqp_url").replace("_DSN", "_AMQP_URL") for line in commands[first:])
     # The test's broker is not on the standard ports.
-    lines = [f"{command} -e recovery_management_url={vhost.node.management_url}" for command in commands[first + 1 :]]
-    export = re.sub(r"amqp://\S+", shlex.quote(vhost.url), commands[first])
-    output = run("sh", "-ec", "\n".join([export, *lines]), cwd=other, **new_user)
+    recovers([export, *(f"{play} -e recovery_management_url={vhost.node.management_url}" for play in plays)], vhost.url)
     worker.connection.close()
-    assert re.search(r"(?s)survey: complete [^\n]* 2 in the backlog.*recover: .*gate: open", output), output
-
-    database = cluster.create_database()
-    database.sql("SELECT pgmq.create('orders'), pgmq.create('orders_dlq')")
-    database.sql("SELECT pgmq.send('orders_dlq', '{}') FROM generate_series(1, 3)")
-    survey = re.sub(r"recovery_amqp_url=\S+", f"recovery_dsn={shlex.quote(database.dsn)}", commands[first + 1])
-    assert re.search(r"survey: complete .* 3 in the backlog", run("sh", "-ec", survey, cwd=other, **new_user))
 
 
 def test_it_carries_the_collection_and_nothing_else(installed, checkout):

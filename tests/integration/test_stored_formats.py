@@ -1,13 +1,15 @@
 """What a release has stored must open in every later one. Never change these samples: add new ones beside them."""
 
 import json
+from collections import Counter
 
 import pytest
 import stripe
 
 from tests.support.ansible import run_module
 from tests.support.hookd import Hookd
-from tests.support.stores import copy_sample, http, names
+from tests.support.queues import Queue
+from tests.support.stores import SAMPLES, copy_sample, http, names, read_ledger
 from tests.support.waiting import wait_for
 
 
@@ -18,6 +20,40 @@ def test_a_killed_replay_of_format_1(tmp_path, receiver):
     assert run_module("journal_quarantine", path=journal, state="absent")["moved"] == 1
     run_module("journal_replay", path=journal, receiver=http(receiver))
     assert names(receiver.bodies) == ["rejected", "waiting", "failed"]
+
+
+def test_a_replay_of_rotated_files_that_release_1_1_was_killed_in(tmp_path, receiver):
+    """It had sent one entry from each of a file of lines, a gzipped file and an array."""
+    journal = {"path": copy_sample("rotated-journal-1", tmp_path), "files": ["events.*", "*.json"]}
+    info = run_module("journal_info", **journal)
+    assert (info["pending"], info["stranded"], info["quarantined"]) == (3, 3, 2)
+    assert run_module("journal_quarantine", **journal, state="absent")["moved"] == 1
+    run_module("journal_replay", **journal, receiver=http(receiver))
+    assert [body["name"] for body in receiver.bodies] == ["rejected", "in flight", "gzipped", "member"]
+
+
+def test_a_dispatch_that_release_1_1_was_killed_in(tmp_path, receiver):
+    """The ledger is large, so it has the blank lines in which its records were being changed."""
+    ledger = copy_sample("ledger-1", tmp_path) / "state"
+    audit = ledger.with_name("state.audit.jsonl")
+    earlier = audit.read_bytes()
+    blocked = run_module("ledger_dispatch", path=ledger, receiver=http(receiver))
+    assert (blocked["blocked_by"], receiver.requests) == (["in-flight"], [])
+    run_module("ledger_resolve", path=ledger, ids=["in-flight"], resolution="requeue", reason="x")
+    run_module("ledger_dispatch", path=ledger, receiver=http(receiver))
+    assert [body["id"] for body in receiver.bodies] == ["in-flight", "waiting"]
+    assert Counter(record.split()[0] for record in read_ledger(ledger).values()) == {"delivered": 504, "cc": 1}
+    assert audit.read_bytes().startswith(earlier)
+
+
+def test_an_import_that_release_1_1_began_in_its_own_schema(cluster):
+    database = cluster.create_database()
+    jobs = Queue(database, "jobs")
+    database.sql((SAMPLES / "pgmq-1/outage_recovery.sql").read_text(encoding="utf-8"))
+    file = SAMPLES / "pgmq-1/import.jsonl"
+    result = run_module("pgmq_import", dsn=database.dsn, src=file, queue="jobs", run_id="i1", originals="keep")
+    assert (result["run_imported"], jobs.column("message")) == (3, [{"n": 1}, {"n": 2}])
+    database.drop()
 
 
 @pytest.mark.parametrize("mode", ["json", "webhook"])

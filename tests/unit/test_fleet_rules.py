@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import pytest
 
 from ansible_collections.outage.recovery.plugins.module_utils._journal.info import describe_journal
+from ansible_collections.outage.recovery.plugins.module_utils._survey.file_readings import RouteReading
 from ansible_collections.outage.recovery.plugins.module_utils._survey.readers import read_entry
 from ansible_collections.outage.recovery.plugins.module_utils._survey.reading import Reading
-from ansible_collections.outage.recovery.plugins.module_utils._survey.route import RouteReading
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.advice import varied
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.recover import Recover
 from ansible_collections.outage.recovery.plugins.plugin_utils._fleet.summary import summarise

@@ -15,8 +15,8 @@ from ansible_collections.outage.recovery.plugins.module_utils._queues.jobs.chang
 from ansible_collections.outage.recovery.plugins.module_utils._queues.jobs.exclusions import Exclusions
 from ansible_collections.outage.recovery.plugins.module_utils._queues.jobs.filters import Filters
 from ansible_collections.outage.recovery.plugins.module_utils._queues.jobs.job import Job, stamp
-from ansible_collections.outage.recovery.plugins.module_utils._queues.jobs.message import Message
 from ansible_collections.outage.recovery.plugins.module_utils._queues.jobs.summary import Summary
+from ansible_collections.outage.recovery.plugins.module_utils._queues.messages.message import Message
 from ansible_collections.outage.recovery.plugins.module_utils._queues.options import (
     ChangeOptions,
     FilterOptions,

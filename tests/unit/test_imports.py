@@ -38,6 +38,20 @@ def test_no_packages_import_each_other_in_a_circle():
     TopologicalSorter(packages()).prepare()
 
 
+def test_no_folders_of_the_engine_or_a_driver_import_each_other_in_a_circle():
+    folders = {}
+    for path, imported in IMPORTS.items():
+        if any((parent / "driver.py").exists() for parent in (path.parent, path.parent.parent)):
+            folders.setdefault(_folder(path), set()).update({*map(_folder, imported)} - {_folder(path)})
+    assert UTILS / "_rabbitmq/protocol" in folders[UTILS / "_rabbitmq/moving"]
+    TopologicalSorter(folders).prepare()
+
+
+def _folder(path):
+    """A file at the top of a package stands for itself."""
+    return path if path.parent.parent == UTILS else path.parent
+
+
 def test_the_engine_imports_no_driver_and_no_driver_imports_another():
     imports = packages()
     assert imports["_queues"] == {"_common", "_delivery"}

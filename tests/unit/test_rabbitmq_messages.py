@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from ansible_collections.outage.recovery.plugins.module_utils._queues.jobs import json_text
+from ansible_collections.outage.recovery.plugins.module_utils._queues.messages import json_text
 from ansible_collections.outage.recovery.plugins.module_utils._queues.runs.run import Run
 from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.options import Server
 from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.protocol.address import Address
