@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 from statistics import mean
 
-from benchmarks.harness import Cost, Figure, measure, progress
+from benchmarks.harness import Cost, Figure, installed_collection, measure, progress
 from tests.support.fleet import Fleet
 from tests.support.hookd import Hookd
 from tests.support.postgres import Cluster
@@ -62,6 +62,7 @@ def _growth(what: str, many: float, few: float, unit: str) -> Figure:
 
 def _fleet(home: Path, size: int, hookd: Path) -> Fleet:
     fleet = Fleet(home)
+    fleet.env.update(installed_collection(home))
     fleet.variables.update(recovery_hookd=str(hookd), ansible_python_interpreter=sys.executable)
     for host in (f"web{number}" for number in range(size)):
         fleet.add_journal(host, shell("exit 0"), entries=100)

@@ -79,11 +79,19 @@ def run() -> list[Figure]:
             ]
             if framework == GROWS:
                 progress(f"{10 * ROWS:,} jobs of {framework}")
-                large = measure(fill(cluster, framework, 10 * ROWS), by_replay)
-                name, times = f"{name}, 10 times the jobs", f"{large.seconds:.1f} s against {replay.seconds:.2f} s"
+                filled = fill(cluster, framework, 10 * ROWS)
+                large_rounds = [measure(filled, by_replay) for dummy in range(ROUNDS)]
+                large, large_statement = (
+                    Cost(*map(statistics.median, zip(*large_rounds))),
+                    measure(filled, by_statement),
+                )
+                filled.database.drop()
+                spread = ", ".join(f"{one.seconds:.1f}" for one in large_rounds)
+                name, times = f"{name}, 10 times the jobs", f"{spread} s against {replay.seconds:.2f} s"
                 figures += [
                     Figure(f"{name}: time", large.seconds / replay.seconds, "x", at_most=12, detail=times),
                     Figure(f"{name}: memory", large.megabytes, "MB", at_most=100),
+                    Figure(f"{name}: the statement's time", large_statement.seconds / statement.seconds, "x"),
                 ]
     return figures
 

@@ -49,7 +49,10 @@ def filled(cluster: Cluster) -> Database:
 
 
 def _look(database: Database) -> float:
-    return measure_module("pgmq_info", dsn=database.dsn, only_failures=True).seconds
+    measured = measure_module("pgmq_info", dsn=database.dsn, only_failures=True)
+    if len(measured.result["queues"]) != QUEUES or not measured.result["failed_jobs"]:
+        raise SystemExit("pgmq_info did not count every queue")
+    return measured.seconds
 
 
 def _replay(database: Database) -> float:

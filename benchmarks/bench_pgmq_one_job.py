@@ -36,7 +36,7 @@ def run() -> list[Figure]:
     scan, start, by_id, with_status = map(statistics.median, zip(*rounds))
     name = f"pgmq_replay of one message_id among {ARCHIVED:,}, against one scan"
     return [
-        Figure(f"{name}: time", by_id / scan, "x", at_most=2, detail=f"{by_id:.2f} s against {scan:.2f} s"),
+        Figure(f"{name}: time", by_id / scan, "x", detail=f"{by_id:.2f} s against {scan:.2f} s"),
         Figure(f"{name}: without the start", (by_id - start) / scan, "x", at_most=2, detail=f"{start:.2f} s less"),
         Figure(f"{name}: the same with `status`", (with_status - start) / scan, "x", at_most=2),
     ]

@@ -48,6 +48,7 @@ def plain_consumer(node: Node, count: int) -> float:
 
 def replay(node: Node, count: int, moved: int, **options: object) -> Measured:
     with VirtualHost(node) as host:
+        host.replay_once()
         fill(host, count)
         measured = measure_module("rabbitmq_replay", url=host.url, queues=["work"], **host.managed, **options)
         if host.depths("work", "work.XQ") != [moved, count - moved]:

@@ -6,26 +6,17 @@ with one `ping`, which is Ansible's start, is taken off the survey's.
 
 from __future__ import annotations
 
-import json
 import statistics
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.harness import Figure, progress
-from tests.support.ansible import run_playbook
+from benchmarks.harness import Figure, progress, seconds
+from benchmarks.one_line import OneLine
 from tests.support.rabbitmq import VirtualHost, job
 from tests.support.rabbitmq_node import Node
 from tests.support.waiting import wait_for
 
-PAIRS, WITH_FAILURES, ROUNDS = 1000, 20, 3
-
-
-def seconds(action: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    action()
-    return time.perf_counter() - start
+PAIRS, WITH_FAILURES, ROUNDS = 1000, 20, 5
 
 
 def run() -> list[Figure]:
@@ -39,19 +30,9 @@ def run() -> list[Figure]:
                 host.dead_letters(map(job, range(10)), name, f"{name}.dlq")
             workers.basic_consume(name, callback=lambda message: None)
         wait_for(lambda: all("messages" in queue for queue in node.api("GET", f"queues/{host.path}")))
-        Path(home, "ping.yml").write_text("[{hosts: all, gather_facts: false, connection: local, tasks: [ping: ]}]")
-        variables = json.dumps({"recovery_amqp_url": host.url, "recovery_management_url": node.management_url})
-
-        def survey() -> None:
-            done = run_playbook("outage.recovery.survey", "-i", "localhost,", "-e", variables, cwd=home)
-            if f"{10 * WITH_FAILURES} in the backlog" not in done.stdout:
-                raise SystemExit(done.stdout)
-
-        actions = (
-            survey,
-            lambda: run_playbook("ping.yml", "-i", "localhost,", cwd=home),
-            lambda: node.api("GET", f"queues/{host.path}"),
-        )
+        addresses = {"recovery_amqp_url": host.url, "recovery_management_url": node.management_url}
+        line = OneLine(Path(home), 10 * WITH_FAILURES, **addresses)
+        actions = (line.survey, line.ping, lambda: node.api("GET", f"queues/{host.path}"))
         ours, start, listing = map(
             statistics.median, zip(*([seconds(one) for one in actions] for dummy in range(ROUNDS)))
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import statistics
 import time
 from typing import Any
 
@@ -13,17 +14,19 @@ from tests.support.redis_jobs import FRAMEWORKS
 from tests.support.redis_server import RedisServer
 
 JOBS = int(os.environ.get("JOBS", 100_000))
-# Each framework's own command, and how many times as fast a replay is to be.
-RIVALS = {"bullmq": ("retry_in_bulk", 0.7), "sidekiq": ("retry_in_bulk", 5.0), "rq": ("retry", 5.0)}
+# Each framework's own command, how many times as fast a replay is to be, and the rounds that give a steady figure.
+RIVALS = {"bullmq": ("retry_in_bulk", 0.7, 5), "sidekiq": ("retry_in_bulk", 5.0, 1), "rq": ("retry", 5.0, 1)}
+LARGE_JOBS, LARGE_BYTES = 200, 200_000
 
 
-def fill(server: Any, name: str, count: int) -> None:
+def fill(server: Any, name: str, count: int, size: int = 0) -> None:
     """It is saved, so that `reload` gives each side the same data on a server that has just started."""
     progress(f"{count} failed jobs of {name}")
     server.client.flushall()
     store = FRAMEWORKS[name](server.client)
     store.declare("work")
-    store.add_failed(Job(number, failed_ago=3600) for number in range(count))
+    data = {"text": os.urandom(size // 2).hex()} if size else {}
+    store.add_failed(Job(number, failed_ago=3600, data=data) for number in range(count))
     server.client.save()
 
 
@@ -32,39 +35,52 @@ def reload(server: Any) -> None:
     server.start()
 
 
-def processor_seconds(server: Any) -> float:
-    """Of the server, and of the programs that have ended. A busy machine changes it less than the clock."""
-    used, times = server.client.info("cpu"), os.times()
-    return float(used["used_cpu_sys"] + used["used_cpu_user"] + times.children_user + times.children_system)
-
-
 def longest_call(server: Any) -> float:
     """In milliseconds. The log has the calls that took one or more."""
     return float(max((entry["duration"] for entry in server.client.slowlog_get(-1)), default=1000) / 1000)
 
 
-def against_its_own(server: Any, name: str) -> list[Figure]:
-    command, factor = RIVALS[name]
-    fill(server, name, JOBS)
+def one_round(server: Any, name: str) -> tuple[float, float, float]:
+    """The seconds of a replay and of the framework's own retry, and the replay's longest call."""
     reload(server)
-    before = processor_seconds(server)
     ours = measure_module("jobs_replay", url=server.url, framework=name, all_queues=True)
-    our_work = processor_seconds(server) - before
     longest = longest_call(server)
     reload(server)
-    progress(f"{name}'s own retry")
-    start, before = time.perf_counter(), processor_seconds(server)
-    App(name, server).run(command)
-    theirs, their_work = time.perf_counter() - start, processor_seconds(server) - before
+    start = time.perf_counter()
+    App(name, server).run(RIVALS[name][0])
+    theirs = time.perf_counter() - start
     if ours.result["replayed"] != JOBS or FRAMEWORKS[name](server.client).failed("work"):
         raise SystemExit(f"Not every job of {name} was retried.")
-    detail = f"{ours.seconds:.1f} s against {theirs:.1f} s for {JOBS} jobs"
-    detail += f"; processor time {our_work:.1f} s against {their_work:.1f} s"
-    progress(f"{name}: {detail}; longest call {longest:.0f} ms")
+    return ours.seconds, theirs, longest
+
+
+def against_its_own(server: Any, name: str) -> list[Figure]:
+    factor, rounds = RIVALS[name][1:]
+    fill(server, name, JOBS)
+    our_times, their_times, calls = zip(*(one_round(server, name) for dummy in range(rounds)))
+    ours, theirs = statistics.median(our_times), statistics.median(their_times)
+    detail = f"{ours:.2f} s against {theirs:.2f} s for {JOBS} jobs"
+    progress(f"{name}: {detail}; longest call {max(calls):.0f} ms")
     return [
-        Figure(f"{name}: replay against its own retry", theirs / ours.seconds, "x", at_least=factor, detail=detail),
-        Figure(f"{name}: longest call of a replay", longest, "ms", at_most=50),
+        Figure(f"{name}: replay against its own retry", theirs / ours, "x", at_least=factor, detail=detail),
+        Figure(f"{name}: longest call of a replay", max(calls), "ms", at_most=50),
     ]
+
+
+def every_operation(server: Any, count: int, size: int) -> Figure:
+    calls = {}
+    for name in FRAMEWORKS:
+        fill(server, name, count, size)
+        server.client.slowlog_reset()
+        measure_module("jobs_info", url=server.url)
+        measure_module("jobs_flush", url=server.url, all_queues=True, run_id="f")
+        measure_module("jobs_restore", url=server.url, run_id="f")
+        if measure_module("jobs_replay", url=server.url, all_queues=True).result["replayed"] != count:
+            raise SystemExit(f"Not every job of {name} was restored and replayed.")
+        calls[name] = longest_call(server)
+    name = "survey, flush, restore and replay of " + (f"jobs of {size // 1000} kB" if size else "small jobs")
+    detail = ", ".join(f"{framework} {longest:.0f} ms" for framework, longest in calls.items())
+    return Figure(f"{name}: longest call", max(calls.values()), "ms", at_most=50, detail=detail)
 
 
 def at_scale(server: Any) -> list[Figure]:
@@ -82,4 +98,6 @@ def at_scale(server: Any) -> list[Figure]:
 
 def run() -> list[Figure]:
     with RedisServer("slowlog-log-slower-than 1000", "slowlog-max-len 100000", "rdbcompression no") as server:
-        return [figure for name in RIVALS for figure in against_its_own(server, name)] + at_scale(server)
+        figures = [figure for name in RIVALS for figure in against_its_own(server, name)]
+        figures += [every_operation(server, JOBS // 20, 0), every_operation(server, LARGE_JOBS, LARGE_BYTES)]
+        return figures + at_scale(server)

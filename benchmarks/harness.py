@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 import sys
 import tempfile
 import time
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from tests.support.ansible import finish_module, start_module
+from tests.support.ansible import ROOT, finish_module, start_module
 
 T = TypeVar("T")
 _STARTED = time.monotonic()
@@ -86,3 +87,19 @@ def measure_module(name: str, **params: Any) -> Measured:
     if result["failed"]:
         raise SystemExit(f"{name} failed: {result['msg']}")
     return Measured(result, *cost)
+
+
+def installed_collection(home: Path) -> dict[str, str]:
+    """The environment for a copy as users have it, which is without the checkout's bytecode."""
+    target = home / "installed/ansible_collections/outage/recovery"
+    for part in ("meta", "playbooks", "plugins", "roles"):
+        shutil.copytree(ROOT / part, target / part, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copy(ROOT / "galaxy.yml", target)
+    # Unbuffered, as container images set it, Python would read each module from Ansible's pipe one byte at a time.
+    return {"ANSIBLE_COLLECTIONS_PATH": str(home / "installed"), "PYTHONUNBUFFERED": ""}
+
+
+def seconds(action: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
