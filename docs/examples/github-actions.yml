@@ -34,7 +34,7 @@ jobs:
       - name: Install
         run: |
           python3 -m venv .venv
-          .venv/bin/pip install 'ansible-core>=2.16,<2.23' 'psycopg[binary]>=3.1' 'amqp>=5.1'
+          .venv/bin/pip install 'ansible-core>=2.16,<2.23' 'psycopg[binary]>=3.1' 'amqp>=5.1,<6'
           .venv/bin/ansible-galaxy collection install -r requirements.yml
           echo "$PWD/.venv/bin" >> "$GITHUB_PATH"
 

@@ -23,7 +23,7 @@ variables:
   before_script:
     - python3 -m venv .venv
     - . .venv/bin/activate
-    - pip install 'ansible-core>=2.16,<2.23' 'psycopg[binary]>=3.1' 'amqp>=5.1'
+    - pip install 'ansible-core>=2.16,<2.23' 'psycopg[binary]>=3.1' 'amqp>=5.1,<6'
     - ansible-galaxy collection install -r requirements.yml
   rules:
     - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
