@@ -27,6 +27,11 @@ class Run:
         return path.read_text(encoding="utf-8") if path.exists() else None
 
     @property
+    def unwrapped(self):
+        """The output on one line, for sentences that Ansible breaks at the terminal's width."""
+        return " ".join(self.output.split())
+
+    @property
     def everything(self):
         return "".join([self.output, *filter(None, self._files.values())])
 

@@ -99,7 +99,7 @@ def test_bad_settings_leave_the_verdict_alone(fleet, receiver):
     fleet.add_journal("web1", http(receiver), entries=0)
     fleet.variables["recovery_notify"] = {"type": "http", "secret_url": "{{ not_in_the_vault }}"}
     run = fleet.run("gate", metrics_dir=str(fleet.home / "inventory.json"))
-    output = " ".join(run.output.split())
+    output = run.unwrapped
     assert (run.report["verdict"], FAILURE in output, "cannot be evaluated" in output) == ("open", True, True)
     assert "The metrics cannot be written" in output
 

@@ -44,4 +44,4 @@ def test_a_replay_of_several_causes_goes_on_once_one_of_them_is_done(fleet, redi
     assert f"Nothing was changed. The causes are: {rest} (" in refused.output
     resumed = fleet.run("recover", cause=f"{done},{rest}")
     assert resumed.account == {"found": 2, "delivered": 2}
-    assert f"recovery_cause has {done}, which is no cause on these stores" in " ".join(resumed.output.split())
+    assert f"recovery_cause has {done}, which is no cause on these stores" in resumed.unwrapped

@@ -58,7 +58,7 @@ def test_what_is_absent_misspelt_or_not_understood(fleet):
     assert re.search(r"^no-ledger +- +absent ", run.output, re.MULTILINE)
     assert "'events.jsonl.2.gz'" in run.output
     assert run.report["without_stores"] == ["nothing"]
-    assert "recovery_limt has no effect. The nearest that has is recovery_limit" in " ".join(run.output.split())
+    assert "recovery_limt has no effect. The nearest that has is recovery_limit" in run.unwrapped
 
 
 @pytest.mark.oldest_ansible
@@ -126,11 +126,11 @@ def test_a_verify_that_has_failed_does_not_pass_by_being_run_again(fleet, billin
     billing.fail_many(3)
     fleet.run("recover", run_id="incident")
     again = fleet.run("recover", status=2, run_id="incident", verify="1s")
-    assert "may be among the 3 that still wait or run" in " ".join(again.output.split())
+    assert "may be among the 3 that still wait or run" in again.unwrapped
     billing.work("Failure", most=1)
     billing.work("Success")
     again = fleet.run("recover", status=2, run_id="incident", verify="1s")
-    assert "may be among the 1 that have failed" in " ".join(again.output.split())
+    assert "may be among the 1 that have failed" in again.unwrapped
     billing.database.sql(f"DELETE FROM {billing.archive}")
     fleet.run("recover", run_id="incident", verify="1s")
 
