@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -79,7 +79,7 @@ class Flush(QueuePlaybook):
             return store
         reading = store.before
         names = self._wanted(kind) or [name for name, queue in reading.queues.items() if queue.backlog]
-        for name in (one for one in reading.queues if one.rpartition(":")[2] in self._request.queues):
+        for name in _full_names(self._request.queues, reading.queues):
             self.step.state.choices[f"{_QUEUES} {name}"] = name
         store.before = seen = _named_part(reading, names, self._request.target)
         if self.scope.filters:
@@ -116,8 +116,8 @@ class Flush(QueuePlaybook):
         ]
         if not missing:
             return None
-        choices = (one for state in self.step.fleet() for one in state.choices.items() if one[0].startswith(_QUEUES))
-        full = sorted({name for dummy, name in choices if name.rpartition(":")[2] in missing})
+        known = (name for state in self.step.fleet() for key, name in state.choices.items() if key.startswith(_QUEUES))
+        full = _full_names(missing, known)
         return f"the queue {some(sorted(missing))}" + (f". Give its full name: {some(full)}" if full else "")
 
     def work_on(self, kind: QueueKind, store: QueueStore) -> None:
@@ -178,6 +178,12 @@ class Flush(QueuePlaybook):
 def _options_of(kind: QueueKind) -> Options:
     """The keys that recovery_flush_options may have."""
     return without(kind.driver.flush, *_SET_HERE, *kind.driver.server)
+
+
+def _full_names(typed: Sequence[str], names: Iterable[str]) -> list[str]:
+    """The names that are one of `typed` behind a framework or a prefix."""
+    endings = tuple(f":{one}" for one in typed)
+    return sorted({name for name in names if name.endswith(endings)})
 
 
 def _named_part(reading: QueuesReading, names: Sequence[str], target: str) -> QueuesReading:

@@ -1,7 +1,7 @@
 """Jobs on Redis in the playbooks."""
 
 from tests.contract.rig import Job, jobs
-from tests.support.redis_jobs import BullmqJobs, SidekiqJobs
+from tests.support.redis_jobs import BullmqJobs, RqJobs, SidekiqJobs
 
 
 def test_from_the_gate_to_a_replay_by_cause_and_a_flush_that_is_undone(fleet, redis_server):
@@ -45,3 +45,13 @@ def test_a_replay_of_several_causes_goes_on_once_one_of_them_is_done(fleet, redi
     resumed = fleet.run("recover", cause=f"{done},{rest}")
     assert resumed.account == {"found": 2, "delivered": 2}
     assert f"recovery_cause has {done}, which is no cause on these stores" in resumed.unwrapped
+
+
+def test_a_flush_gives_the_full_names_of_a_queue_that_has_a_colon_in_its_own(fleet, redis_server):
+    for kind in (SidekiqJobs, RqJobs):
+        kind(redis_server.client).declare("mail:high")
+    fleet.add("app1", brokers=[{"url": redis_server.url}])
+
+    vague = fleet.run("flush", status=2, flush_queues="mail:high", flush_target="all")
+
+    assert "Give its full name: 'rq:mail:high', 'sidekiq:mail:high'." in vague.unwrapped
