@@ -17,8 +17,9 @@ unexport PYTHONUNBUFFERED
 
 .PHONY: matrix chaos fuzz demo hookd setup test quick lint lint-python pytest-quick sanity pytest pytest-oldest bench molecule sandbox system-packages remoulade rabbitmq redis-jobs table-frameworks
 
-# Molecule leaves a core idle, so the others run beside it, one after another.
-test: system-packages setup remoulade rabbitmq redis-jobs table-frameworks $(OLDEST_ANSIBLE)/.ready
+# Molecule leaves a core idle, so the others run beside it, one after another, with what they still have to install.
+test: system-packages
+	$(MAKE) --no-print-directory --jobs=2 --output-sync setup remoulade $(OLDEST_ANSIBLE)/.ready
 	@echo "Running molecule beside lint, sanity and pytest. Each prints its output when it ends."
 	$(MAKE) --no-print-directory --jobs=2 --output-sync molecule lint sanity pytest pytest-oldest
 
