@@ -17,7 +17,8 @@ from tests.support.job_tables import App, copy_of
 from tests.support.postgres import Cluster
 
 ROWS = int(os.environ.get("BENCH_ROWS", "200000"))
-ROUNDS = int(os.environ.get("BENCH_ROUNDS", "3"))
+ROUNDS = int(os.environ.get("BENCH_ROUNDS", "7"))
+LARGE_ROUNDS = 3
 GROWS = "oban"  # It is also measured with ten times the rows.
 
 
@@ -71,16 +72,18 @@ def run() -> list[Figure]:
             filled = fill(cluster, framework, ROWS)
             rounds = [[measure(filled, how) for how in (by_statement, by_replay)] for dummy in range(ROUNDS)]
             statement, replay = (Cost(*map(statistics.median, zip(*each))) for each in zip(*rounds))
+            # Round by round, since a machine's speed drifts.
+            ratio = statistics.median(ours.seconds / theirs.seconds for theirs, ours in rounds)
             filled.database.drop()
             name, times = f"jobs_replay, {framework}", f"{replay.seconds:.2f} s against {statement.seconds:.2f} s"
             figures += [
-                Figure(f"{name}: time", replay.seconds / statement.seconds, "x", at_most=1.5, detail=times),
+                Figure(f"{name}: time", ratio, "x", at_most=1.5, detail=times),
                 Figure(f"{name}: memory", replay.megabytes, "MB", at_most=100),
             ]
             if framework == GROWS:
                 progress(f"{10 * ROWS:,} jobs of {framework}")
                 filled = fill(cluster, framework, 10 * ROWS)
-                large_rounds = [measure(filled, by_replay) for dummy in range(ROUNDS)]
+                large_rounds = [measure(filled, by_replay) for dummy in range(LARGE_ROUNDS)]
                 large, large_statement = (
                     Cost(*map(statistics.median, zip(*large_rounds))),
                     measure(filled, by_statement),

@@ -16,7 +16,7 @@ from tests.support.rabbitmq import VirtualHost, job
 from tests.support.rabbitmq_node import Node
 from tests.support.waiting import wait_for
 
-PAIRS, WITH_FAILURES, ROUNDS = 1000, 20, 5
+PAIRS, WITH_FAILURES, ROUNDS = 1000, 20, 15
 
 
 def run() -> list[Figure]:
@@ -33,8 +33,8 @@ def run() -> list[Figure]:
         addresses = {"recovery_amqp_url": host.url, "recovery_management_url": node.management_url}
         line = OneLine(Path(home), 10 * WITH_FAILURES, **addresses)
         actions = (line.survey, line.ping, lambda: node.api("GET", f"queues/{host.path}"))
-        ours, start, listing = map(
-            statistics.median, zip(*([seconds(one) for one in actions] for dummy in range(ROUNDS)))
-        )
+        rounds = [[seconds(one) for one in actions] for dummy in range(ROUNDS)]
+    ratio = statistics.median((ours - start) / listing for ours, start, listing in rounds)
+    ours, start, listing = map(statistics.median, zip(*rounds))
     detail = f"{ours:.1f} s, of which {start:.1f} s are Ansible's start, against {listing:.2f} s"
-    return [Figure("survey of 2,000 queues", (ours - start) / listing, "x", at_most=5, detail=detail)]
+    return [Figure("survey of 2,000 queues", ratio, "x", at_most=5, detail=detail)]
