@@ -7,7 +7,7 @@ from .layout import Alike, Archive, Dependants, Layout, Schema, TableFramework, 
 _OLDEST, _LAST_WITH_PLAIN_RETRY, _NEWEST = 21, 26, 48  # Versions of its schema.
 _COLUMNS = "id name data state retry_limit start_after singleton_key completed_on keep_until output dead_letter policy"
 _RENEWAL = """completed_on = NULL, start_after = greatest(j.start_after, now()),
-    keep_until = greatest(j.start_after, now()) + extract(epoch FROM j.keep_until - j.start_after) * interval '1s'"""
+    keep_until = greatest(j.start_after, now()) + date_part('epoch', j.keep_until - j.start_after) * interval '1s'"""
 _HAS_NO_COPY = "coalesce(j.dead_letter, j.name) = j.name"
 # Deleting a queue deletes its jobs, but not those in the archive. An application can use an id again.
 _MATTERS = """(j.state = 'failed' OR j.state = 'completed' AND j.policy IN ('short', 'stately'))
