@@ -50,8 +50,6 @@ class _Counter:
         self._filters, self._census = Filters(options), Census()
         self._alarms = find_alarms(session.broker)
         has_lock = session.locks.acquire(LOOKING_LOCK, options.timeout)
-        if session.broker.management:
-            session.broker.management.request_statistics()
         self._was_asked = bool(options.samples or options.group_by or self._filters)
         self._looks = self._was_asked or (wanted.by_default and has_lock and options.scan_limit > 0)
         self._layout = find_layout(session, options, wanted.all_queues, samples=True)

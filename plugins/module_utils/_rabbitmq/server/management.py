@@ -6,7 +6,6 @@ import base64
 import http.client
 import json
 import re
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -83,24 +82,16 @@ class Management:
         self._timeout = server.timeout if server.management_url else min(server.timeout, _SECONDS_FOR_A_GUESS)
         self._policies = {policy["name"]: policy["definition"] for policy in self._list(f"policies/{self._vhost}")}
         self._timeout = server.timeout
-        self._statistics: Future[dict[str, Statistics]] | None = None
 
     @cached_property
     def queues(self) -> dict[str, Description]:
         return {queue["name"]: self._described(queue) for queue in self._list(f"queues/{self._vhost}?{_SETTINGS}")}
 
-    @property
+    @cached_property
     def statistics(self) -> dict[str, Statistics]:
         """A new queue has none yet, and none has any where they are turned off."""
-        return self.request_statistics().result()
-
-    def request_statistics(self) -> Future[dict[str, Statistics]]:
-        """This is the slowest of the requests, so it runs while the task does other things."""
-        if self._statistics is None:
-            thread = ThreadPoolExecutor(1)
-            self._statistics = thread.submit(self._all_statistics)
-            thread.shutdown(wait=False)
-        return self._statistics
+        listed = self._list(f"queues/{self._vhost}?{_STATISTICS}")
+        return {queue["name"]: found for queue in listed if (found := _statistics(queue))}
 
     def describe_now(self, name: str) -> Description | None:
         queue = self._get(f"queues/{self._vhost}/{quote(name, safe='')}?{_SETTINGS}")
@@ -136,10 +127,6 @@ class Management:
     def alarms(self) -> list[str]:
         found = self._get("health/checks/alarms") or {}
         return sorted({f"low on {alarm['resource']}" for alarm in found.get("alarms", ())})
-
-    def _all_statistics(self) -> dict[str, Statistics]:
-        listed = self._list(f"queues/{self._vhost}?{_STATISTICS}")
-        return {queue["name"]: found for queue in listed if (found := _statistics(queue))}
 
     def _described(self, queue: _Json) -> Description:
         kind, members, online = queue.get("type", "classic"), queue.get("members"), queue.get("online") or ()
