@@ -113,9 +113,12 @@ class _Counter:
     def _lasting(self, name: str, is_bad: Callable[[Statistics | None], bool]) -> Statistics | None:
         """Its statistics, once they are good or newer than this task."""
         management, known = self._broker.management, self._broker.statistics(name)
-        while management and is_bad(known) and time.monotonic() < self._statistics_are_new_at:
-            self._broker.connection.sleep(0.5)
+        while management and is_bad(known):
+            left = self._statistics_are_new_at - time.monotonic()
+            self._broker.connection.sleep(min(left, 0.5))
             known = management.statistics_now(name)
+            if left <= 0.5:
+                break
         return known
 
     def _count_work(self, name: str) -> None:

@@ -5,6 +5,8 @@ from collections import Counter
 
 import pytest
 
+from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq import census
+from ansible_collections.outage.recovery.plugins.module_utils._rabbitmq.server.management import Management, Statistics
 from ansible_collections.outage.recovery.plugins.module_utils._survey.broker import read
 from tests.support.rabbitmq import job, numbers, on
 from tests.support.waiting import wait_for
@@ -289,3 +291,14 @@ def test_an_entry_is_not_judged_by_the_failures_of_others(vhost):
     vhost.declare("payments.errors")
     vhost.publish("payments.errors", [b"x"] * 9)
     assert (stuck(vhost, queues=["work"]), stuck(vhost)) == ({}, {"payments.errors": (9, 0)})
+
+
+def test_old_statistics_are_asked_for_again_when_there_is_no_time_left_to_wait(vhost, monkeypatch):
+    vhost.work_queue(kind="quorum", dead="graveyard")
+    vhost.dead_letters(map(job, range(3)), dead="graveyard")
+    wait_for(lambda: vhost.statistic("graveyard", "messages_ready") == 3)
+    # This is what the list of queues says for some seconds after a task has read them.
+    while_it_was_read = Statistics(3, 0, 3, 0, 0, 1, 3, 0)
+    monkeypatch.setattr(Management, "statistics", {"graveyard": while_it_was_read})
+    monkeypatch.setattr(census, "STATISTICS_AGE", 0)
+    assert stuck(vhost) == {"work": (3, 0)}
