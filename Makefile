@@ -19,6 +19,7 @@ unexport PYTHONUNBUFFERED
 
 # Molecule leaves a core idle, so the others run beside it, one after another, with what they still have to install.
 test: system-packages
+	@command -v micromamba > /dev/null || { echo "The tests need programs from conda-forge. Install micromamba." >&2; exit 1; }
 	$(MAKE) --no-print-directory --jobs=2 --output-sync setup remoulade $(OLDEST_ANSIBLE)/.ready
 	@echo "Running molecule beside lint, sanity and pytest. Each prints its output when it ends."
 	$(MAKE) --no-print-directory --jobs=2 --output-sync molecule lint sanity pytest pytest-oldest
