@@ -11,10 +11,11 @@ from ..plugins.module_utils._common.directory import Directory
 from ..plugins.module_utils._common.errors import RecoveryError
 from ..plugins.module_utils._hookd.stored_counts import load_counts, save_counts
 from ..plugins.module_utils._journal.file_counts import FileCount, FileVersion
+from ..plugins.module_utils._journal.formats.lines import Line
 from ..plugins.module_utils._journal.info import count_file
-from ..plugins.module_utils._journal.listing.files import JournalFile, list_files, read_files
+from ..plugins.module_utils._journal.listing.files import JournalFile, file_lines, list_files, read_files
 from .config import Route
-from .precedence import BusyMeter
+from .precedence import SpareTime
 
 _PAUSE_SECONDS = 2.0
 _SAVE_SECONDS = 10.0
@@ -24,14 +25,15 @@ _WORTH_COUNTING = 256 << 10  # Bytes. Less is parsed in a moment.
 
 
 class BacklogCounter(threading.Thread):
-    def __init__(self, routes: Sequence[Route], hooks: BusyMeter, stopping: threading.Event) -> None:
+    def __init__(self, routes: Sequence[Route], spare_time: SpareTime, stopping: threading.Event) -> None:
         super().__init__(name="counting", daemon=True)
-        self._routes, self._hooks, self._stopping = routes, hooks, stopping
+        self._routes, self._spare_time, self._stopping = routes, spare_time, stopping
         self._counts: dict[str, dict[FileVersion, FileCount]] = {}  # By route.
 
     def run(self) -> None:
         while not self._stopping.wait(_PAUSE_SECONDS):
-            for route in () if self._hooks.is_busy() else self._routes:
+            for route in self._routes:
+                self._spare_time.give_way()
                 # The route's worker reports what is wrong with its files, and a file without a count is parsed.
                 with suppress(RecoveryError):
                     if directory := Directory.find(route.directory):
@@ -47,9 +49,9 @@ class BacklogCounter(threading.Thread):
         uncounted = settled - known.keys()
         if sum(version.size for version in uncounted) >= _WORTH_COUNTING:
             save_at = time.monotonic() + _SAVE_SECONDS
-            for version, count in _count_files(route, uncounted):
+            for version, count in _count_files(route, uncounted, self._spare_time):
                 counts[version] = count
-                if time.monotonic() > save_at or self._hooks.is_busy() or self._stopping.is_set():
+                if time.monotonic() > save_at or self._stopping.is_set():
                     break
         self._counts[route.name] = counts
         if counts.keys() - known.keys() or (known and not counts):
@@ -66,7 +68,14 @@ def _settled_files(route: Route) -> Iterator[FileVersion]:
             yield from (FileVersion.of(file) for file in files[:-1] if file.info.st_mtime < before)
 
 
-def _count_files(route: Route, wanted: set[FileVersion]) -> Iterator[tuple[FileVersion, FileCount]]:
+def _count_files(
+    route: Route, wanted: set[FileVersion], spare_time: SpareTime
+) -> Iterator[tuple[FileVersion, FileCount]]:
+    def slowly(lines: Iterator[Line]) -> Iterator[Line]:
+        for line in lines:
+            spare_time.give_way()
+            yield line
+
     def is_unwanted(file: JournalFile) -> bool:
         return FileVersion.of(file) not in wanted
 
@@ -75,4 +84,4 @@ def _count_files(route: Route, wanted: set[FileVersion]) -> Iterator[tuple[FileV
             with journal:
                 for file, stream in read_files(journal, patterns=route.selection(path).files, skip=is_unwanted):
                     if not is_unwanted(file):  # It may have changed since it was listed.
-                        yield FileVersion.of(file), count_file(file, stream)
+                        yield FileVersion.of(file), count_file(file, slowly(file_lines(file, stream)))

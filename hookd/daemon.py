@@ -23,7 +23,7 @@ from .counting import BacklogCounter
 from .intake import Intake
 from .listener import Listener, bind
 from .monitor import Monitor
-from .precedence import BusyMeter, Precedence
+from .precedence import Precedence, SpareTime
 from .proxy import Proxy
 from .server import Server
 from .systemd import Systemd
@@ -54,7 +54,7 @@ async def serve(config: Config) -> bool:
         listener = Listener(server.handle, _sockets(config, systemd), config.certificate)
         for worker in workers:
             worker.start()
-        BacklogCounter(config.routes, BusyMeter(precedence), stopping).start()
+        BacklogCounter(config.routes, SpareTime(precedence), stopping).start()
         logging.info("listening on %s:%d for %s", config.host, config.port, ", ".join(intakes))
         systemd.notify("READY=1")
         heartbeat = asyncio.create_task(_feed_watchdog(systemd))

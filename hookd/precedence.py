@@ -10,6 +10,7 @@ WORK_SLICE_SECONDS = 0.02  # How long delivery works before it asks again.
 _BUSY = 1 / 3  # Of a core, spent on accepting.
 _DELIVERY_SHARE = 0.08  # Of a core, which delivery keeps then.
 _LONGEST_PAUSE = 0.5
+_SHORTEST_REST = 0.005
 
 
 class _Clocks(NamedTuple):
@@ -52,15 +53,22 @@ class Precedence:
         return _Clocks(time.monotonic(), accepting, time.process_time() - accepting)
 
 
-class BusyMeter:
+class SpareTime:
     """For work that can wait until the hooks have calmed down."""
 
     def __init__(self, precedence: Precedence) -> None:
         self._precedence = precedence
-        self._wall, self._accepting = time.monotonic(), precedence.accepting_seconds()
+        self._slice_ends = 0.0
 
-    def is_busy(self) -> bool:
-        """Whether accepting has kept hookd busy since the last call."""
-        wall, accepting = self._wall, self._accepting
-        self._wall, self._accepting = time.monotonic(), self._precedence.accepting_seconds()
-        return self._accepting - accepting > _BUSY * (self._wall - wall)
+    def give_way(self) -> None:
+        """Call it between small steps. Hooks are measured while the work rests, since it slows them while it runs."""
+        if time.monotonic() >= self._slice_ends:
+            rest = _SHORTEST_REST
+            while self._is_busy_during(rest):
+                rest = _LONGEST_PAUSE
+            self._slice_ends = time.monotonic() + WORK_SLICE_SECONDS
+
+    def _is_busy_during(self, seconds: float) -> bool:
+        before = self._precedence.accepting_seconds()
+        time.sleep(seconds)
+        return self._precedence.accepting_seconds() - before > _BUSY * seconds

@@ -44,3 +44,31 @@ def test_the_part_of_the_time_in_which_delivery_may_work(monkeypatch, accepting,
         clocks.accepting += STEP * accepting
         clocks.delivering += STEP * cost * working[-1]
     assert least <= sum(working) / len(working) <= most
+
+
+@pytest.mark.parametrize(
+    ("accepting", "least", "most"),
+    [
+        pytest.param(0, 0.75, 1, id="no hooks"),
+        pytest.param(0.2, 0.75, 1, id="some hooks"),
+        pytest.param(0.9, 0, 0.002, id="a burst that begins while the work runs"),
+    ],
+)
+def test_the_part_of_the_time_that_is_spare(monkeypatch, accepting, least, most):
+    clocks = Clocks()
+
+    def sleep(seconds):
+        clocks.wall += seconds
+        clocks.accepting += seconds * accepting * (0.01 < clocks.wall < 20)
+
+    clocks.sleep = sleep
+    monkeypatch.setattr(precedence, "time", clocks)
+    shared = precedence.Precedence()
+    shared.count_as_accepting()
+    spare_time, worked = precedence.SpareTime(shared), 0
+    while clocks.wall < 20:
+        spare_time.give_way()
+        worked += STEP
+        clocks.wall += STEP
+        clocks.accepting += STEP * accepting / 6  # They get little of the interpreter beside it.
+    assert least <= worked / clocks.wall <= most

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from heapq import nsmallest
-from typing import Any, BinaryIO
+from typing import Any
 
 from .._common.directory import Directory
 from .._common.locks import find_holder
@@ -16,6 +16,7 @@ from .._common.times import format_seconds
 from .entry_times import EntryTimes
 from .file_counts import FileCount, FileVersion
 from .formats.entry import Entry
+from .formats.lines import Line
 from .formats.parsing import Damage
 from .formats.scan import Minutes, scan
 from .listing.absence import missing_parent, probably_mistyped, similar_journal
@@ -54,7 +55,7 @@ def describe_journal(
             claims = our_claims(directory, folders_in_reach(directory, selection.files))
             holder = find_holder(directory.fd) if claims else None
             for file, stream in read_files(directory, warnings, selection.files, broken, add_if_counted):
-                census.add_file(file, stream, being_sent(file, replay_runs=holder is not None))
+                census.add_file(file, file_lines(file, stream), being_sent(file, replay_runs=holder is not None))
             for record in filter(quarantine.holds_data, quarantine.records(directory)):
                 census.add_quarantined(record)
             review = review_files(directory, selection.files, list(broken))
@@ -64,10 +65,10 @@ def describe_journal(
     return {**result, **census.result(), **review.result(), "similar_directory": similar, "warnings": warnings}
 
 
-def count_file(file: JournalFile, stream: BinaryIO) -> FileCount:
+def count_file(file: JournalFile, lines: Iterable[Line]) -> FileCount:
     times = EntryTimes()
     census = _Census(Selection(), (), times)
-    census.add_file(file, stream, claimed=False)
+    census.add_file(file, lines, claimed=False)
     return census.as_count(times.waiting.timeline())
 
 
@@ -88,11 +89,9 @@ class _Census:
         self._group_oldest: dict[tuple[str | None, ...], float] = {}
         self._reasons: Counter[str] = Counter()
 
-    def add_file(self, file: JournalFile, stream: BinaryIO, claimed: bool) -> None:
+    def add_file(self, file: JournalFile, lines: Iterable[Line], claimed: bool) -> None:
         pending, file_time = self._counts["pending"], file.time
-        for item in scan(
-            file_lines(file, stream), lambda entry: not self._selection.tells_times_apart, count_in=self._repeats
-        ):
+        for item in scan(lines, lambda entry: not self._selection.tells_times_apart, count_in=self._repeats):
             if isinstance(item, Damage):
                 self._counts["damaged"] += item.holds_data
             elif self._selection.takes(item.entry, item.oldest or file_time):
