@@ -15,7 +15,7 @@ from ..plugins.module_utils._journal.formats.lines import Line
 from ..plugins.module_utils._journal.info import count_file
 from ..plugins.module_utils._journal.listing.files import JournalFile, file_lines, list_files, read_files
 from .config import Route
-from .precedence import SpareTime
+from .precedence import NoSpareTime, SpareTime
 
 _PAUSE_SECONDS = 2.0
 _SAVE_SECONDS = 10.0
@@ -33,9 +33,9 @@ class BacklogCounter(threading.Thread):
     def run(self) -> None:
         while not self._stopping.wait(_PAUSE_SECONDS):
             for route in self._routes:
-                self._spare_time.give_way()
                 # The route's worker reports what is wrong with its files, and a file without a count is parsed.
-                with suppress(RecoveryError):
+                with suppress(RecoveryError, NoSpareTime):
+                    self._spare_time.give_way()
                     if directory := Directory.find(route.directory):
                         with directory:
                             self._update(route, directory)
@@ -49,10 +49,11 @@ class BacklogCounter(threading.Thread):
         uncounted = settled - known.keys()
         if sum(version.size for version in uncounted) >= _WORTH_COUNTING:
             save_at = time.monotonic() + _SAVE_SECONDS
-            for version, count in _count_files(route, uncounted, self._spare_time):
-                counts[version] = count
-                if time.monotonic() > save_at or self._stopping.is_set():
-                    break
+            with suppress(NoSpareTime):
+                for version, count in _count_files(route, uncounted, self._spare_time):
+                    counts[version] = count
+                    if time.monotonic() > save_at or self._stopping.is_set():
+                        break
         self._counts[route.name] = counts
         if counts.keys() - known.keys() or (known and not counts):
             save_counts(directory, counts)

@@ -10,7 +10,7 @@ WORK_SLICE_SECONDS = 0.02  # How long delivery works before it asks again.
 _BUSY = 1 / 3  # Of a core, spent on accepting.
 _DELIVERY_SHARE = 0.08  # Of a core, which delivery keeps then.
 _LONGEST_PAUSE = 0.5
-_SHORTEST_REST = 0.005
+_RESTS = (0.005, 0.01, 0.02, 0.05, 0.1, 0.3, 0.5)  # The hooks first catch up on what a slice has held up.
 
 
 class _Clocks(NamedTuple):
@@ -53,6 +53,10 @@ class Precedence:
         return _Clocks(time.monotonic(), accepting, time.process_time() - accepting)
 
 
+class NoSpareTime(Exception):
+    """The hooks have kept hookd busy for a second."""
+
+
 class SpareTime:
     """For work that can wait until the hooks have calmed down."""
 
@@ -63,9 +67,8 @@ class SpareTime:
     def give_way(self) -> None:
         """Call it between small steps. Hooks are measured while the work rests, since it slows them while it runs."""
         if time.monotonic() >= self._slice_ends:
-            rest = _SHORTEST_REST
-            while self._is_busy_during(rest):
-                rest = _LONGEST_PAUSE
+            if all(map(self._is_busy_during, _RESTS)):
+                raise NoSpareTime
             self._slice_ends = time.monotonic() + WORK_SLICE_SECONDS
 
     def _is_busy_during(self, seconds: float) -> bool:

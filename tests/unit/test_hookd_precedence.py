@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import pytest
 
 from ansible_collections.outage.recovery.hookd import precedence
@@ -47,28 +49,30 @@ def test_the_part_of_the_time_in_which_delivery_may_work(monkeypatch, accepting,
 
 
 @pytest.mark.parametrize(
-    ("accepting", "least", "most"),
+    ("load", "least", "most"),
     [
         pytest.param(0, 0.75, 1, id="no hooks"),
-        pytest.param(0.2, 0.75, 1, id="some hooks"),
+        pytest.param(0.2, 0.4, 0.75, id="some hooks"),
         pytest.param(0.9, 0, 0.002, id="a burst that begins while the work runs"),
     ],
 )
-def test_the_part_of_the_time_that_is_spare(monkeypatch, accepting, least, most):
+def test_the_part_of_the_time_that_is_spare(monkeypatch, load, least, most):
     clocks = Clocks()
 
-    def sleep(seconds):
+    def pass_time(seconds, share_for_hooks=1):
+        """Hooks that get too little of the interpreter wait, and are accepted later."""
         clocks.wall += seconds
-        clocks.accepting += seconds * accepting * (0.01 < clocks.wall < 20)
+        arrived = load * max(clocks.wall - 0.01, 0)
+        clocks.accepting = min(arrived, clocks.accepting + seconds * share_for_hooks)
 
-    clocks.sleep = sleep
+    clocks.sleep = pass_time
     monkeypatch.setattr(precedence, "time", clocks)
     shared = precedence.Precedence()
     shared.count_as_accepting()
     spare_time, worked = precedence.SpareTime(shared), 0
     while clocks.wall < 20:
-        spare_time.give_way()
-        worked += STEP
-        clocks.wall += STEP
-        clocks.accepting += STEP * accepting / 6  # They get little of the interpreter beside it.
+        with suppress(precedence.NoSpareTime):
+            spare_time.give_way()
+            pass_time(STEP, share_for_hooks=0.03)
+            worked += STEP
     assert least <= worked / clocks.wall <= most

@@ -2,10 +2,14 @@
 
 import json
 import os
+import threading
 from collections import defaultdict
 
 import pytest
 
+from ansible_collections.outage.recovery.hookd.config import parse_config
+from ansible_collections.outage.recovery.hookd.counting import BacklogCounter
+from ansible_collections.outage.recovery.hookd.precedence import NoSpareTime
 from ansible_collections.outage.recovery.plugins.module_utils._common.directory import Directory
 from ansible_collections.outage.recovery.plugins.module_utils._hookd.info import describe_hookd
 from ansible_collections.outage.recovery.plugins.module_utils._hookd.stored_counts import load_counts
@@ -31,8 +35,7 @@ def counts_in(path):
         return load_counts(route)
 
 
-def test_counts_give_what_parsing_gives_until_a_file_changes(tmp_path):
-    route = tmp_path / "state/in"
+def three_held_files(route):
     (route / "journal").mkdir(parents=True)
     (route / "held-by.test").touch()
     files = [route / f"journal/2026-12-2{day}.jsonl" for day in range(3)]
@@ -41,6 +44,12 @@ def test_counts_give_what_parsing_gives_until_a_file_changes(tmp_path):
         body = json.dumps({"text": "x" * 100})
         file.write_bytes(b"".join(envelope_line(stamp, stamp, body, None) for stamp in stamps) + b"damage\n")
         os.utime(file, (1e9, 1e9))
+    return files
+
+
+def test_counts_give_what_parsing_gives_until_a_file_changes(tmp_path):
+    route = tmp_path / "state/in"
+    files = three_held_files(route)
     down = {"type": "http", "url": f"http://127.0.0.1:{free_port()}"}
     with Hookd(tmp_path, {"in": {"idempotent": True, "receiver": down}}) as hookd:
         wait_for(lambda: len(counts_in(route)) == 2)
@@ -62,6 +71,27 @@ def test_counts_give_what_parsing_gives_until_a_file_changes(tmp_path):
         stream.write(b'{"late": true}\n')
     os.utime(files[1], (1e9, 1e9))
     assert seen(hookd.state)["pending"] == 3 * LINES + 1
+
+
+def test_a_burst_stops_the_counting_inside_a_file_and_finished_counts_are_kept(tmp_path):
+    class BurstInTheSecondFile:
+        steps = 0
+
+        def give_way(self):
+            self.steps += 1
+            if self.steps > 1.5 * LINES:
+                stopping.set()
+                raise NoSpareTime
+
+    three_held_files(tmp_path / "in")
+    options = {"idempotent": True, "receiver": {"type": "command", "argv": ["true"]}}
+    config, stopping = parse_config({"state_dir": str(tmp_path), "routes": {"in": options}}), threading.Event()
+    BacklogCounter(config.routes, BurstInTheSecondFile(), stopping).start()
+    try:
+        wait_for(lambda: counts_in(tmp_path / "in"))
+    finally:
+        stopping.set()
+    assert [count.pending for count in counts_in(tmp_path / "in").values()] == [LINES]
 
 
 def test_counts_of_format_1_open():
