@@ -6,7 +6,7 @@ import socket
 import time
 from collections import Counter
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 
 from .._common.errors import RecoveryError
 from .._queues.census import Census, Problem, QueueCount, SurveyRequest
@@ -101,10 +101,14 @@ class _Counter:
 
     def _stranded(self, name: str) -> int:
         """A quorum queue can keep messages for a consumer whose node has died, until it gets a new leader."""
-        if self._broker.traits(name).type != "quorum":
+        known = self._broker.statistics(name) if self._broker.traits(name).type == "quorum" else None
+        if not known or not known.unacknowledged:
             return 0
-        # They may only be from a task that has just ended.
+        # They may only be from a task that has just ended. Then they are back in the queue, which is counted again.
         known = self._lasting(name, lambda found: bool(found and found.unacknowledged))
+        self._layout.counts.pop(name, None)
+        with suppress(QueueUnavailable):
+            self._layout.counts.update({name: counts} if (counts := self._broker.sure_counts(name)) else {})
         if known and known.unacknowledged:
             detail = f"{name} keeps messages for a consumer that is gone. Restarting its leader's node frees them"
             self._census.problems.append(Problem(name, "in_use", detail, True))
@@ -159,8 +163,10 @@ class _Counter:
     def _count_failures(self, source: FailureQueue, looks: bool) -> None:
         layout, name, problems = self._layout, source.name, self._census.problems
         first = next((owner for owner in source.owners if layout.is_ours(owner, source)), name)
+        is_read = layout.counts.get(name, _NOTHING).consumers or name in layout.in_use
+        stranded = 0 if is_read else self._stranded(name)
         counts = self._sure_counts(name)
-        held = self._held(name, counts) if counts.consumers or name in layout.in_use else self._stranded(name)
+        held = self._held(name, counts) if counts.consumers else stranded
         if name in layout.in_use or held is None:
             who = "another task is at work on" if name in layout.in_use else "a consumer reads"
             problems.append(Problem(first, "in_use", f"{who} {name}, and what it holds is not counted", True))

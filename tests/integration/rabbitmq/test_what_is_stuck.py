@@ -302,3 +302,18 @@ def test_old_statistics_are_asked_for_again_when_there_is_no_time_left_to_wait(v
     monkeypatch.setattr(Management, "statistics", {"graveyard": while_it_was_read})
     monkeypatch.setattr(census, "STATISTICS_AGE", 0)
     assert stuck(vhost) == {"work": (3, 0)}
+
+
+def test_dead_letters_that_come_back_while_the_survey_waits_are_counted(vhost, monkeypatch):
+    vhost.work_queue(kind="quorum", dead="graveyard")
+    ask, coming_back = Management.statistics_now, list(map(job, range(3)))
+
+    def give_back_and_ask(management, name):
+        if coming_back:
+            vhost.dead_letters(coming_back, dead="graveyard")
+            coming_back.clear()
+        return ask(management, name)
+
+    monkeypatch.setattr(Management, "statistics", {"graveyard": Statistics(3, 0, 3, 0, 0, 0, 3, 0)})
+    monkeypatch.setattr(Management, "statistics_now", give_back_and_ask)
+    assert stuck(vhost) == {"work": (3, 0)}
