@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 import sys
 import tempfile
 from collections import defaultdict
@@ -62,9 +63,14 @@ def run() -> list[Figure]:
         progress("the receiver is back, and the backlog drains")
         with receiver:
             wait_for(lambda: len(receiver.requests) > 45_000, timeout=600)
-            for dummy in range(ROUNDS):
+            for number in range(ROUNDS):
+                # The machine's speed drifts, so each round has a baseline of its own, with both cores free.
+                full.process.send_signal(signal.SIGSTOP)
+                with _hookd(f"{scratch}/baseline{number}", Receiver().url) as fresh:
+                    baseline = _load(fresh.url, script)
+                full.process.send_signal(signal.SIGCONT)
                 before = len(receiver.requests)
-                rates["draining"].append(_load(full.url, script))
+                rates["draining"].append(_load(full.url, script) / baseline)
                 rates["delivered"].append((len(receiver.requests) - before) / SECONDS)
         megabytes = full.peak_megabytes()
     bare_rate, plain, empty_rate, full_rate = (median(rates[name]) for name in ("bare", "forgetful", "empty", "full"))
@@ -79,7 +85,7 @@ def run() -> list[Figure]:
         Figure("hookd: storing / a bare aiohttp server", empty_rate / bare_rate, "x", detail=f"{bare_rate:,.0f}"),
         # "As fast" allows for the spread between rounds.
         Figure("hookd: 1,000,000 waiting / empty, requests a second", full_rate / empty_rate, "x", at_least=0.9),
-        Figure("hookd: draining / empty, requests a second", median(rates["draining"]) / empty_rate, "x", at_least=0.8),
+        Figure("hookd: draining / empty, requests a second", median(rates["draining"]), "x", at_least=0.8),
         Figure("hookd: delivered meanwhile", median(rates["delivered"]), "/s", at_least=20),
         Figure("hookd: 1,000,000 waiting and draining, memory", megabytes, "MB", at_most=150),
     ]
