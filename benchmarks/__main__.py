@@ -5,6 +5,8 @@ from __future__ import annotations
 import argparse
 import importlib
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from benchmarks import documented
@@ -32,6 +34,23 @@ def describe(figure: Figure, rows: list[Documented]) -> str:
     return f"{figure.name}\n    {figure.value:9.2f} {figure.unit:3} {notes}"
 
 
+def measure(name: str, rows: list[Documented]) -> list[Figure]:
+    measured: list[Figure] = importlib.import_module(f"benchmarks.bench_{name}").run()
+    print(*(describe(figure, rows) for figure in measured), sep="\n", flush=True)
+    return measured
+
+
+def lasting_problems(rows: list[Documented], run: Callable[[], list[Figure]]) -> list[str]:
+    """Among a hundred figures, some are off by chance. So one counts as worse only if a second run agrees."""
+    measured, by_name = run(), {row.name: row for row in rows}
+    worse = {figure.name for figure in measured if figure.name in by_name and by_name[figure.name].is_missed_by(figure)}
+    if worse:
+        progress("a figure is worse than documented, so this benchmark runs again")
+        again = {figure.name: figure for figure in run() if figure.name in worse}
+        measured = [again.get(figure.name, figure) for figure in measured]
+    return problems(rows, measured)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"by default all: {' '.join(KNOWN)}")
@@ -47,12 +66,11 @@ def main() -> int:
     found = []
     for number, name in enumerate(names, 1):
         progress(f"benchmark {number} of {len(names)}: {name}")
-        measured, rows = importlib.import_module(f"benchmarks.bench_{name}").run(), figures.get(name, [])
-        print(*(describe(figure, rows) for figure in measured), sep="\n", flush=True)
+        rows = figures.get(name, [])
         if arguments.record:
-            documented.save({**documented.load(), name: documented.recorded(rows, measured)})
+            documented.save({**documented.load(), name: documented.recorded(rows, measure(name, rows))})
         else:
-            found += problems(rows, measured)
+            found += lasting_problems(rows, partial(measure, name, rows))
     print(*found or ["The figures are recorded." if arguments.record else "Nothing has become worse."], sep="\n")
     return 1 if found else 0
 

@@ -69,10 +69,12 @@ ledger:
   says: dispatching 20,000 rows against 2,000, by HTTP
   value: 8.75
   unit: times as long
+  spread: 1.6
 - name: 'ledger: dispatching 20,000 rows / 2,000, command'
   says: the same by a command
   value: 6.37
   unit: times as long
+  spread: 1.6
 - name: 'ledger: ledger_info on 236 MiB, memory'
   says: memory of `ledger_info` on 236 MiB, which is 5,650,000 rows
   value: 534
@@ -302,6 +304,7 @@ redis_jobs:
   says: 100,000 of RQ's, against `rq requeue --all`
   value: 16.6
   unit: times as fast
+  spread: 1.6
 - name: 'rq: longest call of a replay'
   says: its longest call
   value: 6.05

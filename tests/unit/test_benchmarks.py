@@ -5,7 +5,7 @@ import re
 import pytest
 
 from benchmarks import documented
-from benchmarks.__main__ import KNOWN, problems
+from benchmarks.__main__ import KNOWN, lasting_problems, problems
 from benchmarks.documented import Documented
 from benchmarks.harness import Figure
 
@@ -42,3 +42,13 @@ def test_a_renamed_figure_fails_until_it_is_recorded():
     page = documented.with_tables("a\n| `ONLY=x` | figure |\n|---|---|\n| old | 1 |\n\nb\n", {"x": rows})
     assert page == "a\n| `ONLY=x` | figure |\n|---|---|\n| renamed | 1.23 x |\n\nb\n"
     assert documented.with_tables("a\n", {"x": rows}) == "a\n\n| `ONLY=x` | figure |\n|---|---|\n| renamed | 1.23 x |\n"
+
+
+@pytest.mark.parametrize(
+    ("runs", "regressions"),
+    [([(2, 2)], 0), ([(9, 2), (2, 2)], 0), ([(9, 2), (2, 9)], 0), ([(9, 2), (9, 2)], 1)],
+)
+def test_a_regression_counts_if_the_same_figure_is_worse_twice(runs, regressions):
+    rows = [*ROWS, Documented("flush", "a flush", 2, "times as long")]
+    left = [[Figure(row.name, value, "x", at_most=3) for row, value in zip(rows, run)] for run in runs]
+    assert (len(lasting_problems(rows, lambda: left.pop(0))), left) == (regressions, [])
