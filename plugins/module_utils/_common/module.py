@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 from collections.abc import Mapping, Sequence
 from typing import Any, Callable
@@ -42,6 +43,7 @@ def run_module(action: Action, options: dict[str, Any], filters: Sequence[str] =
     empty when given. `constraints` are AnsibleModule's, such as `mutually_exclusive`.
     """
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # Collecting what a process leaves when it ends takes a fifth of a short task.
     module = AnsibleModule(argument_spec=options, supports_check_mode=True, **constraints)
     try:
         _refuse_blank_filters(module.params, raw_params(), options, filters)
