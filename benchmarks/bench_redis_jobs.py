@@ -15,7 +15,7 @@ from tests.support.redis_server import RedisServer
 
 JOBS = int(os.environ.get("JOBS", 100_000))
 # Each framework's own command, how many times as fast a replay is to be, and the rounds that give a steady figure.
-RIVALS = {"bullmq": ("retry_in_bulk", 0.7, 5), "sidekiq": ("retry_in_bulk", 5.0, 1), "rq": ("retry", 5.0, 1)}
+RIVALS = {"bullmq": ("retry_in_bulk", 0.7, 25), "sidekiq": ("retry_in_bulk", 5.0, 1), "rq": ("retry", 5.0, 1)}
 LARGE_JOBS, LARGE_BYTES = 200, 200_000
 
 

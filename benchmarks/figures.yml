@@ -67,12 +67,12 @@ ledger:
   unit: times as long
 - name: 'ledger: dispatching 20,000 rows / 2,000, http'
   says: dispatching 20,000 rows against 2,000, by HTTP
-  value: 8.75
+  value: 8.32
   unit: times as long
   spread: 1.6
 - name: 'ledger: dispatching 20,000 rows / 2,000, command'
   says: the same by a command
-  value: 6.37
+  value: 6.27
   unit: times as long
   spread: 1.6
 - name: 'ledger: ledger_info on 236 MiB, memory'
@@ -238,7 +238,7 @@ pgmq_search:
 one_line:
 - name: one-line survey / ping
   says: the survey of a small PGMQ database by its URL, against a play with one `ping`
-  value: 1.67
+  value: 1.59
   unit: times as long
 job_tables:
 - name: 'jobs_replay, oban: time'
@@ -284,59 +284,59 @@ job_tables:
 redis_jobs:
 - name: 'bullmq: replay against its own retry'
   says: replaying 100,000 of BullMQ's jobs, against its `retryJobs`
-  value: 0.74
+  value: 0.76
   unit: times as fast
 - name: 'bullmq: longest call of a replay'
   says: its longest call
-  value: 4.64
+  value: 8.4
   unit: ms
   spread: 3
 - name: 'sidekiq: replay against its own retry'
   says: 100,000 of Sidekiq's, against its `retry_all`
-  value: 6.68
+  value: 7.66
   unit: times as fast
 - name: 'sidekiq: longest call of a replay'
   says: its longest call
-  value: 6.16
+  value: 6.24
   unit: ms
   spread: 3
 - name: 'rq: replay against its own retry'
   says: 100,000 of RQ's, against `rq requeue --all`
-  value: 16.6
+  value: 14.5
   unit: times as fast
   spread: 1.6
 - name: 'rq: longest call of a replay'
   says: its longest call
-  value: 6.05
+  value: 11.3
   unit: ms
   spread: 3
 - name: 'survey, flush, restore and replay of small jobs: longest call'
   says: the longest call of any operation on any framework, with 5,000 small jobs
-  value: 12.1
+  value: 16.3
   unit: ms
   spread: 3
 - name: 'survey, flush, restore and replay of jobs of 200 kB: longest call'
   says: the same with 200 jobs of 200 kB
-  value: 14.6
+  value: 15.9
   unit: ms
   spread: 3
 - name: 'filtered replay of 1000000 jobs: memory'
   says: memory to filter and replay 1,000,000 of Sidekiq's jobs
-  value: 44
+  value: 43
   unit: MB
 - name: 'filtered replay of 1000000 jobs: longest call'
   says: its longest call
-  value: 6.36
+  value: 6.33
   unit: ms
   spread: 3
 pgmq_many_queues:
 - name: pgmq_info of 1,000 queues, against metrics_all()
   says: '`pgmq_info` on 1,000 queues, against `pgmq.metrics_all()` by `psql`'
-  value: 3.01
+  value: 2.72
   unit: times as long
 - name: pgmq_replay of 3 jobs there, against that look
   says: replaying 3 jobs there, against that `pgmq_info`
-  value: 1.03
+  value: 1.08
   unit: times as long
 rabbitmq:
 - name: replay without a backup
